@@ -1,0 +1,21 @@
+"""The errors that reach a person."""
+
+
+class SeamwitnessError(Exception):
+    """Bad usage or input. The message is one line: the cause, and what to do about it."""
+
+
+class TooLargeError(SeamwitnessError):
+    """Input past a stated limit, which the message names."""
+
+
+class NotFoundError(SeamwitnessError):
+    """No such agent, run or report."""
+
+
+class TamperedError(SeamwitnessError):
+    """The log does not verify, so nothing may rest on it."""
+
+
+class SinkDownError(SeamwitnessError):
+    """The sink did not answer, so nothing can be recorded."""

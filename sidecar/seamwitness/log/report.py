@@ -1,0 +1,117 @@
+"""A report: what the diff gives, the log stores and the API serves."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+type Verdict = Literal["consistent", "discrepant", "unknown"]
+type Value = str | int | bool | None
+
+
+class Scope(Struct, kw_only=True):
+    agent: str
+    run: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+
+class Terms(Struct, kw_only=True):
+    """The operator's settings for a diff. The ledger sets none of them."""
+
+    must_report: list[str]
+    """Of llm, tool, mcp and http."""
+    require: list[str] = []
+    """Fields that claims must carry beyond their format's own, such as `llm.model`."""
+    providers: list[str] = []
+    """Hosts trusted to be model providers, beside the known ones."""
+    mcp_servers: dict[str, str] = {}
+    """A ledger's name for an MCP server, to its host."""
+    columns: dict[str, str] = {}
+    """A ledger's name for a column, to the native name."""
+    settle_seconds: float = 60
+    allow_pruned: bool = False
+    """Whether a claim that an earlier report settled may be missing from the ledger now."""
+
+
+class LedgerFile(Struct, kw_only=True):
+    name: str
+    sha256: str
+    size: int
+
+
+class LedgerSummary(Struct, kw_only=True):
+    format: str
+    format_detected: bool
+    sha256: str
+    """Over the files' digests, in order."""
+    claims: int
+
+
+class Finding(Struct, kw_only=True):
+    """Values of arguments and results appear only as keyed digests: findings become rows."""
+
+    kind: Literal["unreported", "unwitnessed", "contradicted", "rewritten"]
+    subject: Literal["llm", "tool", "mcp", "http"]
+    summary: str
+    field: str | None = None
+    claimed: Value = None
+    observed: Value = None
+    rows: list[int] = []
+    claims: list[str] = []
+    """Places in the ledger, such as `ledger.jsonl:12`."""
+
+
+class Note(Struct, kw_only=True):
+    """A difference that a rule explains, or a gap."""
+
+    rule: str
+    summary: str
+    rows: list[int] = []
+    claims: list[str] = []
+
+
+class Match(Struct, kw_only=True):
+    row: int
+    claim: str
+    by: str
+    """The key that joined them, which is the match's strength."""
+
+
+class HostTraffic(Struct, kw_only=True):
+    """Exchanges with one host that were neither model nor MCP calls."""
+
+    host: str
+    writes: int = 0
+    reads: int = 0
+    refused: int = 0
+    bytes_sent: int = 0
+    bytes_received: int = 0
+
+
+class Report(Struct, kw_only=True):
+    id: int | None = None
+    """The report's first row; None for one that was not recorded."""
+    time: datetime
+    """The moment that it judges from: calls are young or settled as of then."""
+    verdict: Verdict
+    scope: Scope
+    matched: int
+    findings: list[Finding] = []
+    """Worst first."""
+    explained: list[Note] = []
+    unknown: list[Note] = []
+    matches: list[Match] = []
+    other_traffic: list[HostTraffic] = []
+    not_compared: list[str] = []
+    limits: list[str] = []
+    """What no report can prove."""
+    ledger: LedgerSummary
+    ledger_files: list[LedgerFile] = []
+    terms: Terms
+    rules_version: int
+    log_size: int
+    """The report rests on all of the agent's rows below this number."""
+    supersedes: int | None = None
+    earlier_discrepant: int | None = None
+    """The last earlier report on this scope that had findings."""
