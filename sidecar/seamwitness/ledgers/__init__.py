@@ -1,0 +1,1 @@
+"""One reader per ledger format, each giving claims."""

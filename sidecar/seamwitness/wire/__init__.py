@@ -1,0 +1,1 @@
+"""Bytes in, facts out. One file per API, and no I/O."""

@@ -1,0 +1,115 @@
+"""Digests that do not depend on how a value was spelled. docs/digests.md has the rules.
+
+The wire and the ledger readers both use these, so that equal values meet in the diff.
+"""
+
+import hashlib
+import json
+from typing import Any
+
+import msgspec
+
+from seamwitness.log.rows import Arguments, Digest, cap
+
+MAX_DEPTH = 200
+MAX_NAMED_ARGUMENTS = 64
+_TEXT_BLOCKS = ("text", "input_text", "output_text")
+_dump = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
+
+def parse(data: bytes | str) -> Any:
+    """Read JSON as leniently as a provider might. Raises ValueError."""
+    try:
+        try:
+            value = msgspec.json.decode(data)
+        except ValueError:
+            # Lone surrogates, NaN and a BOM: a server that accepts them must not hide a call.
+            value = json.loads(data, strict=False)
+    except RecursionError:
+        raise ValueError(f"nested deeper than {MAX_DEPTH}") from None
+    if len(data) > 2 * MAX_DEPTH:
+        _check_depth(value)
+    return value
+
+
+def _check_depth(value: Any) -> None:
+    level = [value] if isinstance(value, (dict, list)) else []
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for node in level
+            for child in (node.values() if isinstance(node, dict) else node)
+            if isinstance(child, (dict, list))
+        ]
+        if not level:
+            return
+    raise ValueError(f"nested deeper than {MAX_DEPTH}")
+
+
+def canonical(value: Any) -> bytes:
+    return _dump(_whole_numbers(value)).encode()
+
+
+def _whole_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _whole_numbers(member) for name, member in value.items()}
+    if isinstance(value, list):
+        return [_whole_numbers(item) for item in value]
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value
+
+
+def digest(value: Any) -> Digest:
+    """Of any JSON value; also of a reply's text, and of a request's path and query."""
+    return hashlib.sha256(canonical(value)).hexdigest()
+
+
+def parse_arguments(value: Any) -> Any:
+    """A tool call's arguments, which some APIs send as text holding JSON."""
+    if isinstance(value, str):
+        if not value.strip():
+            return {}
+        try:
+            value = parse(value)
+        except ValueError:
+            return value
+    return {} if value is None else value
+
+
+def arguments(value: Any) -> Arguments:
+    value = parse_arguments(value)
+    each = {}
+    if isinstance(value, dict) and len(value) <= MAX_NAMED_ARGUMENTS:
+        each = {cap(name, 64): digest(member) for name, member in value.items()}
+    return Arguments(digest=digest(value), each=each)
+
+
+def result(value: Any) -> Digest:
+    """Of a tool's result, whether it is given as text, as text blocks or as the value itself."""
+    for _ in range(4):
+        if isinstance(value, list):
+            value = _without_blocks(value)
+        if not (isinstance(value, str) and value.lstrip()[:1] in ("{", "[", '"')):
+            break
+        try:
+            value = parse(value)
+        except ValueError:
+            break
+    if isinstance(value, (bool, int, float)):
+        # Scalars meet as text, since "1.10" and "1.1" are different results.
+        value = _dump(value)
+    return digest("" if value is None or value == [] else value)
+
+
+def _without_blocks(items: list[Any]) -> Any:
+    if not items or not all(isinstance(item, dict) and "type" in item for item in items):
+        return items
+    parts = [
+        item["text"]
+        if item["type"] in _TEXT_BLOCKS and isinstance(item.get("text"), str)
+        # Clients move cache markers between resends, and SDKs dump absent fields as null.
+        else {k: v for k, v in item.items() if k != "cache_control" and v is not None}
+        for item in items
+    ]
+    return "\n".join(parts) if all(isinstance(part, str) for part in parts) else parts
