@@ -87,3 +87,11 @@ class Ledger:
     """Includes claims that lack the fields which their format demands."""
     ignored_fields: list[str] = field(default_factory=list)
     """Names of fields that the ledger carries and no reader understands."""
+
+
+CLAIM_TYPES: dict[str, type[Claim]] = {
+    "llm": LlmClaim,
+    "tool": ToolClaim,
+    "mcp": McpClaim,
+    "http": HttpClaim,
+}

@@ -82,6 +82,7 @@ class RunOpened(Row, tag="run_opened", kw_only=True):
     number: int
     """Counts the agent's runs from 1, so that a missing run shows."""
     by: Literal["operator", "traffic"]
+    salt_sha256: str
     token_sha256: str | None = None
 
 
@@ -327,6 +328,13 @@ class Claims(Row, tag="claims", kw_only=True):
     """Claims that a report was the first to settle, or to find unmatched."""
 
     claims: list[Remembered]
+    salt_sha256: str = ""
+    """The sink sets it."""
+
+    def key_digests(self, key: Keyer) -> None:
+        for claim in self.claims:
+            claim.key = key(claim.key)
+            claim.digest = claim.digest and key(claim.digest)
 
 
 type AnyRow = (

@@ -1,0 +1,94 @@
+"""Where things lie in the data folder.
+
+Each secret and each socket has a folder of its own, so that a container mounts only its share.
+"""
+
+import os
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class DataFolder:
+    root: Path
+
+    @property
+    def log(self) -> Path:
+        return self.root / "log.db"
+
+    @property
+    def content(self) -> Path:
+        return self.root / "content.db"
+
+    @property
+    def public_key(self) -> Path:
+        return self.root / "log.vkey"
+
+    @property
+    def log_key(self) -> Path:
+        return self.root / "keys" / "log.key"
+
+    @property
+    def fingerprint_key(self) -> Path:
+        return self.root / "keys" / "fingerprint.key"
+
+    @property
+    def sink_lock(self) -> Path:
+        return self.root / "keys" / "sink.lock"
+
+    @property
+    def ca(self) -> Path:
+        return self.root / "ca" / "ca-with-key.pem"
+
+    @property
+    def api_token(self) -> Path:
+        return self.root / "api" / "token"
+
+    def socket(self, observer: str) -> Path:
+        return self.root / "sockets" / observer / "sink.sock"
+
+
+def make_private_folder(path: Path) -> None:
+    if not path.is_dir():
+        make_private_folder(path.parent)
+        path.mkdir(0o700, exist_ok=True)
+
+
+def secret(path: Path, make: Callable[[], str] = secrets.token_urlsafe) -> str:
+    """Read a secret, making it on first use. Of processes that race to make it, one wins."""
+    if not path.exists():
+        make_private_folder(path.parent)
+        draft = _write_draft(path, make(), 0o600)
+        try:
+            path.hardlink_to(draft)
+        except FileExistsError:
+            pass
+        finally:
+            draft.unlink()
+        folder = os.open(path.parent, os.O_RDONLY)
+        os.fsync(folder)
+        os.close(folder)
+    return path.read_text().strip()
+
+
+def publish(path: Path, text: str) -> None:
+    """Write public trust material, so that no reader sees half of it."""
+    if not (path.is_file() and path.read_text().strip() == text.strip()):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _write_draft(path, text, 0o644).replace(path)
+
+
+def _write_draft(path: Path, text: str, mode: int) -> Path:
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        with open(draft, "x", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            os.fchmod(file.fileno(), mode)
+            file.write(text.strip() + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise
+    return draft

@@ -1,0 +1,61 @@
+"""How the log and the content store open their SQLite files."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from seamwitness.errors import SeamwitnessError
+
+SCHEMA_VERSION = 1
+
+
+def open_for_writing(path: Path, schema: str) -> sqlite3.Connection:
+    if not path.exists():
+        path.touch(0o600)
+    db = sqlite3.connect(path, isolation_level=None)
+    db.execute("PRAGMA journal_mode = WAL")
+    db.execute("PRAGMA synchronous = FULL")
+    db.execute("PRAGMA fullfsync = ON")  # Without it, macOS does not flush the drive's cache.
+    # Leaves the -wal and -shm files, without which a read-only mount cannot be opened.
+    db.setconfig(sqlite3.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE)
+    if _version(db, path) == 0:
+        db.executescript(f"BEGIN; {schema}; PRAGMA user_version = {SCHEMA_VERSION}; COMMIT")
+    return db
+
+
+def open_for_reading(path: Path) -> sqlite3.Connection:
+    if not path.is_file():
+        raise SeamwitnessError(
+            f"there is no {path.name} in {path.parent}; give the folder of `serve --data`"
+        )
+    # A copy that has no WAL is whole, and may lie where SQLite could not create one.
+    mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+    uri = f"{path.resolve().as_uri()}?{mode}"
+    db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+    db.execute("PRAGMA trusted_schema = OFF")
+    _version(db, path)
+    return db
+
+
+def close_for_copying(db: sqlite3.Connection) -> None:
+    """Leave everything in the main file, so that a copy of it alone is whole."""
+    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    db.close()
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    db.execute("BEGIN")
+    with db:
+        yield
+
+
+def _version(db: sqlite3.Connection, path: Path) -> int:
+    try:
+        version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    except sqlite3.DatabaseError as error:
+        raise SeamwitnessError(f"cannot read {path}: {error}") from None
+    if version > SCHEMA_VERSION:
+        raise SeamwitnessError(f"{path} was written by a later Seamwitness; upgrade to open it")
+    return version

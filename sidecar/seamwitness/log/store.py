@@ -1,0 +1,63 @@
+"""log.db: signed rows and checkpoints as bytes. It checks nothing; the verifier does."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Self
+
+from seamwitness.log import database
+
+type StoredRow = tuple[int, bytes, bytes]
+"""Number, body and signature."""
+
+_NOTE = "coalesce(CAST(note AS BLOB), x'')"
+
+
+class Store:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self.db = db
+
+    @classmethod
+    def for_writing(cls, path: Path) -> Self:
+        schema = Path(__file__).with_name("schema.sql").read_text()
+        return cls(database.open_for_writing(path, schema))
+
+    @classmethod
+    def for_reading(cls, path: Path) -> Self:
+        return cls(database.open_for_reading(path))
+
+    def append(self, rows: Iterable[StoredRow]) -> None:
+        """Returns once the rows are durable."""
+        with database.transaction(self.db):
+            self.db.executemany(
+                "INSERT INTO rows VALUES (?, CAST(? AS TEXT), CAST(? AS TEXT))", rows
+            )
+
+    def add_checkpoint(self, size: int, note: bytes) -> None:
+        self.db.execute("INSERT INTO checkpoints VALUES (?, CAST(? AS TEXT))", (size, note))
+
+    def rows(self, start: int = -(2**63), limit: int = -1) -> Iterator[StoredRow]:
+        return self.db.execute(
+            "SELECT seq, coalesce(CAST(body AS BLOB), x''), coalesce(CAST(signature AS BLOB), x'')"
+            " FROM rows WHERE seq >= ? ORDER BY seq LIMIT ?",
+            (start, limit),
+        )
+
+    def count(self) -> int:
+        return int(self.db.execute("SELECT count(*) FROM rows").fetchone()[0])
+
+    def checkpoints(self) -> Iterator[tuple[int, bytes]]:
+        return self.db.execute(f"SELECT size, {_NOTE} FROM checkpoints ORDER BY size")
+
+    def newest_checkpoint(self) -> bytes | None:
+        return self._note(f"SELECT {_NOTE} FROM checkpoints ORDER BY size DESC LIMIT 1")
+
+    def checkpoint_from(self, size: int) -> bytes | None:
+        """The first checkpoint of at least this size."""
+        return self._note(
+            f"SELECT {_NOTE} FROM checkpoints WHERE size >= ? ORDER BY size LIMIT 1", size
+        )
+
+    def _note(self, query: str, *parameters: int) -> bytes | None:
+        found = self.db.execute(query, parameters).fetchone()
+        return found[0] if found else None

@@ -1,0 +1,218 @@
+"""The settings of `serve`. Each is a flag, a SEAMWITNESS_* variable and a TOML key."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Mapping
+from hashlib import sha256
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_origin
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from seamwitness.errors import SeamwitnessError
+from seamwitness.hosts import ConnectTo, HostRule
+from seamwitness.layout import DataFolder
+from seamwitness.log.report import Terms
+
+CONFIG_FILE = Path("seamwitness.toml")
+
+
+def _items(value: Any) -> Any:
+    """Lists may be given as comma-separated text, once or several times."""
+    if isinstance(value, dict):
+        return [f"{name}={item}" for name, item in value.items()]
+    if not isinstance(value, (list, tuple)):
+        value = [value]
+    return [item.strip() for text in value for item in str(text).split(",") if item.strip()]
+
+
+def _pairs(value: Any) -> Any:
+    pairs = [item.partition("=") for item in _items(value)]
+    if not all(name and item for name, _, item in pairs):
+        raise ValueError("give NAME=VALUE")
+    return {name.strip(): item.strip() for name, _, item in pairs}
+
+
+def _parsed_by(parse: Any) -> AfterValidator:
+    def check(text: str) -> str:
+        parse(text)
+        return text
+
+    return AfterValidator(check)
+
+
+def _existing_file(path: Path) -> Path:
+    if not path.is_file():
+        raise ValueError("no such file")
+    return path
+
+
+def _requirable(name: str) -> None:
+    # Imported late: only the processes that diff need the ledger readers.
+    from seamwitness.ledgers.claims import CLAIM_TYPES
+
+    subject, _, field = name.partition(".")
+    if subject not in CLAIM_TYPES or field not in CLAIM_TYPES[subject].__dataclass_fields__:
+        raise ValueError("give a kind of claim and one of its fields, such as llm.model")
+
+
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+File = Annotated[Folder, AfterValidator(_existing_file)]
+Port = Annotated[int, Field(ge=0, le=65535)]
+Seconds = Annotated[float, Field(gt=0, le=365 * 86400)]
+Hosts = Annotated[list[Annotated[str, _parsed_by(HostRule.parse)]], BeforeValidator(_items)]
+Pairs = Annotated[dict[str, str], BeforeValidator(_pairs)]
+
+
+def _setting(default: Any, description: str, **limits: Any) -> Any:
+    return Field(default, description=description, **limits)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True)
+
+    data: Folder = _setting("data", "The private folder for the log and the keys.")
+    certs: Folder = _setting("certs", "The public folder for ca.pem and log.vkey.")
+    role: Literal["all", "proxy", "sink", "api"] = _setting("all", "Run one part only.")
+    origin: str | None = _setting(
+        None, "The name of a new log; random if not given.", pattern=r"^[!-*,-~]{1,100}$"
+    )
+
+    proxy_host: str = _setting("127.0.0.1", "The address that the proxy listens on.")
+    proxy_port: Port = _setting(8080, "The proxy's port; 0 takes a free one.")
+    proxy_address: str | None = _setting(
+        None, "HOST:PORT at which agents reach the proxy, for the URLs that are handed out."
+    )
+    proxy_tls_cert: File | None = _setting(None, "Require TLS on the proxy port, with this chain.")
+    proxy_tls_key: File | None = _setting(None, "Its key, unless that file holds it.")
+    workers: int = _setting(2, "Proxy processes.", ge=1, le=256)
+    ca_cert: File | None = _setting(None, "Your own CA for the proxy, with its chain to the root.")
+    ca_key: File | None = _setting(None, "Its key, unless that file holds it.")
+    upstream_ca: File | None = _setting(None, "A further CA to trust upstream.")
+
+    allow: Hosts = _setting([], "A private destination to admit: HOST, HOST:PORT or a network.")
+    allow_public: Hosts = _setting([], "If given, the only public hosts that are admitted.")
+    connect_to: Annotated[
+        list[Annotated[str, _parsed_by(ConnectTo.parse)]], BeforeValidator(_items)
+    ] = _setting([], "HOST:PORT:ADDR:PORT dials elsewhere, as in curl; an empty field matches all.")
+    require_run: bool = _setting(False, "Refuse traffic outside a run that you opened.")
+    allow_anonymous: bool = _setting(False, "Admit traffic without a token once agents are named.")
+    egress_enforced: bool = _setting(False, "Declare that agents have no other way out.")
+    idle_seconds: Seconds = _setting(900, "A run that traffic opened closes after this silence.")
+    commit_seconds: Seconds = _setting(5, "Fail closed if the sink takes longer than this.")
+    silent_seconds: Seconds = _setting(3600, "Close a connection that is silent for this long.")
+    drain_seconds: Seconds = _setting(20, "On SIGTERM, the time for exchanges to finish.")
+
+    api_host: str = _setting("127.0.0.1", "The address that the API listens on.")
+    api_port: Port = _setting(8471, "The API's port; 0 takes a free one.")
+    api_token: str | None = _setting(
+        None, "The API's bearer token; made in the data folder if not given.", repr=False
+    )
+    api_tls_cert: File | None = _setting(None, "Serve the API over TLS, with this chain.")
+    api_tls_key: File | None = _setting(None, "Its key, unless that file holds it.")
+
+    ledgers: Folder | None = _setting(None, "Run the diff job on DIR/<agent>/.")
+    report_seconds: Seconds = _setting(60, "The least time between reports on an unchanged state.")
+    format: str | None = _setting(None, "The ledgers' format; detected if not given.")
+    must_report: Annotated[
+        list[Literal["llm", "tool", "mcp", "http"]], BeforeValidator(_items)
+    ] = _setting([], "What a ledger must report, of llm, tool, mcp, http; else as its format does.")
+    require: Annotated[list[Annotated[str, _parsed_by(_requirable)]], BeforeValidator(_items)] = (
+        _setting([], "A field that claims must carry, such as llm.model.")
+    )
+    provider: Hosts = _setting([], "A host to trust as a model provider, beside the known ones.")
+    mcp_server: Pairs = _setting({}, "NAME=HOST maps a ledger's name for an MCP server.")
+    column: Pairs = _setting({}, "THEIRS=OURS maps a ledger's name for a column.")
+    settle_seconds: float = _setting(
+        60, "In an open run, the time that a ledger has to report a call.", ge=0, le=86400
+    )
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        for name in ("proxy_tls", "api_tls", "ca"):
+            if getattr(self, f"{name}_key") and not getattr(self, f"{name}_cert"):
+                raise ValueError(f"{flag(name)}-key needs {flag(name)}-cert")
+        if self.proxy_port == self.api_port != 0:
+            raise ValueError("--proxy-port and --api-port must differ")
+        for name in ("certs", "ledgers"):
+            shared = getattr(self, name)
+            if shared and self.data.resolve().is_relative_to(shared.resolve()):
+                raise ValueError(f"--data must lie outside --{name}, which agents can see")
+        return self
+
+    @property
+    def folder(self) -> DataFolder:
+        return DataFolder(self.data)
+
+    def sha256(self) -> str:
+        return sha256(self.model_dump_json(exclude={"api_token"}).encode()).hexdigest()
+
+    def terms(self) -> Terms:
+        return Terms(
+            must_report=list(self.must_report),
+            require=self.require,
+            providers=self.provider,
+            mcp_servers=self.mcp_server,
+            columns=self.column,
+            settle_seconds=self.settle_seconds,
+        )
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def variable(name: str) -> str:
+    return "SEAMWITNESS_" + name.upper()
+
+
+def is_repeatable(name: str) -> bool:
+    return get_origin(Settings.model_fields[name].annotation) in (list, dict)
+
+
+def load(flags: Mapping[str, Any], config: Path | None = None) -> Settings:
+    """Flags win over variables, and variables over the file."""
+    values: dict[str, Any] = {}
+    sources: dict[str, str] = {}
+    for name, value in _read_file(config).items():
+        values[name], sources[name] = value, f"{name} in {config or CONFIG_FILE}"
+    for name in Settings.model_fields:
+        if value := os.environ.get(variable(name)):
+            values[name], sources[name] = value, variable(name)
+        if flags.get(name) not in (None, ()):
+            values[name], sources[name] = flags[name], flag(name)
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = first["msg"].removeprefix("Value error, ")
+        if first["loc"]:
+            name = str(first["loc"][0])
+            shown = "" if name == "api_token" else f" {str(first['input'])!r}"
+            problem = f"bad value{shown} for {sources.get(name, flag(name))}: {problem}"
+        raise SeamwitnessError(problem) from None
+
+
+def _read_file(config: Path | None) -> dict[str, Any]:
+    if config is None and not CONFIG_FILE.exists():
+        return {}
+    path = config or CONFIG_FILE
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise SeamwitnessError(f"{path} is not valid UTF-8 TOML: {error}") from None
+    values = {key.replace("-", "_"): value for key, value in table.items()}
+    for name in values.keys() - Settings.model_fields.keys():
+        close = difflib.get_close_matches(name, Settings.model_fields, 1)
+        hint = f"did you mean {close[0]}?" if close else "`seamwitness serve --help` lists them"
+        raise SeamwitnessError(f"{path} has an unknown setting {name!r}; {hint}")
+    return values
