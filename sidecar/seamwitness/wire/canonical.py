@@ -17,19 +17,30 @@ _TEXT_BLOCKS = ("text", "input_text", "output_text")
 _dump = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
-def parse(data: bytes | str) -> Any:
+def parse(data: bytes | bytearray | str) -> Any:
     """Read JSON as leniently as a provider might. Raises ValueError."""
     try:
         try:
             value = msgspec.json.decode(data)
         except ValueError:
-            # Lone surrogates, NaN and a BOM: a server that accepts them must not hide a call.
-            value = json.loads(data, strict=False)
+            # Lone surrogates, NaN, a BOM, bad UTF-8: a server that takes them must not hide a call.
+            value = json.loads(_text(data).removeprefix("\ufeff"), strict=False)
     except RecursionError:
         raise ValueError(f"nested deeper than {MAX_DEPTH}") from None
-    if len(data) > 2 * MAX_DEPTH:
+    if len(data) > 2 * MAX_DEPTH and brackets(data) > MAX_DEPTH:
         _check_depth(value)
     return value
+
+
+def brackets(data: bytes | bytearray | str) -> int:
+    """An upper bound on the number of objects and arrays, far cheaper than finding them."""
+    if isinstance(data, str):
+        return data.count("{") + data.count("[")
+    return data.count(b"{") + data.count(b"[")
+
+
+def _text(data: bytes | bytearray | str) -> str:
+    return data if isinstance(data, str) else data.decode(json.detect_encoding(data), "replace")
 
 
 def _check_depth(value: Any) -> None:
@@ -67,7 +78,8 @@ def digest(value: Any) -> Digest:
 
 def parse_arguments(value: Any) -> Any:
     """A tool call's arguments, which some APIs send as text holding JSON."""
-    if isinstance(value, str):
+    # Models sometimes encode twice, and a ledger may have undone either number of layers.
+    while isinstance(value, str):
         if not value.strip():
             return {}
         try:
@@ -105,7 +117,7 @@ def result(value: Any) -> Digest:
 def _without_blocks(items: list[Any]) -> Any:
     if not items or not all(isinstance(item, dict) and "type" in item for item in items):
         return items
-    parts = [
+    parts: list[Any] = [
         item["text"]
         if item["type"] in _TEXT_BLOCKS and isinstance(item.get("text"), str)
         # Clients move cache markers between resends, and SDKs dump absent fields as null.

@@ -1,0 +1,19 @@
+"""The table of model APIs. A new one is a file in this folder and a line here."""
+
+from seamwitness.wire.apis import anthropic, chat, completions, counting, embeddings, responses
+from seamwitness.wire.apis.base import Api
+
+APIS: tuple[Api, ...] = (
+    # The first that fits wins, so the narrower route or shape comes first.
+    anthropic.MESSAGES,
+    chat.CHAT,
+    completions.COMPLETIONS,
+    embeddings.EMBEDDINGS,
+    responses.RESPONSES,
+    responses.COMPACT,
+    counting.ANTHROPIC_COUNT,
+    counting.OPENAI_COUNT,
+)
+
+GENERATING_APIS = frozenset(api.name for api in APIS if api.generates)
+"""The APIs whose calls run a model, and are billed."""

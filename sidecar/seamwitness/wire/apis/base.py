@@ -1,0 +1,126 @@
+"""What each API's file provides, and what all their readers share."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from seamwitness.log import rows
+from seamwitness.wire import canonical, limits
+from seamwitness.wire.fields import Fields, Json, first_object
+from seamwitness.wire.masking import Masker
+
+_ERROR_CODE = re.compile(r"[\w.:/-]{1,64}", re.ASCII)
+
+
+class Reader(Fields):
+    """Turns a reply's JSON values into facts. It knows nothing of framing or encodings."""
+
+    def __init__(self, api: str, masker: Masker) -> None:
+        self.api = api
+        self.masker = masker
+        self.entries: list[rows.Entry] = []
+        self.finished = False
+        """The stream's terminal event has come."""
+        self.error: str | None = None
+
+    def body(self, value: Any) -> None:
+        """A whole reply."""
+        raise NotImplementedError
+
+    def event(self, name: bytes, value: Any) -> None:
+        self.body(value)
+
+    def done(self) -> None:
+        """The event `[DONE]`."""
+
+    def abort(self, error: Any) -> None:
+        """An error in place of the reply, or of the rest of it."""
+        self.error = self.error or self._error_code(error)
+        self.finished = True
+
+    def close(self) -> None:
+        """Nothing more will come."""
+
+    def may_end(self, resumable: bool) -> bool:
+        """Whether the stream is whole if it ends here, without a terminal event."""
+        return False
+
+    def lacks_facts(self, status: int, streamed: bool) -> bool:
+        """Whether a successful reply has so far failed to say what it must."""
+        raise NotImplementedError
+
+    def call(self) -> rows.Call:
+        return rows.Call(api=self.api, error=self.error)
+
+    def excerpt(self) -> str | None:
+        return None
+
+    def name(self, text: str) -> str | None:
+        """A string on its way into a row."""
+        return self.masker.field(text) if text else None
+
+    def _error_code(self, error: Any) -> str:
+        details = error if isinstance(error, dict) else {}
+        for code in (details.get("type"), details.get("code"), details.get("status")):
+            # Anything but a bare word may be a message, which can quote the prompt or the key.
+            if type(code) in (str, int) and code != "error" and _ERROR_CODE.fullmatch(str(code)):
+                return self.masker.field(str(code))
+        return "error"
+
+
+class Result(NamedTuple):
+    """A tool's result in a request."""
+
+    id: str
+    value: Any
+    error: bool | None = None
+
+
+def _never(value: Json) -> bool:
+    return False
+
+
+def _no_results(request: Json, fields: Fields) -> Iterable[Result]:
+    return ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Api:
+    """A model API."""
+
+    name: str
+    route: str
+    """How its path ends, after any prefix. Unrelated services use some of the same words."""
+    reader: Callable[[str, Masker], Reader]
+    is_request: Callable[[Json], bool]
+    """Whether a body at `route` is this API's."""
+    is_request_anywhere: Callable[[Json], bool] = _never
+    """Whether a body is unmistakably a model request, at any path."""
+    is_reply: Callable[[Json], bool] = _never
+    is_event: Callable[[Json], bool] = _never
+    results: Callable[[Json, Fields], Iterable[Result]] = _no_results
+    generates: bool = True
+
+
+def has_model(request: Json) -> bool:
+    return isinstance(request.get("model"), str)
+
+
+def has_turns(request: Json) -> bool:
+    return "role" in first_object(request.get("messages"))
+
+
+def read_arguments(value: Any, masker: Masker) -> tuple[rows.Arguments, str]:
+    """The digests for a row, and the readable content that goes beside it."""
+    value = canonical.parse_arguments(value)
+    arguments = canonical.arguments(value)
+    if arguments.each and any(masker.holds_secret(name) for name in value):
+        arguments.each = {}
+    return arguments, masker.arguments(value)
+
+
+def check_room(count: int, fields: Fields) -> bool:
+    if count >= limits.MAX_TOOL_CALLS:
+        fields.fail(limits.TOO_MANY)
+    return count < limits.MAX_TOOL_CALLS

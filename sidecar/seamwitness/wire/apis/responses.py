@@ -1,0 +1,218 @@
+"""OpenAI Responses, with its compaction endpoint."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from seamwitness.wire.apis.base import Api, Result, has_model
+from seamwitness.wire.apis.model import Draft, ModelReader
+from seamwitness.wire.fields import Fields, Json, first_object
+from seamwitness.wire.masking import Masker
+
+# The items that a client may have to run, and the member that holds their arguments.
+_CALLS = {
+    "function_call": "arguments",
+    "custom_tool_call": "input",
+    "local_shell_call": "action",
+    "shell_call": "action",
+    "apply_patch_call": "operation",
+    "computer_call": "action",
+    "tool_search_call": "arguments",
+    "video_metadata_call": None,
+    "video_read_call": None,
+}
+_OUTPUTS = {f"{kind}_output": "output" for kind in _CALLS} | {"tool_search_output": "tools"}
+_ENVELOPE = ("type", "id", "call_id", "status", "execution", "pending_safety_checks")
+_ARGUMENT_DELTAS = (
+    "response.function_call_arguments.delta",
+    "response.custom_tool_call_input.delta",
+)
+_ARGUMENTS_DONE = {
+    "response.function_call_arguments.done": "arguments",
+    "response.custom_tool_call_input.done": "input",
+}
+_ENDINGS = ("response.completed", "response.failed", "response.incomplete")
+_UNFINISHED = ("queued", "in_progress")
+
+
+class ResponsesReader(ModelReader):
+    def __init__(self, api: str, masker: Masker) -> None:
+        super().__init__(api, masker)
+        self._current: dict[int, Draft] = {}
+        """By output index."""
+        self._commands: defaultdict[int, list[str]] = defaultdict(list)
+
+    def read_reply(self, reply: Json) -> None:
+        if isinstance(reply.get("output"), list) or reply.get("object") == "response":
+            self._read_response(reply, final=reply.get("status") not in _UNFINISHED)
+
+    def read_event(self, kind: str, event: Json) -> None:
+        index = self.count(event.get("output_index")) or 0
+        if kind == "response.output_text.delta":
+            self.add_text(index, event.get("delta"))
+        elif kind in _ARGUMENT_DELTAS:
+            if draft := self._draft_at(index, event):
+                self.add_arguments(draft, self.string(event.get("delta")))
+        elif kind in _ARGUMENTS_DONE:
+            if draft := self._draft_at(index, event):
+                if arguments := event.get(_ARGUMENTS_DONE[kind]):
+                    self.set_arguments(draft, arguments)
+                self.complete(draft)
+        elif kind == "response.shell_call_command.done":
+            self._read_command(index, self.string(event.get("command")))
+        elif kind in ("response.output_item.added", "response.output_item.done"):
+            self._read_item(index, self.mapping(event.get("item")), kind.endswith("done"))
+        elif "response" in event and kind.startswith("response."):
+            self._read_response(self.mapping(event["response"]), final=kind in _ENDINGS)
+        if kind in _ENDINGS:
+            self.finish(whole=kind == "response.completed")
+
+    def _read_response(self, response: Json, final: bool) -> None:
+        self.read_head(response)
+        self.stop_reason = self.string(response.get("status")) or self.stop_reason
+        output = self.mappings(response.get("output"))
+        if any(item.get("type") == "message" for item in output):
+            self.texts.clear()
+        # Hosts drop items from the final list, so a call is found by its id before its place.
+        known = defaultdict(list)
+        for earlier in reversed(self.drafts if output else []):
+            known[earlier.id or earlier.item_id].append(earlier)
+        for index, item in enumerate(output):
+            self._read_text(index, item)
+            if _is_client_call(item):
+                same = known[self.string(item.get("call_id"))] or known[self.string(item.get("id"))]
+                if draft := same.pop() if same else self.new_draft():
+                    self._current.setdefault(index, draft)
+                    self._read_call(draft, item, final or item.get("status") == "completed")
+        if response.get("error"):
+            self.abort(response["error"])
+
+    def _read_item(self, index: int, item: Json, done: bool) -> None:
+        if done:
+            self._read_text(index, item)
+        if not _is_client_call(item):
+            return
+        draft = self._current.get(index)
+        if draft is None or (draft.id and draft.id != item.get("call_id", draft.id)):
+            draft = self.new_draft()
+        if draft:
+            self._current[index] = draft
+            self._read_call(draft, item, done or item.get("status") == "completed")
+
+    def _read_text(self, index: int, item: Json) -> None:
+        if item.get("type") == "message" and (content := self.mappings(item.get("content"))):
+            self.texts.pop(index, None)
+            for part in content:
+                if part.get("type") == "output_text":
+                    self.add_text(index, part.get("text"))
+
+    def _read_call(self, draft: Draft, item: Json, done: bool) -> None:
+        name = item.get("name") or item["type"].removesuffix("_call")
+        self.label(draft, item.get("call_id"), name, draft.item_id or item.get("id"))
+        if arguments := _arguments(item):
+            self.set_arguments(draft, arguments)
+        if done and item.get("status") != "incomplete":
+            self.complete(draft)
+
+    def _draft_at(self, index: int, event: Json) -> Draft | None:
+        """A resumed stream may begin after the event that announced the item."""
+        if index not in self._current and (draft := self.new_draft()):
+            self._current[index] = draft
+            self.label(draft, None, event.get("name"), event.get("item_id"))
+        return self._current.get(index)
+
+    def _read_command(self, index: int, command: str) -> None:
+        draft = self._current.get(index)
+        if draft and self.may_offer(draft) and self.hold(len(command)):
+            self._commands[draft.index].append(command)
+            self.set_arguments(draft, {"commands": self._commands[draft.index]})
+            self.complete(draft)
+
+
+class CompactReader(ModelReader):
+    def read_reply(self, reply: Json) -> None:
+        # Its output repeats the conversation, so the calls and text in it are not new.
+        if isinstance(reply.get("output"), list):
+            self.read_head(reply)
+
+
+def _is_client_call(item: Json) -> bool:
+    return isinstance(item.get("type"), str) and item["type"] in _CALLS and not _is_hosted(item)
+
+
+def _is_hosted(item: Json) -> bool:
+    environment = item.get("environment")
+    in_container = isinstance(environment, dict) and environment.get("type") not in (None, "local")
+    return in_container or item.get("execution") == "server"
+
+
+def _arguments(item: Json) -> Any:
+    member = _CALLS[item["type"]]
+    if member in ("arguments", "input"):
+        return item.get(member)
+    if member and item.get(member) is not None:
+        return _without_nulls(item[member])
+    return _without_nulls({name: item[name] for name in item if name not in _ENVELOPE})
+
+
+def _without_nulls(value: Any) -> Any:
+    """An SDK dumps the absent members of a built-in tool's action as null."""
+    if isinstance(value, dict):
+        return {name: _without_nulls(item) for name, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _results(request: Json, fields: Fields) -> Iterator[Result]:
+    items = request.get("input")
+    hosted = set()
+    for item in () if isinstance(items, str) else fields.mappings(items):
+        kind = fields.string(item.get("type"))
+        if kind not in _CALLS and kind not in _OUTPUTS:
+            continue
+        call_id = fields.string(item.get("call_id") or item.get("id"))
+        if _is_hosted(item):
+            hosted.add(call_id)
+        elif kind in _OUTPUTS and call_id not in hosted:
+            failed = item.get("status") == "failed" if kind == "apply_patch_call_output" else None
+            yield Result(call_id, item.get(_OUTPUTS[kind]), failed)
+
+
+def _is_request(request: Json) -> bool:
+    sources = ("input", "previous_response_id", "conversation", "prompt", "instructions")
+    return has_model(request) and any(name in request for name in sources)
+
+
+def _is_request_anywhere(request: Json) -> bool:
+    item = first_object(request.get("input"))
+    return has_model(request) and ("role" in item or "call_id" in item)
+
+
+def _is_reply(reply: Json) -> bool:
+    return reply.get("object") == "response" and isinstance(reply.get("output"), list)
+
+
+def _is_event(event: Json) -> bool:
+    response = event.get("response")
+    if isinstance(response, dict):
+        return response.get("object") == "response" and "model" in response
+    return "output_index" in event and str(event.get("type")).startswith("response.")
+
+
+RESPONSES = Api(
+    name="openai.responses",
+    route="/responses",
+    reader=ResponsesReader,
+    is_request=_is_request,
+    is_request_anywhere=_is_request_anywhere,
+    is_reply=_is_reply,
+    is_event=_is_event,
+    results=_results,
+)
+COMPACT = Api(
+    name="openai.responses.compact",
+    route="/responses/compact",
+    reader=CompactReader,
+    is_request=has_model,
+    is_reply=lambda reply: reply.get("object") == "response.compaction",
+    results=_results,
+)

@@ -1,0 +1,151 @@
+"""Reads a whole request into its rows."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import batched
+from typing import Any
+
+from seamwitness.errors import TooLargeError
+from seamwitness.log import rows
+from seamwitness.wire import canonical, credentials, limits, recognition
+from seamwitness.wire.apis import mcp
+from seamwitness.wire.encoding import Decoder
+from seamwitness.wire.fields import Fields, Json, load, starts_as_json, trace
+from seamwitness.wire.masking import Masker
+from seamwitness.wire.providers import housekeeping_route
+from seamwitness.wire.recognition import Match
+
+_DEPLOYMENT = re.compile(r"/deployments/([^/]+)/", re.IGNORECASE)
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+@dataclass(slots=True)
+class RequestFacts:
+    row: rows.Request
+    entries: list[rows.Entry]
+    """`row` first, then its details."""
+    masker: Masker
+    match: Match | None = None
+    asked: mcp.Asked | None = None
+    model: str | None = None
+    """Also where `row` has none, because only the reply can show that this is a model call."""
+
+
+def read_request(
+    method: str,
+    scheme: str,
+    host: str,
+    port: int,
+    target: str,
+    headers: Sequence[tuple[str, str]],
+    body: bytes,
+) -> RequestFacts:
+    """Header names are in lower case; `body` is de-chunked but still content-encoded.
+
+    Raises TooLargeError if the body is or decodes to more than MAX_REQUEST_BYTES, and nothing else.
+    """
+    digest, content = _decode(headers, body)
+    path, _, query = target.partition("?")
+    found = credentials.find(headers, query)
+    masker = Masker(credentials.secrets(found))
+    named = dict(headers)
+    row = rows.Request(
+        method=rows.cap(method),
+        scheme=rows.cap(scheme),
+        host=rows.cap(host, 255),
+        port=port,
+        target=canonical.digest(target),
+        body=digest,
+        credentials=credentials.fingerprints(found, masker),
+        trace=trace(named.get("traceparent")),
+    )
+    facts = RequestFacts(row, [rows.Entry(row, masker.url(_origin(row), target))], masker)
+    try:
+        _read_body(facts, path.partition("#")[0], named, content)
+    except Exception:  # A fault of ours must cost the facts, and never the row.
+        row.unparsed = limits.PARSER_FAILED
+    return facts
+
+
+def _decode(headers: Sequence[tuple[str, str]], body: bytes) -> tuple[rows.Body, bytes]:
+    decoder = Decoder(headers, lambda _: limits.MAX_REQUEST_BYTES)
+    pieces = list(decoder.feed(body))
+    if decoder.overflowed or len(body) > limits.MAX_REQUEST_BYTES:
+        raise TooLargeError(
+            f"The request body is over {limits.MAX_REQUEST_BYTES >> 20} MiB, counted after "
+            "decoding. Send it in parts."
+        )
+    decoder.close()
+    # A server that ignores a false Content-Encoding reads the bytes as they are.
+    return decoder.body(), b"".join(pieces) or body
+
+
+def _origin(row: rows.Request) -> str:
+    host = f"[{row.host}]" if ":" in row.host else row.host
+    port = "" if _DEFAULT_PORTS.get(row.scheme) == row.port else f":{row.port}"
+    return f"{row.scheme}://{host}{port}"
+
+
+def _read_body(facts: RequestFacts, raw_path: str, headers: dict[str, str], body: bytes) -> None:
+    row = facts.row
+    method = row.method.upper()
+    spelled = recognition.normalise(raw_path)
+    path = spelled.lower()
+    value = _parse(body) if method == "POST" else None
+    unreadable = method == "POST" and value is None
+    reason = limits.BAD_ENCODING if row.body.encoded else limits.NOT_JSON
+
+    match = recognition.by_path(method, row.host, path, value, body)
+    calls_tool = mcp.has_tool_call(value)
+    if not (calls_tool or (match and match.route)):
+        row.route = housekeeping_route(row.host, raw_path)
+        if row.route:
+            return
+    shape = recognition.by_shape(value, body) if method == "POST" else None
+    if not (match and match.sure):
+        match = shape or match
+    # The agent sets the MCP headers, so they never outrank a model's path or shape.
+    if calls_tool or not (match and match.sure):
+        hidden = unreadable and mcp.is_unreadable_request(path, headers, body)
+        if hidden or mcp.is_request(method, path, headers, value):
+            # Made to look like a model request too, it may be either.
+            twofold = limits.WRONG_SHAPE if shape or (match and match.sure) else None
+            _read_mcp(facts, value, reason if unreadable else twofold)
+            return
+    if match:
+        facts.match = match
+        fault = _read_model_request(facts, match, value if isinstance(value, dict) else {}, spelled)
+        if match.sure:
+            shapeless = method == "POST" and not isinstance(value, dict)
+            row.unparsed = reason if unreadable else limits.WRONG_SHAPE if shapeless else fault
+
+
+def _parse(body: bytes) -> Any:
+    try:
+        return load(body) if starts_as_json(body) else None
+    except ValueError:
+        return None
+
+
+def _read_mcp(facts: RequestFacts, value: Any, fault: str | None) -> None:
+    facts.row.api = mcp.NAME
+    facts.asked = mcp.Asked([] if value is None else value, facts.masker)
+    facts.entries += facts.asked.entries
+    facts.row.unparsed = fault or facts.asked.fault
+
+
+def _read_model_request(facts: RequestFacts, match: Match, request: Json, path: str) -> str | None:
+    fields, masker = Fields(), facts.masker
+    deployment = _DEPLOYMENT.search(path)
+    model = fields.string(request.get("model")) or (deployment[1] if deployment else "")
+    facts.model = masker.field(model) or None
+    if match.sure:
+        facts.row.api, facts.row.route, facts.row.model = match.api.name, match.route, facts.model
+    results = (
+        rows.ToolResult(id=masker.field(id) or None, digest=canonical.result(value), error=error)
+        for id, value, error in match.api.results(request, fields)
+    )
+    for batch in batched(results, rows.RESULTS_PER_ROW):
+        facts.entries.append(rows.Entry(rows.ToolResults(results=list(batch))))
+    return fields.fault

@@ -1,0 +1,109 @@
+"""Server-sent events, each given out as early as any client could act on it."""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import Any
+
+from seamwitness.wire import limits
+from seamwitness.wire.fields import load
+
+_FIELDS = (b"data", b"event", b"id", b"retry", b"")
+
+
+class Mark(Enum):
+    """Stands for an event's data where that is not JSON."""
+
+    DONE = auto()
+    NOT_JSON = auto()
+    TOO_LARGE = auto()
+
+
+type Event = tuple[bytes, Any]
+"""The name, and the parsed data or a Mark."""
+
+
+class Events:
+    def __init__(self) -> None:
+        self.seen = False
+        """A line had the form of a field or a comment, so this really is an event stream."""
+        self.resumable = False
+        self._line = bytearray()
+        self._after_cr = False
+        self._skipping = False
+        self._name = b""
+        self._data = bytearray()
+        """Data lines that did not parse alone."""
+
+    def feed(self, chunk: bytes) -> Iterator[Event]:
+        if not chunk:
+            return
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        lines = chunk.splitlines()
+        rest = lines.pop() if lines and not chunk.endswith((b"\n", b"\r")) else b""
+        for line in lines:
+            if self._line or self._data or self._skipping or len(line) > limits.MAX_VALUE_BYTES:
+                yield from self._extend(line)
+                if self._skipping:
+                    self._skipping = False
+                    continue
+                line = bytes(self._line)
+                self._line.clear()
+            if event := self._read(line):
+                yield event
+        if rest:
+            yield from self._extend(rest)
+
+    def flush(self) -> Iterator[Event]:
+        """At the body's end: some clients act on a last event that was never terminated."""
+        self._after_cr = False
+        return self.feed(b"\n\n")
+
+    def _extend(self, part: bytes) -> Iterator[Event]:
+        if self._skipping:
+            return
+        if len(self._data) + len(self._line) + len(part) <= limits.MAX_VALUE_BYTES:
+            self._line += part
+            return
+        self._skipping = True
+        self._line.clear()
+        self._data.clear()
+        yield b"", Mark.TOO_LARGE
+
+    def _read(self, line: bytes) -> Event | None:
+        if not line:
+            name, self._name = self._name, b""
+            if not self._data:
+                return None
+            data, self._data = self._data, bytearray()
+            return name, _parse(data)
+        field, colon, value = line.partition(b":")
+        if colon and field in _FIELDS:
+            self.seen = True
+        if field == b"data":
+            return self._read_data(value)
+        if field == b"event":
+            self._name = value.strip()
+        elif field == b"id":
+            self.resumable = True
+        return None
+
+    def _read_data(self, value: bytes) -> Event | None:
+        if not self._data:
+            if not value or value.isspace():
+                return None
+            # Line-based clients do not wait for the blank line.
+            if (data := _parse(value)) is not Mark.NOT_JSON:
+                return self._name, data
+        self._data += value.removeprefix(b" ") + b"\n"
+        return None
+
+
+def _parse(data: bytes | bytearray) -> Any:
+    if data.startswith((b" [DONE]", b"[DONE]")):
+        return Mark.DONE
+    try:
+        return load(data)
+    except ValueError:
+        return Mark.NOT_JSON
