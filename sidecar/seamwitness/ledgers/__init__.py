@@ -1,1 +1,18 @@
-"""One reader per ledger format, each giving claims."""
+"""One reader per ledger format, each giving claims. docs/ledger.md is the manual."""
+
+from seamwitness.ledgers.collecting import collect, collect_watched, stamp
+from seamwitness.ledgers.limits import MAX_LEDGER_BYTES, MAX_LINE_BYTES
+from seamwitness.ledgers.reading import FORMATS, read
+from seamwitness.ledgers.sources import Source, Sources
+
+__all__ = [
+    "FORMATS",
+    "MAX_LEDGER_BYTES",
+    "MAX_LINE_BYTES",
+    "Source",
+    "Sources",
+    "collect",
+    "collect_watched",
+    "read",
+    "stamp",
+]

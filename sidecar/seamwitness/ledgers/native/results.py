@@ -1,0 +1,58 @@
+"""A tool's result, which may be an MCP `CallToolResult` as an SDK dumps it."""
+
+from typing import Any
+
+from seamwitness.ledgers.claims import Status
+from seamwitness.log.rows import Digest
+from seamwitness.wire import canonical
+
+_WIRE_NAMES = {
+    "is_error": "isError",
+    "structured_content": "structuredContent",
+    "result_type": "resultType",
+    "mime_type": "mimeType",
+    "last_modified": "lastModified",
+    "meta": "_meta",
+}
+"""The Python SDK dumps its own names unless it is asked for the protocol's."""
+_MEMBERS = {"content", "isError", "structuredContent", "resultType", "_meta"}
+
+
+def read(value: Any) -> tuple[Digest, Status | None]:
+    dumped = _call_tool_result(value)
+    if dumped is None:
+        return canonical.result(value), None
+    failed = dumped.get("isError")
+    status: Status | None = None if failed is None else "error" if failed else "ok"
+    return canonical.result([_as_sent(block) for block in dumped["content"]]), status
+
+
+def _call_tool_result(value: Any) -> dict[str, Any] | None:
+    """Strict about the shape: a local tool may well return an object with a `content`."""
+    if isinstance(value, str) and value.lstrip().startswith("{") and '"content"' in value:
+        try:
+            value = canonical.parse(value)
+        except ValueError:
+            return None
+    if not isinstance(value, dict) or not isinstance(value.get("content"), list):
+        return None
+    dumped = _renamed(value)
+    blocks = all(isinstance(block, dict) and "type" in block for block in value["content"])
+    return dumped if blocks and dumped.keys() <= _MEMBERS else None
+
+
+def _as_sent(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_as_sent(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+
+    return {
+        name: member if name == "_meta" else _as_sent(member)
+        for name, member in _renamed(value).items()
+        if member is not None
+    }
+
+
+def _renamed(members: dict[str, Any]) -> dict[str, Any]:
+    return {_WIRE_NAMES.get(name, name): member for name, member in members.items()}
