@@ -15,8 +15,8 @@ _MAX_LAYERS = 2
 
 
 class _Layer(Protocol):
-    @property
-    def whole(self) -> bool: ...
+    whole: bool
+    """The input so far ends where a compressed stream does."""
 
     def feed(self, data: bytes) -> Iterator[bytes]: ...
 
@@ -50,14 +50,12 @@ class _Deflate(_Gzip):
 class _Brotli:
     def __init__(self) -> None:
         self._stream = brotli.Decompressor()
-
-    @property
-    def whole(self) -> bool:
-        return bool(self._stream.is_finished())
+        self.whole = False
 
     def feed(self, data: bytes) -> Iterator[bytes]:
         while True:
             piece = self._stream.process(data, output_buffer_limit=_PIECE)
+            self.whole = self._stream.is_finished()
             yield piece
             if self.whole or (not piece and self._stream.can_accept_more_data()):
                 return

@@ -65,9 +65,11 @@ class Fields:
         return found
 
     def count(self, value: Any) -> int | None:
+        if value is None:
+            return None
         if type(value) in (int, float) and 0 <= value < _MAX_COUNT and value == int(value):
             return int(value)
-        self._expect_absent(value)
+        self.fail(limits.WRONG_TYPE)
         return None
 
     def _expect_absent(self, value: Any) -> None:

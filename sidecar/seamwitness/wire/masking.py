@@ -11,6 +11,7 @@ from seamwitness.wire import limits
 
 MASK = "[masked]"
 
+_GAP = "\uffff"
 _MAX_SECRETS = 64
 _MIN_SECRET = 4
 # Local servers take any key, and people choose words that also occur in model and tool names.
@@ -25,16 +26,25 @@ _SECRET_WORDS = (
     r"|session[_-]?id|(?<![a-z])(?:auth|pass|pwd|jwt)(?![a-z])|(?<=[_-])key(?![a-z])"
 )
 _SECRET_NAME = re.compile(_SECRET_WORDS, re.IGNORECASE)
-_KEY = re.compile(
-    r"""(?: (?<![\w-]) | (?<=\\[nrt]) ) (?:
-        (?:sk-|csk-|[sr]k_(?:live|test)_|github_pat_|glpat-|xox[a-z]-|xapp-|nvapi-|pypi-Ag|AIza)
-            [\w-]{16,}
-      | (?:gh[pousr]_|gsk_|hf_|npm_|r8_|whsec_|xai-|pplx-) [A-Za-z0-9]{24,}
-      | (?:AKIA|ASIA) [A-Z0-9]{16}
-      | (?:ya29|SG) \. [\w.-]{20,}
-      | eyJ [\w-]{8,}+ \. [\w.-]{8,}
-    ) | -----BEGIN [A-Z ]{1,32} PRIVATE [ ] KEY [\s\S]*? (?: -----END [A-Z ]{1,48} ----- | \Z )""",
-    re.VERBOSE | re.ASCII,
+_KEY_SHAPES = {
+    r"[\w-]{16,}": "sk- csk- sk_live_ sk_test_ rk_live_ github_pat_ glpat- xoxb- xoxp- xoxa- xapp- "
+    "nvapi- pypi-Ag AIza",
+    r"[A-Za-z0-9]{24,}": "ghp_ gho_ ghu_ ghs_ ghr_ gsk_ hf_ npm_ r8_ whsec_ xai- pplx-",
+    r"[A-Z0-9]{16}": "AKIA ASIA",
+    r"[\w.-]{20,}": "ya29. SG.",
+    r"[\w-]{8,}+\.[\w.-]{8,}": "eyJ",
+}
+"""What follows, by well-known prefixes."""
+# One pattern for each prefix, since a search for a literal is many times faster than alternation.
+_KEYS = {
+    # A key starts a word, unless an escape such as \n comes before it.
+    prefix: re.compile(rf"(?:(?<![\w-])|(?<=\\[nrt])){re.escape(prefix)}{rest}", re.ASCII)
+    for rest, prefixes in _KEY_SHAPES.items()
+    for prefix in prefixes.split()
+} | {"-----BEGIN": re.compile(r"(?s)-----BEGIN[A-Z ]{1,32}PRIVATE KEY.*?(?:-----END[A-Z ]*-+|\Z)")}
+# Text without any of these has no match for _ASSIGNMENT, which is slow.
+_ASSIGNMENT_HINT = re.compile(
+    "pass|secret|token|credential|auth|cookie|signature|key|session|pwd|jwt|bearer|-u"
 )
 _ASSIGNMENT = re.compile(
     rf"""( cookie \\?["']? [ ]? : [ ]? (?=[^\s"'\\]) ) [^\n"']+
@@ -84,9 +94,10 @@ class Masker:
 
     def text(self, text: str, limit: int) -> str:
         text = self._own(text, _MIN_SECRET)
-        masked = _KEY.sub(MASK, text[: limit + 2 * _MARGIN])
+        masked = _without_keys(text[: limit + 2 * _MARGIN])
         masked = _URL.sub(self._url_in_text, masked)
-        masked = _ASSIGNMENT.sub(lambda match: (match[1] or match[2]) + MASK, masked)
+        if _ASSIGNMENT_HINT.search(masked.lower()):
+            masked = _ASSIGNMENT.sub(lambda match: (match[1] or match[2]) + MASK, masked)
         if len(text) > limit + 2 * _MARGIN:
             # The end of the window may hold the start of a secret, too short to be known as one.
             masked = masked[:-_MARGIN] + "…"
@@ -132,14 +143,16 @@ class Masker:
             yield self._own(_dump(value), _MIN_SECRET)
 
     def _own(self, text: str, shortest: int) -> str:
+        masked = text
         for secret in self._spellings:
             if len(secret) >= shortest:
-                text = text.replace(secret, MASK)
-        return text
+                # One character for now, or secrets chosen from within MASK would make it grow.
+                masked = masked.replace(secret, _GAP)
+        return text if len(masked) == len(text) else masked.replace(_GAP, MASK)
 
     def _sure(self, text: str) -> str:
         text = self._own(text, _MIN_SECRET_IN_FIELD)
-        return _KEY.sub(MASK, text) if len(text) >= _MIN_KEY else text
+        return _without_keys(text) if len(text) >= _MIN_KEY else text
 
     def _url_in_text(self, match: re.Match[str]) -> str:
         authority, target = match.groups()
@@ -160,6 +173,13 @@ class Masker:
         if len(plain) < _MIN_SECRET_IN_FIELD:
             return match[0]
         return MASK if _TOKEN.search(plain) or self.holds_secret(plain) else match[0]
+
+
+def _without_keys(text: str) -> str:
+    for prefix, pattern in _KEYS.items():
+        if prefix in text:
+            text = pattern.sub(MASK, text)
+    return text
 
 
 def _query_value(match: re.Match[str]) -> str:

@@ -62,7 +62,9 @@ class Reader(Fields):
 
     def _error_code(self, error: Any) -> str:
         details = error if isinstance(error, dict) else {}
-        for code in (details.get("type"), details.get("code"), details.get("status")):
+        codes = (details.get("code"), details.get("type"), details.get("status"))
+        # A word says more than a number, which only repeats the HTTP status.
+        for code in sorted(codes, key=lambda code: not isinstance(code, str)):
             # Anything but a bare word may be a message, which can quote the prompt or the key.
             if type(code) in (str, int) and code != "error" and _ERROR_CODE.fullmatch(str(code)):
                 return self.masker.field(str(code))
