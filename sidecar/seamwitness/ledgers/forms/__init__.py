@@ -47,9 +47,6 @@ def _read_text(name: str, data: bytes, columns: Columns) -> Iterator[Record | Fa
         yield from json_text.read_array(name, data)
     elif _OBJECTS.match(data):
         yield from json_text.read_lines(name, data)
-    elif b"\0" in data[:1024]:
-        reason = "is binary, or UTF-16 without a byte order mark; a ledger is JSON, CSV or SQLite"
-        yield Fault(name, reason, fatal=True)
     elif not _BLANK.match(data):
         yield from csv_text.read(name, data, columns)
 

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import clevercsv
 
@@ -20,6 +21,9 @@ from seamwitness.ledgers.forms.records import (
 
 _HEADER_LINES = 30
 _MAX_HEADER_LENGTH = 8192
+_SNIFFED_LENGTH = 400
+_DELIMITERS = ",;\t|"
+_WORDS = re.compile(f'[^{_DELIMITERS}"]+')
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -37,11 +41,15 @@ class _Header:
         return spaced[:2] == [False, True] and all(spaced[1:])
 
 
+def _text(data: bytes) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8", "surrogateescape", newline="")
+
+
 class _Lines:
     """Feeds the CSV reader, and keeps what is needed to judge the row that it is on."""
 
     def __init__(self, data: bytes) -> None:
-        self._text = io.TextIOWrapper(io.BytesIO(data), "utf-8", "surrogateescape", newline="")
+        self._text = _text(data)
         self.number = 0
         self.row_bytes = 0
         self.undecoded = False
@@ -73,10 +81,10 @@ class _Lines:
 
 
 def read(name: str, data: bytes, columns: Columns) -> Iterator[Record | Fault]:
-    try:
-        header = _find_header(data, columns)
-    except csv.Error:
-        yield Fault(name, limits.LINE_TOO_LONG, fatal=True)
+    header = _find_header(data, columns)
+    if header is None and b"\0" in data[:1024]:
+        reason = "is binary, or UTF-16 without a byte order mark; a ledger is JSON, CSV or SQLite"
+        yield Fault(name, reason, fatal=True)
         return
     if header is None:
         reason = f"is neither JSON nor SQLite, and as CSV none of its first lines {NO_COLUMNS}"
@@ -108,19 +116,25 @@ def read(name: str, data: bytes, columns: Columns) -> Iterator[Record | Fault]:
 def _find_header(data: bytes, columns: Columns) -> _Header | None:
     """The line with the most known names; a title above it may well hold one."""
     best: _Header | None = None
-    lines = _Lines(data)
-    for line in lines:
+    head = _text(data[: _HEADER_LINES * _MAX_HEADER_LENGTH])
+    for number, line in enumerate(islice(head, _HEADER_LINES), 1):
         if len(line) <= _MAX_HEADER_LENGTH and line.strip():
-            # Of the header alone: JSON in the cells would pass for other quotes and escapes.
-            dialect = clevercsv.Sniffer().sniff(line.rstrip("\r\n"), delimiters=",;\t|")
-            delimiter = (dialect and dialect.delimiter) or ","
+            delimiter = _delimiter(line)
             names = next(csv.reader([line], delimiter=delimiter))
             known = sum(map(columns.knows, names))
             if known > (best.known if best else 0) and columns.suffice(names):
-                best = _Header(lines.number, names, delimiter, known)
-        if lines.start_row() > _HEADER_LINES or (best and best.known > 2):
+                best = _Header(number, names, delimiter, known)
+        if best and best.known > 2:
             break
     return best
+
+
+def _delimiter(line: str) -> str:
+    """Of the header alone: JSON in the cells would pass for other quotes and escapes."""
+    # Without its words, on which CleverCSV takes quadratic time.
+    shape = _WORDS.sub("a", line.rstrip("\r\n"))[:_SNIFFED_LENGTH]
+    dialect = clevercsv.Sniffer().sniff(shape, delimiters=_DELIMITERS)
+    return (dialect and dialect.delimiter) or ","
 
 
 def _repeats(header: _Header, cells: list[str]) -> bool:

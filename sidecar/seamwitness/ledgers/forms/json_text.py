@@ -74,7 +74,7 @@ def _record(place: str, data: bytes, start: int, end: int) -> Record | Fault:
     if end - start > limits.MAX_LINE_BYTES:
         return Fault(place, limits.LINE_TOO_LONG)
     try:
-        value = canonical.parse(data[start:end])
+        value = canonical.parse(data[start:end].decode())
     except UnicodeError:
         return Fault(place, NOT_UTF8)
     except ValueError:

@@ -15,10 +15,15 @@ _MAX_TABLES = 1_000
 _YIELD_PER_BYTE = 16
 """Shared pages and column defaults let a small file give rows without end."""
 _STEPS_PER_CHECK = 1_000
+_CORRUPT = "the SQLite database is corrupt or cut short"
 _TOO_MUCH = "the database gives far more data than its size can hold"
 
 
 def read(name: str, data: bytes, wal: bytes, columns: Columns) -> Iterator[Record | Fault]:
+    if len(data) % _page_size(data):
+        # SQLite would fill the last page with zeros, and give its rows as empty.
+        yield Fault(name, f"{_CORRUPT} (it ends within a page)", fatal=True)
+        return
     try:
         with tempfile.TemporaryDirectory(prefix="seamwitness-") as folder:
             path = Path(folder, "ledger.db")
@@ -33,10 +38,13 @@ def read(name: str, data: bytes, wal: bytes, columns: Columns) -> Iterator[Recor
     except (sqlite3.Error, UnicodeError) as error:
         # SQLite's messages quote the schema, so only the code is passed on.
         code = getattr(error, "sqlite_errorname", "SQLITE_CORRUPT")
-        reason = {"SQLITE_TOOBIG": limits.LINE_TOO_LONG, "SQLITE_INTERRUPT": _TOO_MUCH}.get(
-            code, f"the SQLite database is corrupt or cut short ({code})"
-        )
+        reason = _TOO_MUCH if code == "SQLITE_INTERRUPT" else f"{_CORRUPT} ({code})"
         yield Fault(name, reason, fatal=True)
+
+
+def _page_size(data: bytes) -> int:
+    stated = int.from_bytes(data[16:18])
+    return stated if stated > 1 else 65536
 
 
 class _Database:
@@ -50,7 +58,7 @@ class _Database:
         connection.setconfig(sqlite3.SQLITE_DBCONFIG_TRUSTED_SCHEMA, False)
         connection.setconfig(sqlite3.SQLITE_DBCONFIG_ENABLE_VIEW, False)
         connection.setconfig(sqlite3.SQLITE_DBCONFIG_ENABLE_TRIGGER, False)
-        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, limits.MAX_LINE_BYTES)
+        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, size)
         connection.setlimit(sqlite3.SQLITE_LIMIT_SQL_LENGTH, 1 << 20)
         connection.execute("PRAGMA cell_size_check = ON")
         connection.execute("PRAGMA mmap_size = 0")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from typing import Any
 
 from seamwitness.errors import SeamwitnessError
@@ -48,6 +47,7 @@ _TELLING = [
 ]
 """Columns that mark a table as a ledger. `name` or `status` alone could be any table's."""
 
+_MAX_SEEN = 4096
 _VERBATIM = frozenset(("arguments", "result", "text"))
 _PLACEHOLDERS = frozenset(("null", "none", "nan", "n/a", "na", "#n/a", "-", "\\n"))
 _SEPARATORS = re.compile(r"(?<=[^\W_])[\s_-]++(?=\w)")
@@ -70,13 +70,15 @@ class Fields:
                     f"of the native ledger; use one of: {', '.join(_NAMES)}"
                 )
             self._names[_fold(theirs)] = own.get(_fold(ours), "")
-        self._cached = lru_cache(maxsize=1024)(self._look_up)
+        self._seen: dict[str, str] = {}
 
-    def _look_up(self, name: str) -> str:
-        return self._names.get(_fold(name), "")
-
-    def _native(self, name: str) -> str:
-        return self._cached(name) if len(name) <= 256 else self._look_up(name)
+    def _native(self, theirs: str) -> str:
+        name = self._seen.get(theirs)
+        if name is None:
+            name = self._names.get(_fold(theirs), "")
+            if len(self._seen) < _MAX_SEEN:
+                self._seen[theirs] = name
+        return name
 
     def knows(self, name: str) -> bool:
         return bool(self._native(name))
@@ -93,7 +95,7 @@ class Fields:
             # NaN is how data frames write a missing value.
             if value is None or value != value or (cells and value == ""):
                 continue
-            name = self._native(theirs)
+            name = self._seen.get(theirs) or self._native(theirs)
             if not name:
                 self.ignore(theirs.strip() or "(unnamed)")
                 continue

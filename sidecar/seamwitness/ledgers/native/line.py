@@ -54,6 +54,8 @@ class Line:
 
     def status(self, implied: Status | None = None) -> Status | None:
         """`implied` is what a dumped response or result on the line says."""
+        if self.fields.keys().isdisjoint(("status", "is_error", "status_code")):
+            return implied
         stated = self.take("status", values.status)
         flagged = self.take("is_error", values.error_flag)
         coded = self.take("status_code", values.status)

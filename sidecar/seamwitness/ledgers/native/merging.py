@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable
+from copy import deepcopy
 from dataclasses import dataclass, fields
 from itertools import islice
 from operator import attrgetter
@@ -235,6 +236,7 @@ class Merger:
 
     def _join_distant(self) -> None:
         """Lines in other files, and lines without ids, are paired in order."""
+        calls = self._calls()
         for part, key in (
             (_TOOL, _by_id_and_arguments),
             (_TOOL, _by_id),
@@ -242,7 +244,7 @@ class Merger:
             (_MCP, _by_id),
             (_TOOL, _by_name_and_arguments),
         ):
-            calls = self._calls()
+            calls = [call for call in calls if call.merged_into is None]
             guests = [call for call in calls if call.parts & part and not call.parts & _ISSUED]
             hosts = (call for call in calls if not call.parts & part)
             if key is _by_name_and_arguments:
@@ -253,6 +255,7 @@ class Merger:
 
 
 def _merged(call: _Call) -> _Call:
+    """While lines are still coming, a call has been merged at most once."""
     return call.merged_into or call
 
 
@@ -260,7 +263,7 @@ def _completed(claim: ToolClaim, complete: dict[str, ToolClaim], notes: Notes) -
     """A line that fitted no call still borrows what it lacks, so the diff sees what it says."""
     if (namesake := complete.get(claim.tool_call_id or "")) is not None:
         claim.name = claim.name or namesake.name
-        claim.arguments = claim.arguments or namesake.arguments
+        claim.arguments = claim.arguments or deepcopy(namesake.arguments)
     if missing := lacks(claim):
         notes.unreadable(claim.places[0], f"a tool call lacks {missing}")
     return not missing
