@@ -19,3 +19,9 @@ class TamperedError(SeamwitnessError):
 
 class SinkDownError(SeamwitnessError):
     """The sink did not answer, so nothing can be recorded."""
+
+
+def describe(error: SeamwitnessError | OSError) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)

@@ -46,6 +46,10 @@ class DataFolder:
     def api_token(self) -> Path:
         return self.root / "api" / "token"
 
+    @property
+    def addresses(self) -> Path:
+        return self.root / "addresses.json"
+
     def socket(self, observer: str) -> Path:
         return self.root / "sockets" / observer / "sink.sock"
 

@@ -26,8 +26,10 @@ from seamwitness.log.report import Terms
 CONFIG_FILE = Path("seamwitness.toml")
 
 
-def _items(value: Any) -> Any:
+def comma_separated(value: Any) -> Any:
     """Lists may be given as comma-separated text, once or several times."""
+    if value is None:
+        return []
     if isinstance(value, dict):
         return [f"{name}={item}" for name, item in value.items()]
     if not isinstance(value, (list, tuple)):
@@ -36,7 +38,7 @@ def _items(value: Any) -> Any:
 
 
 def _pairs(value: Any) -> Any:
-    pairs = [item.partition("=") for item in _items(value)]
+    pairs = [item.partition("=") for item in comma_separated(value)]
     if not all(name and item for name, _, item in pairs):
         raise ValueError("give NAME=VALUE")
     return {name.strip(): item.strip() for name, _, item in pairs}
@@ -56,8 +58,15 @@ def _existing_file(path: Path) -> Path:
     return path
 
 
-def _requirable(name: str) -> None:
+def _known_format(name: str) -> None:
     # Imported late: only the processes that diff need the ledger readers.
+    from seamwitness.ledgers import FORMATS
+
+    if name not in FORMATS:
+        raise ValueError(f"the formats are {', '.join(FORMATS)}")
+
+
+def _requirable(name: str) -> None:
     from seamwitness.ledgers.claims import CLAIM_TYPES
 
     subject, _, field = name.partition(".")
@@ -69,7 +78,9 @@ Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute(
 File = Annotated[Folder, AfterValidator(_existing_file)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Seconds = Annotated[float, Field(gt=0, le=365 * 86400)]
-Hosts = Annotated[list[Annotated[str, _parsed_by(HostRule.parse)]], BeforeValidator(_items)]
+Hosts = Annotated[
+    list[Annotated[str, _parsed_by(HostRule.parse)]], BeforeValidator(comma_separated)
+]
 Pairs = Annotated[dict[str, str], BeforeValidator(_pairs)]
 
 
@@ -90,7 +101,9 @@ class Settings(BaseModel):
     proxy_host: str = _setting("127.0.0.1", "The address that the proxy listens on.")
     proxy_port: Port = _setting(8080, "The proxy's port; 0 takes a free one.")
     proxy_address: str | None = _setting(
-        None, "HOST:PORT at which agents reach the proxy, for the URLs that are handed out."
+        None,
+        "[https://]HOST:PORT at which agents reach the proxy, for the URLs handed out.",
+        pattern=r"^(https?://)?[\w.:\[\]-]+/?$",
     )
     proxy_tls_cert: File | None = _setting(None, "Require TLS on the proxy port, with this chain.")
     proxy_tls_key: File | None = _setting(None, "Its key, unless that file holds it.")
@@ -102,7 +115,7 @@ class Settings(BaseModel):
     allow: Hosts = _setting([], "A private destination to admit: HOST, HOST:PORT or a network.")
     allow_public: Hosts = _setting([], "If given, the only public hosts that are admitted.")
     connect_to: Annotated[
-        list[Annotated[str, _parsed_by(ConnectTo.parse)]], BeforeValidator(_items)
+        list[Annotated[str, _parsed_by(ConnectTo.parse)]], BeforeValidator(comma_separated)
     ] = _setting([], "HOST:PORT:ADDR:PORT dials elsewhere, as in curl; an empty field matches all.")
     require_run: bool = _setting(False, "Refuse traffic outside a run that you opened.")
     allow_anonymous: bool = _setting(False, "Admit traffic without a token once agents are named.")
@@ -121,14 +134,18 @@ class Settings(BaseModel):
     api_tls_key: File | None = _setting(None, "Its key, unless that file holds it.")
 
     ledgers: Folder | None = _setting(None, "Run the diff job on DIR/<agent>/.")
-    report_seconds: Seconds = _setting(60, "The least time between reports on an unchanged state.")
-    format: str | None = _setting(None, "The ledgers' format; detected if not given.")
-    must_report: Annotated[
-        list[Literal["llm", "tool", "mcp", "http"]], BeforeValidator(_items)
-    ] = _setting([], "What a ledger must report, of llm, tool, mcp, http; else as its format does.")
-    require: Annotated[list[Annotated[str, _parsed_by(_requirable)]], BeforeValidator(_items)] = (
-        _setting([], "A field that claims must carry, such as llm.model.")
+    report_seconds: Seconds = _setting(
+        60, "The least time between reports on a run, its closing apart."
     )
+    format: Annotated[str, _parsed_by(_known_format)] | None = _setting(
+        None, "The ledgers' format; detected if not given."
+    )
+    must_report: Annotated[
+        list[Literal["llm", "tool", "mcp", "http"]], BeforeValidator(comma_separated)
+    ] = _setting([], "What a ledger must report, of llm, tool, mcp, http; else as its format does.")
+    require: Annotated[
+        list[Annotated[str, _parsed_by(_requirable)]], BeforeValidator(comma_separated)
+    ] = _setting([], "A field that claims must carry, such as llm.model.")
     provider: Hosts = _setting([], "A host to trust as a model provider, beside the known ones.")
     mcp_server: Pairs = _setting({}, "NAME=HOST maps a ledger's name for an MCP server.")
     column: Pairs = _setting({}, "THEIRS=OURS maps a ledger's name for a column.")

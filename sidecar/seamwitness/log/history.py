@@ -41,6 +41,24 @@ class Exchange:
             return "complete"
         return self.response.outcome if self.response else "open"
 
+    @property
+    def status(self) -> int | None:
+        answer = self.answer
+        return answer.status if answer else None
+
+    @property
+    def cause(self) -> rows.Cause | None:
+        return self.response.cause if self.response else None
+
+    @property
+    def sent(self) -> bool:
+        return not self.response or self.response.sent
+
+    @property
+    def row_numbers(self) -> list[int]:
+        """The numbers of its first row, and of the one that tells of its answer."""
+        return [row.seq for row in (self.request, self.answer) if row]
+
     def add(self, row: rows.Detail) -> None:
         match row:
             case rows.ToolCall():
@@ -62,6 +80,14 @@ class Run:
     opened: rows.RunOpened
     closed: rows.RunClosed | None = None
     blind: list[rows.Blind] = field(default_factory=list)
+    reports: list[rows.ReportHead] = field(default_factory=list)
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether a report was made after it closed."""
+        return bool(
+            self.closed and self.reports and self.reports[-1].report.time > self.closed.time
+        )
 
 
 @dataclass(slots=True)
@@ -74,7 +100,7 @@ class History:
     exchanges: dict[int, Exchange] = field(default_factory=dict)
     refusals: list[rows.Refusal] = field(default_factory=list)
     runs: dict[str, Run] = field(default_factory=dict)
-    remembered: list[rows.Remembered] = field(default_factory=list)
+    claims: list[rows.Claims] = field(default_factory=list)
     reports: list[rows.ReportHead] = field(default_factory=list)
 
     def extend(self, new_rows: Iterable[rows.AnyRow]) -> None:
@@ -93,6 +119,8 @@ class History:
                 case rows.Blind(run=str(run)):
                     self.runs[run].blind.append(row)
                 case rows.Claims():
-                    self.remembered.extend(row.claims)
+                    self.claims.append(row)
                 case rows.ReportHead():
                     self.reports.append(row)
+                    if row.report.scope.run in self.runs:
+                        self.runs[row.report.scope.run].reports.append(row)

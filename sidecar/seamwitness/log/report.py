@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 type Verdict = Literal["consistent", "discrepant", "unknown"]
+type Subject = Literal["llm", "tool", "mcp", "http"]
 type Value = str | int | bool | None
 
 
@@ -30,8 +31,8 @@ class Terms(Struct, kw_only=True):
     columns: dict[str, str] = {}
     """A ledger's name for a column, to the native name."""
     settle_seconds: float = 60
-    allow_pruned: bool = False
-    """Whether a claim that an earlier report settled may be missing from the ledger now."""
+    watched: bool = False
+    """By the diff job, which lets a ledger drop the settled claims of a run already judged."""
 
 
 class LedgerFile(Struct, kw_only=True):
@@ -44,7 +45,7 @@ class LedgerSummary(Struct, kw_only=True):
     format: str
     format_detected: bool
     sha256: str
-    """Over the files' digests, in order."""
+    """Of the one file, or else of the files' digests, one to a line."""
     claims: int
 
 
@@ -52,7 +53,7 @@ class Finding(Struct, kw_only=True):
     """Values of arguments and results appear only as keyed digests: findings become rows."""
 
     kind: Literal["unreported", "unwitnessed", "contradicted", "rewritten"]
-    subject: Literal["llm", "tool", "mcp", "http"]
+    subject: Subject
     summary: str
     field: str | None = None
     claimed: Value = None
@@ -101,7 +102,9 @@ class Report(Struct, kw_only=True):
     """Worst first."""
     explained: list[Note] = []
     unknown: list[Note] = []
+    matched_by: dict[str, int] = {}
     matches: list[Match] = []
+    """Left out of the diff job's reports on a run that is still open."""
     other_traffic: list[HostTraffic] = []
     not_compared: list[str] = []
     limits: list[str] = []

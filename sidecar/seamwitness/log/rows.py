@@ -311,30 +311,36 @@ class ReportPart(Row, tag="report_part", kw_only=True):
     items: list[object]
 
 
-class Remembered(Part, kw_only=True):
-    """What later diffs need to know of a claim. Both digests are keyed with the agent's salt."""
+class Settled(Part, kw_only=True):
+    """A claim agreed with a row."""
 
-    key: Digest
+    row: int
+    values: dict[str, Digest] = {}
+    """By field. Only for a claim matched by an id or a digest, whose identity is certain."""
+
+
+class Unmatched(Part, kw_only=True):
+    """A claim matched nothing. It stays with the run in which it first appeared."""
+
+    claim: Digest
     run: str | None = None
-    """None for a claim of the baseline ledger, which belongs to no run."""
-    row: int | None = None
-    """For a settled claim, the row that it agreed with."""
-    fields: list[str] = []
-    digest: Digest | None = None
-    """For a settled claim, of the values of `fields`."""
+    early: bool = False
+    """It was in the agent's first ledger, and dated before recording began."""
 
 
 class Claims(Row, tag="claims", kw_only=True):
-    """Claims that a report was the first to settle, or to find unmatched."""
+    """What a report was the first to learn of claims. Keyed with the agent's salt."""
 
-    claims: list[Remembered]
+    settled: list[Settled] = []
+    unmatched: list[Unmatched] = []
     salt_sha256: str = ""
     """The sink sets it."""
 
     def key_digests(self, key: Keyer) -> None:
-        for claim in self.claims:
-            claim.key = key(claim.key)
-            claim.digest = claim.digest and key(claim.digest)
+        for settled in self.settled:
+            settled.values = {name: key(digest) for name, digest in settled.values.items()}
+        for unmatched in self.unmatched:
+            unmatched.claim = key(unmatched.claim)
 
 
 type AnyRow = (

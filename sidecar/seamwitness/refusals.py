@@ -1,0 +1,38 @@
+"""Why the proxy turns something away: the reason in the row, the status, and what to do."""
+
+from typing import NamedTuple
+
+
+class Reason(NamedTuple):
+    status: int | None
+    """None where no HTTP answer can be given."""
+    advice: str
+
+
+REASONS = {
+    "no_token": Reason(
+        407, "this proxy needs a token: use the http://NAME:TOKEN@… URL from `seamwitness env NAME`"
+    ),
+    "wrong_token": Reason(
+        407, "the proxy URL's name or token is wrong or revoked; `seamwitness env NAME` makes one"
+    ),
+    "run_closed": Reason(407, "this token's run is closed; open another with POST /v1/runs"),
+    "no_run": Reason(407, "--require-run is set and no run is open; open one with POST /v1/runs"),
+    "private_destination": Reason(
+        403, "the destination is a loopback, link-local or private address; name it with --allow"
+    ),
+    "unlisted_destination": Reason(403, "the destination is not listed; add it to --allow-public"),
+    "own_port": Reason(403, "the sidecar's own --proxy-port and --api-port are always refused"),
+    "name_mismatch": Reason(421, "the CONNECT host, the TLS server name and Host must be the same"),
+    "upgrade": Reason(426, "WebSocket and other upgrades cannot be recorded; use plain HTTP"),
+    "http2": Reason(505, "HTTP/2 cannot be recorded; use HTTP/1.1"),
+    "too_large": Reason(413, "a request's body is limited to 128 MiB, also after decoding"),
+    "head_too_large": Reason(None, "a request's head is limited to 256 KiB"),
+    "malformed": Reason(None, "the request was malformed or broke off"),
+    "not_http": Reason(None, "only HTTP can be recorded, so SSH, DNS and raw TCP are refused"),
+    "client_tls": Reason(None, "the TLS handshake failed; does the agent trust ca.pem?"),
+    "proxy_tls": Reason(None, "the proxy URL must be https:// with --proxy-tls-cert, else http://"),
+    "sink_down": Reason(503, "the log cannot be written, so nothing passes; try again shortly"),
+    "unrecordable": Reason(503, "the sink did not accept this exchange's rows"),
+    "fault": Reason(None, "the proxy failed on this connection, and reset it"),
+}

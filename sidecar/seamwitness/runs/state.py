@@ -1,0 +1,98 @@
+"""What is open now. Rows are its only input, so a restart rebuilds it exactly."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from seamwitness.log import rows
+
+
+@dataclass(slots=True)
+class OpenRun:
+    id: str
+    agent: str
+    by_operator: bool
+    active: datetime
+    count: int = 0
+    exchanges: set[int] = field(default_factory=set)
+    results: set[tuple[str | None, str, bool | None]] = field(default_factory=set)
+    saw_anonymous: bool = False
+
+
+@dataclass(slots=True)
+class OpenExchange:
+    run: OpenRun
+    replied: bool = False
+
+
+@dataclass(slots=True)
+class Agent:
+    runs_opened: int = 0
+    open_runs: dict[str, OpenRun] = field(default_factory=dict)
+
+
+@dataclass(slots=True, frozen=True)
+class Token:
+    agent: str
+    run: str | None
+
+
+@dataclass(slots=True)
+class State:
+    named: set[str] = field(default_factory=set)
+    """Agents that the operator has named, revoked ones too."""
+    agents: dict[str, Agent] = field(default_factory=dict)
+    tokens: dict[str, Token] = field(default_factory=dict)
+    runs: dict[str, OpenRun] = field(default_factory=dict)
+    exchanges: dict[int, OpenExchange] = field(default_factory=dict)
+    processes: dict[int, Literal["sink", "proxy"]] = field(default_factory=dict)
+    """By their start rows."""
+    last_time: datetime | None = None
+
+    def apply(self, row: rows.AnyRow) -> None:
+        self.last_time = row.time
+        if row.run and row.agent:
+            self._apply_to_run(row, row.agent, row.run)
+        elif isinstance(row, rows.Start):
+            self.processes[row.seq] = row.role
+        elif isinstance(row, rows.Stop):
+            del self.processes[row.start]
+        elif isinstance(row, rows.AgentAdded) and row.agent:
+            self.named.add(row.agent)
+            if row.token_sha256:
+                self.tokens[row.token_sha256] = Token(row.agent, None)
+        elif isinstance(row, rows.AgentRevoked):
+            self.tokens = {sha: t for sha, t in self.tokens.items() if t.agent != row.agent}
+
+    def current_run(self, name: str) -> OpenRun | None:
+        """The newest that the operator opened: the agent's own token is no way around it."""
+        agent = self.agents.get(name)
+        runs = reversed(agent.open_runs.values()) if agent else ()
+        return max(runs, key=lambda run: run.by_operator, default=None)
+
+    def _apply_to_run(self, row: rows.AnyRow, name: str, run_id: str) -> None:
+        if isinstance(row, rows.RunOpened):
+            agent = self.agents.setdefault(name, Agent())
+            agent.runs_opened = row.number
+            opened = OpenRun(run_id, name, row.by == "operator", row.time)
+            self.runs[run_id] = agent.open_runs[run_id] = opened
+            if row.token_sha256:
+                self.tokens[row.token_sha256] = Token(name, run_id)
+        run = self.runs[run_id]
+        run.count += 1
+        match row:
+            case rows.Request():
+                self.exchanges[row.seq] = OpenExchange(run)
+                run.exchanges.add(row.seq)
+            case rows.Response():
+                del self.exchanges[row.exchange]
+                run.exchanges.remove(row.exchange)
+                run.active = row.time
+            case rows.Reply():
+                self.exchanges[row.exchange].replied = True
+            case rows.ToolResults():
+                run.results.update((r.id, r.digest, r.error) for r in row.results)
+            case rows.Blind(cause="anonymous"):
+                run.saw_anonymous = True
+            case rows.RunClosed():
+                del self.runs[run_id], self.agents[name].open_runs[run_id]

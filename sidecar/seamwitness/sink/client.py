@@ -1,0 +1,47 @@
+"""Asks the sink from code that can block: the API's threads and the command line."""
+
+from seamwitness.errors import SeamwitnessError, SinkDownError
+from seamwitness.layout import DataFolder
+from seamwitness.settings import Settings
+from seamwitness.sink import messages as m
+from seamwitness.sink.lifecycle import Lifecycle
+from seamwitness.sink.sessions import ApiSession
+from seamwitness.sink.writer import Writer
+
+
+def ask(
+    folder: DataFolder, message: m.FromApi, *, timeout: float = 30, observer: str = "api"
+) -> m.Done:
+    buffer = bytearray()
+    try:
+        with m.unix_socket(folder.socket(observer)) as sock:
+            sock.settimeout(timeout)
+            sock.sendall(m.frame(1, message))
+            while data := sock.recv(65536):
+                buffer += data
+                for payload in m.take_frames(buffer):
+                    return _done(m.decode_answer(payload)[1])
+        cause = "it hung up"
+    except OSError as error:
+        cause = error.strerror or "it timed out"
+    raise SinkDownError(f"the sink of {folder.root} does not answer ({cause})")
+
+
+def ask_or_write(settings: Settings, message: m.FromApi) -> m.Done:
+    """With no sidecar running, be the sink for this one message."""
+    try:
+        m.unix_socket(settings.folder.socket("api")).close()
+    except (FileNotFoundError, ConnectionRefusedError):
+        writer = Writer(settings.folder, settings.origin)
+        lifecycle = Lifecycle(writer, settings)
+        answer = ApiSession(writer, lifecycle).handle(message)
+        lifecycle.stop()
+        return _done(answer)
+    return ask(settings.folder, message)
+
+
+def _done(answer: m.FromSink) -> m.Done:
+    if isinstance(answer, m.Denied):
+        raise SeamwitnessError(answer.reason)
+    assert isinstance(answer, m.Done)
+    return answer

@@ -1,0 +1,135 @@
+"""The rows that the sink writes of its own accord: starts, stops, runs and blind spots."""
+
+import secrets
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from seamwitness import __version__
+from seamwitness.log import rows
+from seamwitness.runs.state import OpenRun
+from seamwitness.settings import Settings
+from seamwitness.sink.floods import Floods
+from seamwitness.sink.writer import Writer
+
+
+class Lifecycle:
+    def __init__(self, writer: Writer, settings: Settings) -> None:
+        self.on_cut: Callable[[list[int]], None] = lambda _: None
+        self.floods = Floods()
+        self._writer = writer
+        self._state = writer.state
+        self._settings = settings
+        self._anonymous_calls: set[int] = set()
+        self._down_since: datetime | None = self._state.last_time or datetime.now(UTC)
+        self._told_of_downtime: set[str] = set()
+        self._stopping_cleanly = False
+
+        for exchange in list(self._state.exchanges):
+            self.abandon(exchange, "sidecar")
+        for start, role in list(self._state.processes.items()):
+            writer.add(rows.Stop(role=role, start=start, clean=False), "sink")
+        start_row = rows.Start(role="sink", version=__version__, settings_sha256=settings.sha256())
+        self._start = writer.add(start_row, "sink")
+        writer.checkpoint()
+
+    @property
+    def workers(self) -> int:
+        return sum(role == "proxy" for role in self._state.processes.values())
+
+    def worker_started(self, row: rows.Start, down_since: datetime | None) -> int:
+        if down_since and down_since < (self._down_since or datetime.now(UTC)):
+            self._down_since = down_since
+        self._note_downtime()
+        self._down_since, self._stopping_cleanly = None, False
+        self._told_of_downtime.clear()
+        return self._writer.add(row, "proxy")
+
+    def worker_stopped(self, start: int, clean: bool) -> None:
+        self._writer.add(rows.Stop(role="proxy", start=start, clean=clean), "sink")
+        if not self.workers:
+            self._down_since, self._stopping_cleanly = datetime.now(UTC), clean
+
+    def open_run(self, agent: str, observer: str, token_sha256: str | None = None) -> OpenRun:
+        run_id = f"run_{secrets.token_hex(8)}"
+        known = self._state.agents.get(agent)
+        row = rows.RunOpened(
+            number=known.runs_opened + 1 if known else 1,
+            by="operator" if token_sha256 else "traffic",
+            salt_sha256=self._writer.salt_sha256(run_id),
+            token_sha256=token_sha256,
+        )
+        unopened = OpenRun(run_id, agent, bool(token_sha256), datetime.now(UTC))
+        self._writer.add(row, observer, run=unopened)
+        self._anonymous_calls.intersection_update(self._state.exchanges)
+        if self._anonymous_calls:
+            self.anonymous_call(min(self._anonymous_calls))
+        return self._state.runs[run_id]
+
+    def close_run(
+        self, run: OpenRun, by: Literal["operator", "idle", "shutdown", "revocation"]
+    ) -> int:
+        if not (by == "shutdown" and self._stopping_cleanly):
+            self._note_downtime()
+        self._write_floods(everything=True)
+        cut = sorted(run.exchanges)
+        for exchange in cut:
+            self.abandon(exchange, "run_closed")
+        self.on_cut(cut)
+        observer = "sink" if by in ("idle", "shutdown") else "api"
+        return self._writer.add(rows.RunClosed(by=by, count=run.count + 1), observer, run=run)
+
+    def abandon(self, exchange: int, cause: rows.Cause) -> None:
+        """End an exchange that its worker will not end."""
+        left = self._state.exchanges[exchange]
+        if left.replied:
+            row = rows.Response(exchange=exchange, outcome="complete")
+        else:
+            row = rows.Response(exchange=exchange, outcome="incomplete", cause=cause)
+        self._writer.add(row, "sink", run=left.run)
+
+    def anonymous_call(self, exchange: int) -> None:
+        """Any agent could have made it, so each run that it overlaps is told, once."""
+        self._anonymous_calls = {exchange} | (self._anonymous_calls & self._state.exchanges.keys())
+        own = self._state.exchanges[exchange].run
+        for run in self._state.runs.values():
+            if run is not own and not run.saw_anonymous:
+                row = rows.Blind(cause="anonymous", since=datetime.now(UTC), exchange=exchange)
+                self._writer.add(row, "sink", run=run)
+
+    def tick(self) -> None:
+        self._write_floods()
+        idle_since = datetime.now(UTC) - timedelta(seconds=self._settings.idle_seconds)
+        for run in list(self._state.runs.values()):
+            if not run.by_operator and not run.exchanges and run.active < idle_since:
+                self.close_run(run, "idle")
+        self._writer.checkpoint()
+
+    def flush(self) -> None:
+        self._note_downtime()
+        self._write_floods(everything=True)
+        self._writer.checkpoint()
+
+    def stop(self) -> None:
+        for run in list(self._state.runs.values()):
+            if not run.by_operator:
+                self.close_run(run, "shutdown")
+        self.flush()
+        self._writer.add(rows.Stop(role="sink", start=self._start, clean=True), "sink")
+        self._writer.close()
+
+    def _note_downtime(self) -> None:
+        """Not done as soon as the last worker leaves, since that may be an orderly shutdown."""
+        if self._down_since is None:
+            return
+        for run in self._state.runs.values():
+            if run.id not in self._told_of_downtime:
+                self._told_of_downtime.add(run.id)
+                enforced = self._settings.egress_enforced
+                row = rows.Blind(cause="downtime", since=self._down_since, egress_enforced=enforced)
+                self._writer.add(row, "sink", run=run)
+
+    def _write_floods(self, everything: bool = False) -> None:
+        for row in self.floods.take(time.monotonic(), everything=everything):
+            self._writer.add(row, "proxy", agent=row.agent, run=self._state.runs.get(row.run or ""))

@@ -1,0 +1,151 @@
+"""What is said on the sink's sockets: MessagePack frames, each behind its 4-byte length."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import chdir
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+
+from seamwitness.log import rows
+from seamwitness.runs.admission import Credentials
+
+
+class Message(msgspec.Struct, tag=True, array_like=True):
+    pass
+
+
+class Status(Message):
+    """Can traffic be recorded? Writes nothing."""
+
+
+# From proxy workers
+
+
+class Hello(Message):
+    version: str
+    settings_sha256: str
+    down_since: datetime | None
+    """When this worker last lost the sink, which a stalled sink cannot know."""
+
+
+class Admit(Message):
+    """Would these credentials pass? Writes nothing."""
+
+    credentials: Credentials | None
+
+
+class Open(Message):
+    credentials: Credentials | None
+    entries: list[rows.Entry]
+
+
+class Append(Message):
+    exchange: int
+    entries: list[rows.Entry]
+
+
+class Refuse(Message):
+    credentials: Credentials | None
+    row: rows.Refusal
+
+
+class Goodbye(Message):
+    pass
+
+
+# From the API and the command line
+
+
+class AddAgent(Message):
+    name: str
+    token_sha256: str
+
+
+class RevokeAgent(Message):
+    name: str
+
+
+class OpenRun(Message):
+    agent: str
+    token_sha256: str
+
+
+class CloseRun(Message):
+    run: str
+
+
+class Flush(Message):
+    """Write what is only in memory, and a checkpoint, before the log is judged."""
+
+
+class KeepLedger(Message):
+    chunks: dict[bytes, bytes]
+    files: dict[str, bytes]
+
+
+class AddReport(Message):
+    agent: str
+    entries: list[rows.Entry]
+
+
+# From the sink
+
+
+class Done(Message):
+    row: int = -1
+    """The first row that the message led to."""
+    run: str = ""
+    workers: int = 0
+
+
+class Denied(Message):
+    reason: str
+
+
+class Cut(Message):
+    """Unasked: these exchanges' run was closed, and nothing more of them can be recorded."""
+
+    exchanges: list[int]
+
+
+type FromProxy = Status | Hello | Admit | Open | Append | Refuse | Goodbye
+type FromApi = Status | AddAgent | RevokeAgent | OpenRun | CloseRun | Flush | KeepLedger | AddReport
+type FromSink = Done | Denied | Cut
+
+_encode = msgspec.msgpack.Encoder().encode
+DECODERS = {
+    "proxy": msgspec.msgpack.Decoder(tuple[int, FromProxy]).decode,
+    "api": msgspec.msgpack.Decoder(tuple[int, FromApi]).decode,
+}
+decode_answer = msgspec.msgpack.Decoder(tuple[int, FromSink]).decode
+
+
+def frame(number: int, message: Message) -> bytes:
+    """An answer carries its question's number."""
+    payload = _encode((number, message))
+    return len(payload).to_bytes(4) + payload
+
+
+def take_frames(buffer: bytearray) -> Iterator[bytearray]:
+    while len(buffer) >= 4 and len(buffer) >= (end := 4 + int.from_bytes(buffer[:4])):
+        payload = buffer[4:end]
+        del buffer[:end]
+        yield payload
+
+
+def unix_socket(path: Path, *, listen: bool = False) -> socket.socket:
+    sock = socket.socket(socket.AF_UNIX)
+    attach = sock.bind if listen else sock.connect
+    try:
+        sock.settimeout(1)
+        if len(bytes(path)) < 100:
+            attach(str(path))
+        else:  # Too long for a socket's address.
+            with chdir(path.parent):
+                attach(path.name)
+    except OSError:
+        sock.close()
+        raise
+    return sock

@@ -1,0 +1,146 @@
+"""The sink's sockets, and the group commit.
+
+Commits block the loop on purpose: what arrives during one flush forms the next group.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, cast
+
+import msgspec
+
+from seamwitness import layout
+from seamwitness.settings import Settings
+from seamwitness.sink import messages as m
+from seamwitness.sink.lifecycle import Lifecycle
+from seamwitness.sink.sessions import ApiSession, ProxySession
+from seamwitness.sink.writer import Writer
+
+TICK_SECONDS = 0.5
+logger = logging.getLogger(__name__)
+
+
+async def serve(settings: Settings, stop: asyncio.Event, ready: Callable[[], None]) -> None:
+    writer = Writer(settings.folder, settings.origin, _log_progress)
+    layout.publish(settings.certs / "log.vkey", writer.verifier.vkey)
+    server = _Server(writer, settings, stop)
+    listeners = []
+    for observer in m.DECODERS:
+        path = settings.folder.socket(observer)
+        layout.make_private_folder(path.parent)
+        path.unlink(missing_ok=True)
+        listeners.append(
+            await asyncio.get_running_loop().create_unix_server(
+                partial(_Connection, server, observer), sock=m.unix_socket(path, listen=True)
+            )
+        )
+    ready()
+    while not stop.is_set():
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stop.wait(), TICK_SECONDS)
+        server.step(server.lifecycle.tick)
+    for listener in listeners:
+        listener.close()
+    server.finish()
+
+
+def _log_progress(seq: int) -> None:
+    if seq and seq % 250_000 == 0:
+        logger.info("checked %s rows of the log", f"{seq:,}")
+
+
+class _Server:
+    def __init__(self, writer: Writer, settings: Settings, stop: asyncio.Event) -> None:
+        self.writer = writer
+        self.settings = settings
+        self.lifecycle = Lifecycle(writer, settings)
+        self.lifecycle.on_cut = self._cut
+        self.connections: set[_Connection] = set()
+        self._stop = stop
+        self._failure: Exception | None = None
+        self._finished = False
+        self._commit_due = False
+
+    def step(self, action: Callable[..., None], *arguments: Any) -> None:
+        """Do something that may add rows, and see to their commit."""
+        self._guarded(action, *arguments)
+        if not self._commit_due:
+            self._commit_due = True
+            asyncio.get_running_loop().call_soon(self._guarded, self._commit)
+
+    def finish(self) -> None:
+        for connection in self.connections:
+            self._guarded(connection.session.end)
+        self._guarded(self._commit)
+        self._guarded(self.lifecycle.stop)
+        self._finished = True
+        if self._failure:
+            raise self._failure
+
+    def _guarded(self, action: Callable[..., None], *arguments: Any) -> None:
+        if self._failure or self._finished:
+            return
+        try:
+            action(*arguments)
+        except Exception as error:
+            # Memory may now be ahead of the disk, so nothing more is written or acknowledged.
+            self._failure = error
+            self._stop.set()
+
+    def _commit(self) -> None:
+        self._commit_due = False
+        self.writer.commit()
+        for connection in self.connections:
+            connection.send_answers()
+
+    def _cut(self, exchanges: list[int]) -> None:
+        for connection in self.connections:
+            session = connection.session
+            if isinstance(session, ProxySession):
+                own = [e for e in exchanges if session.exchanges.pop(e, None) is not None]
+                if own:
+                    connection.answers.append(m.frame(0, m.Cut(own)))
+
+
+class _Connection(asyncio.Protocol):
+    def __init__(self, server: _Server, observer: str) -> None:
+        self.session: ProxySession | ApiSession
+        if observer == "proxy":
+            self.session = ProxySession(server.writer, server.lifecycle, server.settings)
+        else:
+            self.session = ApiSession(server.writer, server.lifecycle)
+        self.answers: list[bytes] = []
+        self._server = server
+        self._decode: Callable[[bytearray], tuple[int, Any]] = m.DECODERS[observer]
+        self._buffer = bytearray()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._server.connections.add(self)
+
+    def data_received(self, data: bytes) -> None:
+        self._buffer += data
+        self._server.step(self._handle_frames)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._server.connections.discard(self)
+        self._server.step(self.session.end)
+
+    def send_answers(self) -> None:
+        if self.answers and not self._transport.is_closing():
+            self._transport.write(b"".join(self.answers))
+        self.answers.clear()
+
+    def _handle_frames(self) -> None:
+        for payload in m.take_frames(self._buffer):
+            try:
+                number, message = self._decode(payload)
+            except (ValueError, RecursionError, msgspec.DecodeError):
+                logger.error("dropped a connection that sent what its socket does not accept")
+                self._transport.abort()
+                return
+            answer = self.session.handle(message)
+            self.answers.append(m.frame(number, answer))

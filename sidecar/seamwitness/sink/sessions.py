@@ -1,0 +1,190 @@
+"""What the sink does with each message. A session is one connection to one of its sockets.
+
+A session may add only its own kinds of row, and the sink fills in whose they are. An answer
+must not be sent before the writer has committed.
+"""
+
+import logging
+import time
+from collections.abc import Sequence
+
+from seamwitness.log import rows
+from seamwitness.refusals import REASONS
+from seamwitness.runs.admission import AGENT_NAME, DEFAULT_AGENT, Admission, Credentials, admit
+from seamwitness.runs.state import OpenRun
+from seamwitness.settings import Settings
+from seamwitness.sink import messages as m
+from seamwitness.sink.lifecycle import Lifecycle
+from seamwitness.sink.writer import Writer
+
+_STAMP_BYTES = 500
+"""Room for the fields that the sink adds to a row."""
+logger = logging.getLogger(__name__)
+
+
+def _acceptable(entries: Sequence[rows.Entry], *kinds: type[rows.Row]) -> bool:
+    return all(
+        isinstance(entry.row, kinds)
+        and len(rows.encode(entry.row)) <= rows.MAX_BODY_BYTES - _STAMP_BYTES
+        for entry in entries
+    )
+
+
+class ProxySession:
+    def __init__(self, writer: Writer, lifecycle: Lifecycle, settings: Settings) -> None:
+        self.exchanges: dict[int, bool] = {}
+        """Its open exchanges, and whether each is anonymous."""
+        self._writer = writer
+        self._lifecycle = lifecycle
+        self._settings = settings
+        self._start: int | None = None
+
+    def handle(self, message: m.FromProxy) -> m.Done | m.Denied:
+        match message:
+            case m.Append(exchange, entries):
+                return self._append(exchange, entries)
+            case m.Open(credentials, entries) if self._start is not None:
+                return self._open(self._admit(credentials), entries)
+            case m.Admit(credentials):
+                refusal = self._admit(credentials).refusal
+                return m.Denied(refusal) if refusal else m.Done()
+            case m.Refuse(credentials, row) if _acceptable([rows.Entry(row)], rows.Refusal):
+                self._refuse(self._admit(credentials), row)
+            case m.Hello(version, settings_sha256, down_since) if self._start is None:
+                start = rows.Start(
+                    role="proxy",
+                    version=rows.cap(version),
+                    settings_sha256=rows.cap(settings_sha256),
+                )
+                self._start = self._lifecycle.worker_started(start, down_since)
+            case m.Goodbye():
+                self.end(clean=True)
+            case m.Status():
+                return m.Done(workers=self._lifecycle.workers)
+            case _:
+                return m.Denied("unrecordable")
+        return m.Done()
+
+    def end(self, clean: bool = False) -> None:
+        """A worker that loses the sink resets its exchanges, so none outlives its session."""
+        for exchange in sorted(self.exchanges):
+            self._lifecycle.abandon(exchange, "sidecar")
+        self.exchanges.clear()
+        if self._start is not None:
+            self._lifecycle.worker_stopped(self._start, clean)
+            self._start = None
+
+    def _admit(self, credentials: Credentials | None) -> Admission:
+        return admit(
+            self._writer.state,
+            credentials,
+            allow_anonymous=self._settings.allow_anonymous,
+            require_run=self._settings.require_run,
+        )
+
+    def _open(self, who: Admission, entries: list[rows.Entry]) -> m.Done | m.Denied:
+        if who.refusal or not who.agent:
+            return m.Denied(who.refusal or "wrong_token")
+        if not (
+            entries
+            and _acceptable(entries[:1], rows.Request)
+            and _acceptable(entries[1:], rows.ToolResults, rows.McpCall)
+        ):
+            return m.Denied("unrecordable")
+        run = who.run or self._lifecycle.open_run(who.agent, "sink")
+        request = entries[0].row
+        self._writer.key_for_run(request, run)
+        exchange = self._writer.add(request, "proxy", run=run, content=entries[0].content)
+        self._add_details(exchange, run, entries[1:])
+        self.exchanges[exchange] = who.anonymous
+        if who.anonymous and isinstance(request, rows.Request) and request.api:
+            self._lifecycle.anonymous_call(exchange)
+        return m.Done(exchange)
+
+    def _append(self, exchange: int, entries: list[rows.Entry]) -> m.Done | m.Denied:
+        if exchange not in self.exchanges:
+            return m.Denied("run_closed")
+        if not (
+            _acceptable(entries[:-1], rows.ToolCall, rows.McpResult)
+            and _acceptable(entries[-1:], rows.ToolCall, rows.McpResult, rows.Answer)
+        ):
+            return m.Denied("unrecordable")
+        # Some calls are known only by their reply.
+        if self.exchanges[exchange] and any(getattr(e.row, "call", None) for e in entries):
+            self._lifecycle.anonymous_call(exchange)
+        self._add_details(exchange, self._writer.state.exchanges[exchange].run, entries)
+        if exchange not in self._writer.state.exchanges:
+            del self.exchanges[exchange]
+        return m.Done()
+
+    def _add_details(self, exchange: int, run: OpenRun, entries: list[rows.Entry]) -> None:
+        for entry in entries:
+            row = entry.row
+            assert isinstance(row, rows.Detail)
+            row.exchange = exchange
+            self._writer.key_for_run(row, run)
+            if isinstance(row, rows.ToolResults):
+                row.results = [
+                    r for r in row.results if (r.id, r.digest, r.error) not in run.results
+                ]
+                if not row.results:
+                    continue
+            self._writer.add(row, "proxy", run=run, content=entry.content)
+
+    def _refuse(self, who: Admission, row: rows.Refusal) -> None:
+        row.agent, row.run = who.agent, who.run.id if who.run else None
+        if not self._lifecycle.floods.absorb(row, time.monotonic()):
+            self._writer.add(row, "proxy", agent=who.agent, run=who.run)
+            # Many clients retry in silence, so the operator would otherwise see nothing.
+            advice = REASONS[row.reason].advice if row.reason in REASONS else ascii(row.reason)
+            logger.info("refused %s: %s", ascii(row.host) if row.host else "a client", advice)
+
+
+class ApiSession:
+    def __init__(self, writer: Writer, lifecycle: Lifecycle) -> None:
+        self._writer = writer
+        self._state = writer.state
+        self._lifecycle = lifecycle
+
+    def handle(self, message: m.FromApi) -> m.Done | m.Denied:
+        match message:
+            case m.AddAgent(name) | m.OpenRun(name) | m.AddReport(name) if not AGENT_NAME.fullmatch(
+                name
+            ):
+                return m.Denied("an agent's name is 1 to 64 letters, digits, '.', '_' or '-'")
+            case m.AddAgent(name, token_sha256):
+                row = rows.AgentAdded(token_sha256=rows.cap(token_sha256))
+                return m.Done(self._writer.add(row, "api", agent=name))
+            case m.RevokeAgent(name):
+                return self._revoke(name)
+            case m.OpenRun(agent, token_sha256):
+                if agent != DEFAULT_AGENT and agent not in self._state.named:
+                    self._writer.add(rows.AgentAdded(), "api", agent=agent)
+                return m.Done(run=self._lifecycle.open_run(agent, "api", rows.cap(token_sha256)).id)
+            case m.CloseRun(run) if run in self._state.runs:
+                return m.Done(self._lifecycle.close_run(self._state.runs[run], "operator"))
+            case m.Flush():
+                self._lifecycle.flush()
+            case m.KeepLedger(chunks, files):
+                self._writer.content.add_ledger(chunks, files)
+            case m.AddReport(agent, entries):
+                return self._add_report(agent, entries)
+        return m.Done(workers=self._lifecycle.workers)
+
+    def end(self) -> None:
+        """Nothing depends on this connection."""
+
+    def _revoke(self, name: str) -> m.Done | m.Denied:
+        if name not in self._state.named:
+            return m.Denied(f"no agent is named {name!r}; `seamwitness agent list` shows them")
+        for run in [run for run in self._state.runs.values() if run.agent == name]:
+            self._lifecycle.close_run(run, "revocation")
+        return m.Done(self._writer.add(rows.AgentRevoked(), "api", agent=name))
+
+    def _add_report(self, agent: str, entries: list[rows.Entry]) -> m.Done | m.Denied:
+        if not (entries and _acceptable(entries, rows.ReportHead, rows.ReportPart, rows.Claims)):
+            return m.Denied("the report does not fit into rows")
+        for entry in entries:
+            if isinstance(entry.row, rows.Claims):
+                self._writer.key_for_agent(entry.row, agent)
+        return m.Done(min([self._writer.add(entry.row, "api", agent=agent) for entry in entries]))

@@ -1,0 +1,154 @@
+"""Numbers rows, keys their digests, signs them and commits them in groups.
+
+Memory runs ahead of the disk between `add` and `commit`. So when a write fails the writer is
+not repaired: its process ends, and the next one starts from what is on disk.
+"""
+
+import fcntl
+import secrets
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial
+from hashlib import sha256
+from typing import IO
+
+from seamwitness import layout
+from seamwitness.errors import SeamwitnessError, TamperedError
+from seamwitness.log import database, rows
+from seamwitness.log.content import Content, agent_owner
+from seamwitness.log.follower import Follower
+from seamwitness.log.merkle import leaf_hash
+from seamwitness.log.notes import Checkpoint, Signer, row_note
+from seamwitness.log.store import Store, StoredRow
+from seamwitness.runs.state import OpenRun, State
+
+
+class Writer:
+    def __init__(
+        self,
+        folder: layout.DataFolder,
+        origin: str | None = None,
+        progress: Callable[[int], None] = lambda _: None,
+    ) -> None:
+        self._lock = _lock(folder)
+        self._signer = _signer(folder, origin)
+        self.verifier = self._signer.verifier
+        self._fingerprint_key = layout.secret(folder.fingerprint_key).encode()
+        self._store = Store.for_writing(folder.log)
+        self.content = Content.for_writing(folder.content)
+
+        # Nothing is signed on top of a history that does not verify.
+        self.state = State()
+        follower = Follower(self._store, self.verifier)
+        for row in follower.new_rows():
+            self.state.apply(row)
+            progress(row.seq)
+        self._tree = follower.tree
+        self._checkpointed = follower.checkpointed
+        if self._store.count() != self._tree.size:
+            raise TamperedError("the log has rows out of place; `seamwitness verify` names them")
+        self.content.drop_texts_from(self._tree.size)
+        layout.publish(folder.public_key, self.verifier.vkey)
+
+        self._salts: dict[str, bytes] = {}
+        self._rows: list[StoredRow] = []
+        self._texts: list[tuple[int, str]] = []
+
+    def add(
+        self,
+        row: rows.AnyRow,
+        observer: str,
+        *,
+        agent: str | None = None,
+        run: OpenRun | None = None,
+        content: str | None = None,
+    ) -> int:
+        row.v, row.log, row.seq = rows.VERSION, self.verifier.name, self._tree.size
+        row.time, row.observer = datetime.now(UTC), observer
+        row.agent, row.run, row.run_seq = (
+            (run.agent, run.id, run.count) if run else (agent, None, None)
+        )
+        body = rows.encode(row)
+        signature = self._signer.signature(body + b"\n")
+        self._rows.append((row.seq, body, signature))
+        self._tree.append(leaf_hash(row_note(body, signature)))
+        self.state.apply(row)
+        if content:
+            self._texts.append((row.seq, content))
+        if isinstance(row, rows.RunClosed) and run:
+            self._salts.pop(run.id, None)
+        return row.seq
+
+    def salt_sha256(self, owner: str) -> str:
+        return sha256(self._salt(owner)).hexdigest()
+
+    def key_for_run(self, row: rows.Row, run: OpenRun) -> None:
+        row.key_digests(partial(rows.keyed, self._salt(run.id)))
+        if isinstance(row, rows.Request):
+            for name, digest in row.credentials.items():
+                row.credentials[name] = rows.keyed(self._fingerprint_key, digest)
+
+    def key_for_agent(self, row: rows.Claims, agent: str) -> None:
+        row.key_digests(partial(rows.keyed, self._salt(agent_owner(agent))))
+        row.salt_sha256 = self.salt_sha256(agent_owner(agent))
+
+    def commit(self) -> None:
+        """Once this returns, every row added so far is durable."""
+        if self._rows:
+            self.content.add_texts(self._texts)
+            self._store.append(self._rows)
+            self._rows, self._texts = [], []
+
+    def checkpoint(self) -> None:
+        self.commit()  # A checkpoint over rows that were then lost would be a fork.
+        if self._checkpointed < self._tree.size:
+            note = Checkpoint(self._tree.size, self._tree.root()).sign(self._signer)
+            self._store.add_checkpoint(self._tree.size, note)
+            self._checkpointed = self._tree.size
+
+    def close(self) -> None:
+        self.checkpoint()
+        database.close_for_copying(self._store.db)
+        database.close_for_copying(self.content.db)
+        self._lock.close()
+
+    def _salt(self, owner: str) -> bytes:
+        salt = self._salts.get(owner) or self.content.salt(owner)
+        if salt is None:
+            salt = secrets.token_bytes(32)
+            self.content.add_salt(owner, salt)  # Durable before any row that needs it.
+        self._salts[owner] = salt
+        return salt
+
+
+def _lock(folder: layout.DataFolder) -> IO[str]:
+    layout.make_private_folder(folder.sink_lock.parent)
+    file = folder.sink_lock.open("a")
+    for _ in range(20):  # A sink that was just killed takes a moment to let go.
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(0.05)
+        else:
+            return file
+    file.close()
+    raise SeamwitnessError(f"another sink is using {folder.root}; stop it or give another --data")
+
+
+def _signer(folder: layout.DataFolder, origin: str | None) -> Signer:
+    if folder.log.exists() and not folder.log_key.exists():
+        raise SeamwitnessError(
+            f"{folder.log_key} is missing, and no other key can continue this log;"
+            " restore it or give another --data"
+        )
+    if folder.public_key.exists() and not folder.log.exists():
+        raise SeamwitnessError(
+            f"{folder.log} is missing, and a new log under the same key would be a fork;"
+            " restore it or give another --data"
+        )
+    name = origin or f"seamwitness/{secrets.token_hex(6)}"
+    try:
+        return Signer.parse(layout.secret(folder.log_key, lambda: Signer.generate(name).skey))
+    except ValueError:
+        raise SeamwitnessError(f"{folder.log_key} is damaged; restore it") from None
