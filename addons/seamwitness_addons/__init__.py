@@ -1,0 +1,1 @@
+"""The mitmproxy addons of Seamwitness, and the only code that imports mitmproxy. All internal."""

@@ -1,0 +1,53 @@
+"""Addon: takes the agent's token from the proxy URL's header. The sink decides what it is worth."""
+
+from base64 import b64decode
+
+from mitmproxy import http
+
+from seamwitness.errors import SinkDownError
+from seamwitness.runs.admission import Credentials, token_digest
+from seamwitness.sink import messages as m
+from seamwitness_addons.internals.connection import Connection
+from seamwitness_addons.link import Link
+from seamwitness_addons.refuser import Refuser, ascii_host
+
+
+class Identity:
+    def __init__(self, link: Link, refuser: Refuser) -> None:
+        self._link = link
+        self._refuse = refuser
+
+    async def http_connect(self, conn: Connection, flow: http.HTTPFlow) -> None:
+        # Only so that clients get their challenge: each request in the tunnel is judged again.
+        conn.credentials = _take_credentials(flow.request)
+        try:
+            answer = await self._link.ask(m.Admit(conn.credentials))
+        except SinkDownError:
+            answer = m.Denied("sink_down")
+        if isinstance(answer, m.Denied):
+            await self._refuse.flow(conn, flow, answer.reason)
+        else:
+            conn.tunnel = (ascii_host(flow.request.host), flow.request.port)
+
+    def requestheaders(self, conn: Connection, flow: http.HTTPFlow) -> None:
+        conn.flow = flow
+        credentials = _take_credentials(flow.request)
+        if not conn.tunnel:
+            conn.credentials = credentials
+
+    def request_too_large(self, conn: Connection, flow: http.HTTPFlow) -> None:
+        if conn.flow is not flow:  # A declared length is refused before `requestheaders`.
+            self.requestheaders(conn, flow)
+
+
+def _take_credentials(request: http.Request) -> Credentials | None:
+    """Removes them too, so that no server learns the token."""
+    request.headers.pop("proxy-connection", None)
+    header = request.headers.pop("proxy-authorization", None)
+    if header is None:
+        return None
+    try:
+        name, _, token = b64decode(header.partition(" ")[2]).decode().partition(":")
+    except ValueError:
+        name, token = "?", ""
+    return (name[:65], token_digest(token)) if name or token else None

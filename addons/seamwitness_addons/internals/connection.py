@@ -1,0 +1,171 @@
+"""One client's connection: runs the addons' hooks, and resets everything if one of them fails."""
+
+import asyncio
+import logging
+import socket
+import struct
+import sys
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from mitmproxy import http, options
+from mitmproxy.connection import ConnectionState
+from mitmproxy.proxy import commands, events, mode_specs, server, server_hooks
+from mitmproxy.proxy.layers import modes
+
+from seamwitness.errors import SinkDownError
+from seamwitness.faults import where
+from seamwitness.log.rows import Cause
+from seamwitness.runs.admission import Credentials
+
+CONNECT_SECONDS = 15
+_MODE = mode_specs.ProxyMode.parse("regular")
+_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+logger = logging.getLogger(__name__)
+
+
+class Hooks:
+    """Finds the addons' methods by a hook's name. Each takes the connection, then its data."""
+
+    def __init__(self, addons: Iterable[object]) -> None:
+        self._addons = list(addons)
+        self._found: dict[str, list[Callable[..., Any]]] = {}
+
+    def named(self, name: str) -> list[Callable[..., Any]]:
+        if name not in self._found:
+            self._found[name] = [getattr(a, name) for a in self._addons if hasattr(a, name)]
+        return self._found[name]
+
+
+class Connection(server.LiveConnectionHandler):
+    def __init__(
+        self,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+        opts: options.Options,
+        hooks: Hooks,
+    ) -> None:
+        super().__init__(reader, writer, opts, _MODE)
+        self.layer = modes.HttpProxy(self.layer.context)
+        self.credentials: Credentials | None = None
+        self.tunnel: tuple[str, int] | None = None
+        self.flow: http.HTTPFlow | None = None
+        """The newest, until it is done."""
+        self.vetted: dict[tuple[str, int], Sequence[tuple[str, int]]] = {}
+        """The only addresses that may be dialled for a host and port."""
+        self.vetted_until = 0.0
+        self.cause: Cause | None = None
+        """Set where mitmproxy would blame the wrong side."""
+        self.faulted = False
+        self.was_reset = False
+        self._writer = writer
+        self._hooks = hooks
+        self._upstreams: dict[str, asyncio.StreamReader] = {}
+        self._pending_hooks = 0
+        self._quiet = asyncio.Event()
+        self._quiet.set()
+
+    async def run(self) -> None:
+        await self.handle_client()
+        try:
+            # A slow client may still be taking the end of its reply.
+            async with asyncio.timeout(self.timeout_watchdog.timeout):
+                await self._writer.wait_closed()
+        except OSError:
+            self._writer.transport.abort()
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def reset(self, cause: Cause = "sidecar") -> None:
+        """An orderly close would make a body without a length look complete."""
+        self.was_reset, self.cause = True, self.cause or cause
+        for writer in {self._writer, *(io.writer for io in self.transports.values())}:
+            if isinstance(writer, asyncio.StreamWriter):
+                if not writer.is_closing():
+                    with suppress(OSError):
+                        sock = writer.get_extra_info("socket")
+                        sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+                writer.transport.abort()
+        # Layers that wait for a hook will never see the close, so they would never end it.
+        if (io := self.transports.get(self.client)) and io.handler:
+            asyncio.get_running_loop().call_soon(io.handler.cancel)
+
+    def upstream_was_reset(self, flow: http.HTTPFlow) -> bool:
+        reader = self._upstreams.get(flow.server_conn.id)
+        return reader is not None and reader.exception() is not None
+
+    def hook_task(self, hook: commands.StartHook) -> Coroutine[Any, Any, None]:
+        self._pending_hooks += 1
+        self._quiet.clear()
+        return self._run_hook(hook)
+
+    async def _run_hook(self, hook: commands.StartHook) -> None:
+        try:
+            await self.handle_hook(hook)
+            if not self.was_reset:  # The layer that waits for this hook then never goes on.
+                await self.server_event(events.HookCompleted(hook))
+        finally:
+            self._pending_hooks -= 1
+            if not self._pending_hooks:
+                self._quiet.set()
+
+    async def handle_hook(self, hook: commands.StartHook) -> None:
+        try:
+            if isinstance(hook, server_hooks.ClientDisconnectedHook):
+                await self._quiet.wait()
+            for method in self._hooks.named(hook.name):
+                if (waiting := method(self, *hook.args())) is not None:
+                    await waiting
+        except SinkDownError:
+            self.reset()
+        except Exception as error:
+            self._fault(error)
+
+    async def drain_writers(self) -> None:
+        # Called after each read. Reading on during a commit would buffer without bound.
+        await self._quiet.wait()
+        await super().drain_writers()  # type: ignore[no-untyped-call]
+
+    async def open_connection(self, command: commands.OpenConnection) -> None:
+        """Dial the addresses that were vetted; the name must not be resolved a second time."""
+        upstream = command.connection
+        assert upstream.address
+        failure = "no vetted address"
+        for address in self.vetted.get(upstream.address, ()):
+            try:
+                async with asyncio.timeout(CONNECT_SECONDS):
+                    reader, writer = await asyncio.open_connection(*address)
+                break
+            except OSError as error:
+                failure = error.strerror or "timed out"
+        else:
+            del self.transports[upstream]
+            upstream.error = f"Seamwitness could not connect to the server: {failure}"
+            return await self.server_event(events.OpenConnectionCompleted(command, upstream.error))
+        upstream.state, upstream.peername = ConnectionState.OPEN, address
+        self.transports[upstream] = server.ConnectionIO(asyncio.current_task(), reader, writer)
+        if self.was_reset:
+            return writer.transport.abort()
+        self._upstreams[upstream.id] = reader
+        try:
+            await self.server_event(events.OpenConnectionCompleted(command, None))
+            await self.handle_connection(upstream)
+        finally:
+            writer.close()
+            await self._quiet.wait()
+            del self._upstreams[upstream.id]
+
+    async def on_timeout(self) -> None:
+        self.reset("timeout") if self.flow and self.flow.live else self.close()
+
+    def log(self, message: str, level: int = logging.INFO, exc_info: Any = None) -> None:
+        # mitmproxy's messages quote raw bytes, which may hold credentials.
+        if exc_info:
+            self._fault(sys.exception() if exc_info is True else exc_info[1])
+
+    def _fault(self, error: BaseException | None) -> None:
+        logger.error("reset a connection after %s", where(error))
+        self.faulted = True
+        self.reset()

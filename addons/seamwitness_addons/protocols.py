@@ -1,0 +1,74 @@
+"""Addon: lets through only what can be recorded, which is HTTP/1 with or without TLS."""
+
+import re
+
+from mitmproxy import http
+from mitmproxy.net.http import url
+from mitmproxy.proxy import layer, layers
+from mitmproxy.proxy.layers.http import HTTPMode
+
+from seamwitness_addons.internals.connection import Connection
+from seamwitness_addons.refuser import Refuser, ascii_host
+
+_TLS_HANDSHAKE = b"\x16"
+_START_OF_A_METHOD = re.compile(rb"[\r\n]*[A-Za-z_-]{0,24}( |\Z)")
+
+
+class Protocols:
+    def __init__(self, refuser: Refuser, tls_on_port: bool) -> None:
+        self._refuse = refuser
+        self._tls_on_port = tls_on_port
+
+    async def next_layer(self, conn: Connection, choice: layer.NextLayer) -> None:
+        context, data = choice.context, choice.data_client()
+        decrypted = isinstance(context.layers[-1], layers.ClientTLSLayer)
+        starts_tls = data.startswith(_TLS_HANDSHAKE) and not decrypted
+        if not (conn.tunnel or decrypted) and starts_tls != self._tls_on_port:
+            await self._hang_up(conn, "proxy_tls")
+        elif starts_tls and conn.tunnel:
+            choice.layer = towards_server = layers.ServerTLSLayer(context)
+            towards_server.child_layer = layers.ClientTLSLayer(context)
+        elif starts_tls:
+            choice.layer = layers.ClientTLSLayer(context)
+        elif _START_OF_A_METHOD.match(data):
+            mode = HTTPMode.transparent if conn.tunnel else HTTPMode.regular
+            choice.layer = layers.HttpLayer(context, mode)
+        else:
+            await self._hang_up(conn, "not_http")
+
+    async def unreadable_request(self, conn: Connection, reason: str) -> None:
+        await self._refuse.connection(conn, reason)
+        conn.close()
+
+    async def request_too_large(self, conn: Connection, flow: http.HTTPFlow) -> None:
+        await self._refuse.flow(conn, flow, "too_large")
+
+    async def request(self, conn: Connection, flow: http.HTTPFlow) -> None:
+        request = flow.request
+        if request.headers.get("upgrade", "").lower() == "h2c":
+            # Only an offer, which a server is free to ignore.
+            for name in ("upgrade", "connection", "http2-settings"):
+                request.headers.pop(name, None)
+        if not (request.is_http11 or request.is_http10):
+            await self._refuse.flow(conn, flow, "http2")
+        elif "upgrade" in request.headers:
+            await self._refuse.flow(conn, flow, "upgrade")
+        elif other_name := _other_name(request):
+            await self._refuse.flow(conn, flow, "name_mismatch", other_name)
+
+    async def _hang_up(self, conn: Connection, reason: str) -> None:
+        await self._refuse.connection(conn, reason)
+        conn.reset()
+
+
+def _other_name(request: http.Request) -> str | None:
+    """A front end routes by these, so a row that named only the dialled host would mislead."""
+    dialled = ascii_host(request.host)
+    for name in filter(None, (*request.headers.get_all("host"), request.authority)):
+        try:
+            host = ascii_host(url.parse_authority(name, check=True)[0])
+        except ValueError:
+            return "(malformed)"
+        if host != dialled:
+            return host
+    return None

@@ -1,0 +1,123 @@
+"""Addon: the rows of an exchange. Each hook returns only once its rows are durable.
+
+If one raises instead, the connection is reset and whatever waited for the hook is never sent.
+"""
+
+from collections.abc import Callable, Iterable
+
+from mitmproxy import connection, http
+from mitmproxy.net.http import http1
+
+from seamwitness import wire
+from seamwitness.destinations import Route
+from seamwitness.errors import SinkDownError, TooLargeError
+from seamwitness.log import rows
+from seamwitness.sink import messages as m
+from seamwitness_addons.internals.connection import Connection
+from seamwitness_addons.internals.layers import CAUSE
+from seamwitness_addons.link import Link
+from seamwitness_addons.refuser import Refuser
+from seamwitness_addons.router import Router
+from seamwitness_addons.tap import TAP, Tap
+
+
+class Recorder:
+    def __init__(self, link: Link, refuser: Refuser, router: Router) -> None:
+        self.running: dict[int, Connection] = {}
+        """By exchange."""
+        self._link = link
+        self._refuse = refuser
+        self._router = router
+        link.on_lost = lambda: self._reset(list(self.running))
+        link.on_cut = self._reset
+
+    async def request(self, conn: Connection, flow: http.HTTPFlow) -> None:
+        if flow.response:
+            return
+        route = self._router.route(flow)
+        if reason := self._router.rules.refuse_name(route) or await self._open(conn, flow, route):
+            await self._refuse.flow(conn, flow, reason)
+        # A DNS lookup leaves the machine too, so it follows the row.
+        elif failure := await self._router.vet(conn, flow, route):
+            flow.response = failure
+            cause: rows.Cause = "destination" if failure.status_code == 403 else "connect"
+            await self._end(flow, cause, failure.status_code)
+
+    def responseheaders(self, conn: Connection, flow: http.HTTPFlow) -> None:
+        if (tap := _live_tap(flow)) and (response := flow.response):
+            length = http1.expected_http_body_size(flow.request, response)
+            tap.begin(response.status_code, _headers(response), length)
+            response.stream = True
+
+    async def response_chunk(
+        self, conn: Connection, flow: http.HTTPFlow, body_has_ended: Callable[[], bool]
+    ) -> None:
+        # If the end came in the same read, `response` records both in one commit.
+        if not body_has_ended():
+            await flow.metadata[TAP].record_so_far(self._router.peer(flow))
+
+    async def response(self, conn: Connection, flow: http.HTTPFlow) -> None:
+        if tap := _live_tap(flow):
+            # mitmproxy takes a reset for the end of a body that has no length.
+            cut = tap.length == -1 and conn.upstream_was_reset(flow)
+            if not await self._end(flow, "upstream" if cut else None) and cut:
+                conn.reset()
+
+    async def error(self, conn: Connection, flow: http.HTTPFlow) -> None:
+        if _live_tap(flow):
+            await self._end(flow, conn.cause or flow.metadata.get(CAUSE, "client"))
+        elif TAP not in flow.metadata and not flow.response:
+            await self._refuse.connection(conn, "malformed")
+
+    async def client_disconnected(self, conn: Connection, client: connection.Client) -> None:
+        if conn.flow and _live_tap(conn.flow):
+            await self._end(conn.flow, conn.cause or "client")
+        elif conn.faulted:
+            await self._refuse.connection(conn, "fault")
+
+    async def _open(self, conn: Connection, flow: http.HTTPFlow, route: Route) -> str | None:
+        """Commit the request's rows, or give the reason to refuse it."""
+        request = flow.request
+        try:
+            facts = wire.read_request(
+                request.method,
+                request.scheme,
+                route.host,
+                route.port,
+                request.path,
+                _headers(request),
+                request.raw_content or b"",
+            )
+            facts.row.client, facts.row.connect_to = conn.client.peername[0], route.connect_to
+            opened = await self._link.ask(m.Open(conn.credentials, facts.entries))
+        except TooLargeError:
+            return "too_large"
+        except SinkDownError:
+            return "sink_down"
+        if isinstance(opened, m.Denied):
+            return opened.reason
+        flow.metadata[TAP] = Tap(self._link, opened.row, facts)
+        self.running[opened.row] = conn
+        return None
+
+    async def _end(
+        self, flow: http.HTTPFlow, cause: rows.Cause | None, status: int | None = None
+    ) -> bool:
+        tap: Tap = flow.metadata[TAP]
+        del self.running[tap.exchange]
+        return await tap.end(cause, self._router.peer(flow), status)
+
+    def _reset(self, exchanges: Iterable[int]) -> None:
+        for exchange in exchanges:
+            if conn := self.running.get(exchange):
+                conn.reset()
+
+
+def _live_tap(flow: http.HTTPFlow) -> Tap | None:
+    tap: Tap | None = flow.metadata.get(TAP)
+    return tap if tap and not tap.ended else None
+
+
+def _headers(message: http.Message) -> list[tuple[str, str]]:
+    fields = message.headers.fields
+    return [(name.decode("latin-1").lower(), value.decode("latin-1")) for name, value in fields]

@@ -1,0 +1,65 @@
+"""The one way in which the addons turn something away: a row, then an answer that says why."""
+
+import json
+
+from mitmproxy import http
+
+from seamwitness.hosts import normal
+from seamwitness.log.rows import Refusal, cap
+from seamwitness.refusals import REASONS
+from seamwitness_addons.internals.connection import Connection
+from seamwitness_addons.link import Link
+
+
+def ascii_host(host: str) -> str:
+    return normal(host if host.isascii() else host.encode("idna").decode())
+
+
+def answer(status: int, reason: str, advice: str) -> http.Response:
+    """In a shape that the providers' SDKs show as an error's message."""
+    error = {"type": f"seamwitness_{reason}", "message": f"Seamwitness: {advice}"}
+    headers = {"Content-Type": "application/json", "Connection": "close"}
+    if status == 407:
+        headers["Proxy-Authenticate"] = 'Basic realm="Seamwitness"'
+    if status < 500:
+        headers["X-Should-Retry"] = "false"
+    return http.Response.make(status, json.dumps({"type": "error", "error": error}) + "\n", headers)
+
+
+def refusal_answer(reason: str) -> http.Response:
+    status, advice = REASONS[reason]
+    return answer(status or 400, reason, advice)
+
+
+class Refuser:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def flow(
+        self, conn: Connection, flow: http.HTTPFlow, reason: str, other_name: str | None = None
+    ) -> None:
+        flow.response = refusal_answer(reason)
+        request = flow.request
+        if request.method == "HEAD":
+            flow.response.raw_content = b""
+        elif request.method == "CONNECT":
+            # Clients show the status line of a failed CONNECT, and never its body.
+            flow.response.data.reason = f"Seamwitness: {REASONS[reason].advice}".encode(
+                "ascii", "ignore"
+            )
+        row = Refusal(reason=reason, status=REASONS[reason].status, method=cap(request.method, 40))
+        await self._record(conn, row, (request.host, request.port), other_name)
+
+    async def connection(
+        self, conn: Connection, reason: str, other_name: str | None = None
+    ) -> None:
+        await self._record(conn, Refusal(reason=reason), conn.tunnel, other_name)
+
+    async def _record(
+        self, conn: Connection, row: Refusal, target: tuple[str, int] | None, other_name: str | None
+    ) -> None:
+        if target:
+            row.host, row.port = cap(target[0], 255), target[1]
+        row.other_name = other_name and cap(other_name, 255)
+        row.client = conn.client.peername[0]
+        await self._link.refuse(conn.credentials, row)

@@ -1,0 +1,101 @@
+"""One exchange's recording: which bytes of its response may go on, and which rows they need."""
+
+from seamwitness.errors import SinkDownError
+from seamwitness.log import rows
+from seamwitness.sink import messages as m
+from seamwitness.wire import ReplyReader, RequestFacts
+from seamwitness_addons.link import Link
+
+TAP = "seamwitness.tap"
+"""Its key in a flow's metadata."""
+_MAX_WITHHELD_BYTES = 64 * 2**20
+
+
+class Tap:
+    def __init__(self, link: Link, exchange: int, request: RequestFacts) -> None:
+        self.exchange = exchange
+        self.request = request
+        self.ended = False
+        self.length: int | None = None
+        """As HTTP/1 frames the body: its size, None if chunked, -1 if it ends with the socket."""
+        self._link = link
+        self._reader: ReplyReader | None = None
+        self._status: int | None = None
+        self._held: list[bytes] = []
+        self._received = 0
+        self._released = 0
+        self._replied = False
+        self._recorded = False
+
+    def begin(self, status: int, headers: list[tuple[str, str]], length: int | None) -> None:
+        self._reader = ReplyReader(self.request, status, headers)
+        self._status, self.length = status, length
+
+    def take(self, data: bytes) -> None:
+        assert self._reader
+        self._reader.feed(data)
+        self._held.append(data)
+        self._received += len(data)
+
+    @property
+    def owes_rows(self) -> bool:
+        """Whether the bytes that are held complete something. The last byte waits for `end`."""
+        return self._received != self.length and self._completes_something
+
+    @property
+    def _completes_something(self) -> bool:
+        reader = self._reader
+        return bool(reader and (reader.entries or (reader.finished and not self._replied)))
+
+    def release(self) -> bytes:
+        if not self._recorded and (
+            self._received == self.length or self._completes_something or self._may_be_whole
+        ):
+            return b""
+        data = b"".join(self._held)
+        self._held.clear()
+        self._released = self._received
+        return data
+
+    @property
+    def _may_be_whole(self) -> bool:
+        withheld = self._received - self._released
+        return bool(self._reader and self._reader.may_be_whole and withheld < _MAX_WITHHELD_BYTES)
+
+    async def record_so_far(self, peer: rows.Peer | None) -> None:
+        assert self._reader
+        entries = list(self._reader.entries)
+        if finished := self._reader.finished and not self._replied:
+            entries.append(self._described(rows.Reply(peer=peer)))
+        self._reader.entries.clear()
+        await self._append(entries)
+        self._replied |= finished
+
+    async def end(
+        self, cause: rows.Cause | None, peer: rows.Peer | None, status: int | None = None
+    ) -> bool:
+        """Write the closing row, and say whether the reply was complete."""
+        self.ended = True
+        row = rows.Response(outcome="incomplete", peer=peer, sent=peer is not None, status=status)
+        if self._reader and self._reader.end(clean=cause is None):
+            row.outcome = "complete"
+        else:
+            row.cause = cause or "upstream"
+            if cause == "destination":
+                row.outcome = "refused"
+        details = self._reader.entries if self._reader else []
+        await self._append([*details, self._described(row)])
+        self._recorded = True
+        return row.outcome == "complete"
+
+    def _described(self, row: rows.Reply | rows.Response) -> rows.Entry:
+        if not self._reader:
+            return rows.Entry(row)
+        summary = self._reader.summary()
+        row.status, row.body = self._status, summary.body
+        row.call, row.unparsed = summary.call, summary.unparsed
+        return rows.Entry(row, None if self._replied else summary.content)
+
+    async def _append(self, entries: list[rows.Entry]) -> None:
+        if isinstance(await self._link.ask(m.Append(self.exchange, entries)), m.Denied):
+            raise SinkDownError

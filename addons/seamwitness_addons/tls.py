@@ -1,0 +1,70 @@
+"""Addon: TLS towards the agent with the proxy's CA, and towards servers, always verified."""
+
+import time
+from functools import lru_cache
+
+from mitmproxy import tls
+from mitmproxy.addons.tlsconfig import TlsConfig
+from OpenSSL import SSL
+
+from seamwitness import authority
+from seamwitness_addons.internals.connection import Connection
+from seamwitness_addons.refuser import Refuser, ascii_host
+
+_HTTP1 = b"http/1.1"
+_DAY = 86400
+
+
+class Tls:
+    def __init__(
+        self,
+        refuser: Refuser,
+        stock: TlsConfig,
+        ca: authority.Identity,
+        port_identity: authority.Identity | None,
+    ) -> None:
+        self._refuse = refuser
+        self._stock = stock
+        self._port_context = port_identity and _context(port_identity)
+        # Keyed by the day too, so that a worker that runs for months serves no expired leaf.
+        self._host_context = lru_cache(512)(lambda host, day: _context(authority.issue(ca, host)))
+
+    async def tls_clienthello(self, conn: Connection, data: tls.ClientHelloData) -> None:
+        name = data.client_hello.sni
+        if conn.tunnel and name and ascii_host(name) != conn.tunnel[0]:
+            await self._refuse.connection(conn, "name_mismatch", name)
+            conn.reset()
+
+    def tls_start_client(self, conn: Connection, data: tls.TlsData) -> None:
+        if conn.tunnel:
+            context = self._host_context(conn.tunnel[0], time.time() // _DAY)
+        else:
+            assert self._port_context
+            context = self._port_context
+        data.ssl_conn = SSL.Connection(context)
+        data.ssl_conn.set_accept_state()
+
+    def tls_start_server(self, conn: Connection, data: tls.TlsData) -> None:
+        assert data.conn.sni
+        data.conn.sni, data.conn.alpn_offers = ascii_host(data.conn.sni), [_HTTP1]
+        self._stock.tls_start_server(data)
+
+    async def tls_failed_client(self, conn: Connection, data: tls.TlsData) -> None:
+        await self._refuse.connection(conn, "client_tls")
+
+    def tls_failed_server(self, conn: Connection, data: tls.TlsData) -> None:
+        conn.cause = conn.cause or "tls"
+
+
+def _context(identity: authority.Identity) -> SSL.Context:
+    context = SSL.Context(SSL.TLS_SERVER_METHOD)
+    context.set_min_proto_version(SSL.TLS1_2_VERSION)
+    context.set_options(SSL.OP_NO_RENEGOTIATION)
+    context.use_certificate(identity.chain[0])
+    context.use_privatekey(identity.key)
+    for issuer in identity.chain[1:]:
+        context.add_extra_chain_cert(issuer)
+    context.set_alpn_select_callback(
+        lambda _, offers: _HTTP1 if _HTTP1 in offers else SSL.NO_OVERLAPPING_PROTOCOLS
+    )
+    return context

@@ -1,0 +1,1 @@
+"""Running the sidecar: the supervisor, and the processes that it starts."""
