@@ -1,0 +1,201 @@
+"""One ledger against all of an agent's rows. Reports are then cut from it, by scope."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from hashlib import sha256
+
+from msgspec.structs import replace
+
+from seamwitness.diff import gaps, inventions
+from seamwitness.diff.matched import Matched
+from seamwitness.diff.matching import Matching
+from seamwitness.diff.memory import Memory
+from seamwitness.diff.observed import Plain, Salts, Wire
+from seamwitness.diff.omissions import Omissions
+from seamwitness.diff.outcomes import (
+    Explained,
+    Gap,
+    NotCompared,
+    Outcome,
+    Outcomes,
+    described,
+    places,
+    subject_of,
+)
+from seamwitness.diff.placing import Placing
+from seamwitness.ledgers.claims import Ledger
+from seamwitness.log import rows
+from seamwitness.log.history import History
+from seamwitness.log.report import (
+    Finding,
+    HostTraffic,
+    LedgerSummary,
+    Match,
+    Note,
+    Report,
+    Scope,
+    Terms,
+)
+
+RULES_VERSION = 1
+LIMITS = [
+    "Agreement only means that nothing was contradicted.",
+    "A local tool's result is the agent's word, even on the wire.",
+    "Unless egress is enforced, the agent can go around the proxy.",
+    "Whoever owns the log's key is trusted, back to the last checkpoint kept elsewhere.",
+    "Masking is best effort, and a digest reveals a guessable value.",
+]
+_KINDS = ("unreported", "unwitnessed", "contradicted", "rewritten")
+_SUBJECTS = ("mcp", "tool", "http", "llm")
+
+
+class Comparison:
+    def __init__(
+        self,
+        history: History,
+        salts: Salts,
+        ledger: Ledger,
+        terms: Terms,
+        now: datetime,
+        run: str | None = None,
+    ) -> None:
+        """`run` is the one being asked about. `now` must be from before the ledger was read."""
+        self._history, self._ledger, self._now = history, ledger, now
+        self._terms = terms = replace(terms, must_report=terms.must_report or [*ledger.must_report])
+        self._out = out = Outcomes()
+        self._memory = memory = Memory(history, salts)
+        wire = Wire(history)
+        placing = Placing(history, run, terms.watched, now)
+        matching = Matching(ledger.claims, wire, salts, placing)
+
+        Matched(out, memory, salts, terms).judge(matching)
+        Omissions(out, memory, history, terms, now).judge(matching)
+        inventions.judge(out, ledger.claims, matching, memory, placing, salts, terms)
+        gaps.of_runs(out, history, salts)
+        gaps.of_exchanges(out, wire, terms)
+        self._require_fields(matching, placing)
+        self._exchanges: dict[str | None, list[Plain]] = defaultdict(list)
+        for seen in wire.plain:
+            self._exchanges[seen.run].append(seen)
+        self._refusals: dict[str | None, list[rows.Refusal]] = defaultdict(list)
+        for refusal in history.refusals:
+            self._refusals[refusal.run].append(refusal)
+
+    def report(self, scope: Scope) -> Report:
+        ledger, runs = self._ledger, self._runs_in(scope)
+        outcomes = list(self._outcomes_in(scope, runs))
+        exchanges = [e for run in runs for e in self._exchanges[run] if _within(scope, e.time)]
+        findings = sorted((o for o in outcomes if isinstance(o, Finding)), key=_severity)
+        matches = sorted((o for o in outcomes if isinstance(o, Match)), key=lambda m: m.row)
+        unknown = [o.note for o in outcomes if isinstance(o, Gap)]
+        for bad in ledger.unreadable:
+            summary = f"Part of the ledger could not be read: {bad.reason}."
+            unknown.append(Note(rule="unreadable", summary=summary, claims=[bad.place]))
+        if not any(seen.is_call and seen.exchange.sent for seen in exchanges):
+            summary = "No model or MCP call was seen, which is also what a full bypass looks like."
+            unknown.append(Note(rule="no_calls", summary=summary))
+        unchecked = Counter(o.what for o in outcomes if isinstance(o, NotCompared))
+        heads = (self._history.runs[scope.run] if scope.run else self._history).reports
+        earlier = [head for head in heads if head.report.scope == scope]
+        discrepant = [head.seq for head in earlier if head.report.verdict == "discrepant"]
+        return Report(
+            time=self._now,
+            verdict="discrepant" if findings else "unknown" if unknown else "consistent",
+            scope=scope,
+            matched=len(matches),
+            findings=findings,
+            explained=[o.note for o in outcomes if isinstance(o, Explained)],
+            unknown=unknown,
+            matched_by=dict(Counter(match.by for match in matches)),
+            matches=matches,
+            other_traffic=self._other_traffic(scope, runs, exchanges),
+            not_compared=[
+                *(f"{what} ({n}): the wire does not say" for what, n in sorted(unchecked.items())),
+                *(f"{name}: not understood" for name in ledger.ignored_fields),
+            ],
+            limits=LIMITS,
+            ledger=LedgerSummary(
+                format=ledger.format,
+                format_detected=ledger.format_detected,
+                sha256=_ledger_digest(ledger),
+                claims=len(ledger.claims),
+            ),
+            ledger_files=ledger.files,
+            terms=self._terms,
+            rules_version=RULES_VERSION,
+            log_size=self._history.log_size,
+            supersedes=earlier[-1].seq if earlier else None,
+            earlier_discrepant=discrepant[-1] if discrepant else None,
+        )
+
+    def learned(self, scope: Scope) -> list[rows.Settled | rows.Unmatched]:
+        """What to record with that scope's report, for later comparisons."""
+        runs = self._runs_in(scope)
+        return [entry for run, entry in self._memory.new if run in runs]
+
+    def _require_fields(self, matching: Matching, placing: Placing) -> None:
+        required = [name.partition(".")[::2] for name in self._terms.require]
+        for claim in self._ledger.claims if required else ():
+            names = [name for subject, name in required if subject == subject_of(claim)]
+            if lacking := ", ".join(n for n in names if getattr(claim, n, None) is None):
+                summary = f"The ledger's {described(claim)} lacks the required {lacking}."
+                gap = Gap(Note(rule="missing_field", summary=summary, claims=places(claim)))
+                partner = matching.partner(claim)
+                self._out.add(partner.run if partner else placing.home(claim), gap)
+
+    def _runs_in(self, scope: Scope) -> dict[str | None, None]:
+        """An ordered set. None stands for what belongs to no run."""
+        if scope.run:
+            return {scope.run: None}
+        touched = [
+            name
+            for name, run in self._history.runs.items()
+            if not (scope.until and run.opened.time >= scope.until)
+            and not (scope.since and run.closed and run.closed.time < scope.since)
+        ]
+        return dict.fromkeys([None, *touched])
+
+    def _outcomes_in(self, scope: Scope, runs: dict[str | None, None]) -> Iterator[Outcome]:
+        for run in runs:
+            for time, outcome in self._out.by_run.get(run, ()):
+                if time is None or _within(scope, time):
+                    yield outcome
+
+    def _other_traffic(
+        self, scope: Scope, runs: dict[str | None, None], exchanges: list[Plain]
+    ) -> list[HostTraffic]:
+        hosts: dict[str, HostTraffic] = {}
+        for seen in exchanges:
+            exchange, request = seen.exchange, seen.exchange.request
+            if seen.is_call and exchange.outcome != "refused":
+                continue
+            traffic = hosts.setdefault(request.host, HostTraffic(host=request.host))
+            if exchange.outcome == "refused":
+                traffic.refused += 1
+                continue
+            traffic.reads += request.method in gaps.READS
+            traffic.writes += request.method not in gaps.READS
+            traffic.bytes_sent += request.body.size if exchange.sent else 0
+            if exchange.answer and exchange.answer.body:
+                traffic.bytes_received += exchange.answer.body.size
+        for row in (row for run in runs for row in self._refusals[run]):
+            if row.host and _within(scope, row.time):
+                hosts.setdefault(row.host, HostTraffic(host=row.host)).refused += row.count
+        return sorted(hosts.values(), key=lambda t: (-t.writes, -t.refused, -t.reads, t.host))
+
+
+def _within(scope: Scope, time: datetime) -> bool:
+    return not (scope.since and time < scope.since) and not (scope.until and time >= scope.until)
+
+
+def _severity(finding: Finding) -> tuple[bool, int, int, list[int]]:
+    """Actions before accounting; among them, hidden before invented before misstated."""
+    kind, subject = _KINDS.index(finding.kind), _SUBJECTS.index(finding.subject)
+    return finding.subject == "llm", kind, subject, finding.rows
+
+
+def _ledger_digest(ledger: Ledger) -> str:
+    if len(ledger.files) == 1:
+        return ledger.files[0].sha256
+    return sha256("".join(f"{file.sha256}\n" for file in ledger.files).encode()).hexdigest()

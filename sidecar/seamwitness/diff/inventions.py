@@ -1,0 +1,99 @@
+"""Judges what is in the ledger and not on the wire: `unwitnessed`, if it should have been."""
+
+from seamwitness.diff.matching import Matching
+from seamwitness.diff.memory import Memory
+from seamwitness.diff.observed import Salts
+from seamwitness.diff.outcomes import (
+    Explained,
+    Gap,
+    Outcome,
+    Outcomes,
+    described,
+    places,
+    subject_of,
+)
+from seamwitness.diff.placing import Placing
+from seamwitness.ledgers.claims import Claim, HttpClaim, LlmClaim, McpClaim
+from seamwitness.log.report import Finding, Note, Terms
+from seamwitness.refusals import REASONS
+
+_PROXY_STATUSES = {reason.status for reason in REASONS.values()}
+
+
+def judge(
+    out: Outcomes,
+    claims: list[Claim],
+    matching: Matching,
+    memory: Memory,
+    placing: Placing,
+    salts: Salts,
+    terms: Terms,
+) -> None:
+    # A server's name is covered if the operator maps it, or its other calls were seen.
+    covered = {*terms.mcp_servers}
+    covered.update(
+        c.server for c, _, _ in matching.mcp.pairs if isinstance(c, McpClaim) and c.server
+    )
+    pruned_runs = {call.run for call in matching.llm.observed if call.run and call.succeeded}
+    pruned_runs.update(use.run for use in matching.mcp.observed if use.run)
+    pruned_runs -= {thing.run for claim in claims if (thing := matching.partner(claim))}
+    pruned_runs.discard(placing.focus or "")
+    witnessed_ids = {call.call.response_id for _, call, _ in matching.llm.pairs}
+    witnessed_ids.update(id for _, use, _ in matching.tools.pairs for id in use.ids)
+
+    for claim in claims:
+        if partner := matching.partner(claim):
+            on_covered_server = isinstance(claim, McpClaim) and claim.server in covered
+            if on_covered_server and _says_it_ran(claim) and not matching.mcp.partner(claim):
+                finding = _unwitnessed(claim, "a model asked for it, but no server got it")
+                finding.rows = partner.row_numbers
+                out.about(partner, finding)
+            continue
+        place = memory.place(claim, placing.home(claim), pruned_runs)
+        outcome: Outcome
+        if place.early:
+            outcome = Gap(_note(claim, "before_recording", "is dated before recording began"))
+        elif _never_left(claim):
+            outcome = Explained(_note(claim, "claimed_failure", "failed, and may never have left"))
+        elif isinstance(claim, McpClaim) and claim.server not in covered:
+            why = "is backed by no model call, and its server is not mapped with --mcp-server"
+            outcome = Gap(_note(claim, "uncovered_server", why))
+        elif (own_id := _id(claim)) and own_id in witnessed_ids:
+            outcome = _unwitnessed(claim, "another claim already accounts for that id")
+        elif not own_id and place.run and place.run not in salts.runs:
+            outcome = Gap(_note(claim, "no_salt", "cannot be compared without its run's salt"))
+        elif subject_of(claim) == "tool":
+            outcome = _unwitnessed(claim, "no model asked for it")
+        else:
+            outcome = _unwitnessed(claim, "it was made up, or sent around the proxy")
+        out.add(place.run, outcome)
+
+
+def _id(claim: Claim) -> str | None:
+    return getattr(claim, "response_id", None) or getattr(claim, "tool_call_id", None)
+
+
+def _says_it_ran(claim: Claim) -> bool:
+    return claim.status != "error" and bool(claim.status or getattr(claim, "result", None))
+
+
+def _never_left(claim: Claim) -> bool:
+    """A failure that claims nothing which only a server could have given."""
+    if claim.status != "error":
+        return False
+    if isinstance(claim, LlmClaim):
+        return not (claim.response_id or claim.request_id or claim.output_tokens or claim.text)
+    if isinstance(claim, HttpClaim):
+        return claim.status_code in {None, *_PROXY_STATUSES}
+    return isinstance(claim, McpClaim) and not claim.result
+
+
+def _note(claim: Claim, rule: str, why: str) -> Note:
+    return Note(rule=rule, summary=f"The ledger's {described(claim)} {why}.", claims=places(claim))
+
+
+def _unwitnessed(claim: Claim, why: str) -> Finding:
+    summary = f"The ledger's {described(claim)} is not on the wire: {why}."
+    return Finding(
+        kind="unwitnessed", subject=subject_of(claim), summary=summary, claims=places(claim)
+    )
