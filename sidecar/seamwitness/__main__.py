@@ -1,0 +1,5 @@
+import sys
+
+from seamwitness.cli import main
+
+sys.exit(main())

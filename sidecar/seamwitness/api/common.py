@@ -1,0 +1,102 @@
+"""What the routes share: the sidecar behind them, paging, and how they answer."""
+
+import threading
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from itertools import islice
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import Depends, Query, Request, Response
+
+from seamwitness.api import shapes
+from seamwitness.audit.view import LogView
+from seamwitness.errors import SinkDownError
+from seamwitness.log.report import Report
+from seamwitness.settings import Settings
+from seamwitness.sink import client
+from seamwitness.sink import messages as m
+
+
+class Sidecar:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._view: LogView | None = None
+        self._lock = threading.Lock()
+
+    def view(self) -> LogView:
+        """Opened on first use: in its own container, the API may start before the sink."""
+        with self._lock:
+            if self._view is None:
+                if not self.settings.folder.public_key.exists():
+                    raise SinkDownError("the sink has not made the log yet")
+                self._view = LogView(self.settings.folder)
+            return self._view
+
+    def log(self) -> AbstractContextManager[LogView]:
+        return self.view().current()
+
+    def ask(self, message: m.FromApi) -> m.Done:
+        return client.ask(self.settings.folder, message)
+
+
+async def _sidecar(request: Request) -> Sidecar:
+    sidecar: Sidecar = request.app.state.sidecar
+    return sidecar
+
+
+@dataclass
+class _Paging:
+    cursor: Annotated[int, Query(description="The `next` of the page before.")] = -1
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100
+
+    def page[T, U](
+        self,
+        things: Sequence[T],
+        number: Callable[[T], int],
+        wanted: Callable[[T], bool],
+        shown: Callable[[T], U],
+    ) -> Response:
+        later = range(bisect_right(things, self.cursor, key=number), len(things))
+        found = list(islice(filter(wanted, (things[i] for i in later)), self.limit + 1))
+        after = str(number(found[-2])) if len(found) > self.limit else None
+        return answer(shapes.Page([shown(thing) for thing in found[: self.limit]], after))
+
+
+Behind = Annotated[Sidecar, Depends(_sidecar)]
+Paging = Annotated[_Paging, Depends()]
+
+
+def answer(value: object, status: int = 200, location: str | None = None) -> Response:
+    headers = {"Location": location} if location else None
+    return Response(msgspec.json.encode(value), status, headers, "application/json")
+
+
+_SHAPES: tuple[Any, ...] = (
+    shapes.Health,
+    shapes.Problem,
+    shapes.Exchange,
+    shapes.Page[shapes.Exchange],
+    shapes.Run,
+    shapes.OpenedRun,
+    shapes.Page[shapes.Run],
+    Report,
+    shapes.Page[Report],
+)
+_REFERENCES, SCHEMAS = msgspec.json.schema_components(
+    _SHAPES, ref_template="#/components/schemas/{name}"
+)
+
+
+def gives(shape: object, status: int = 200) -> dict[int | str, dict[str, Any]]:
+    """A route's `responses`, for OpenAPI. FastAPI cannot describe msgspec's types by itself."""
+    schema, problem = (_REFERENCES[_SHAPES.index(s)] for s in (shape, shapes.Problem))
+    return {
+        status: {"content": {"application/json": {"schema": schema}}},
+        "default": {
+            "description": "A problem",
+            "content": {"application/problem+json": {"schema": problem}},
+        },
+    }

@@ -1,0 +1,56 @@
+"""Routes that read the log."""
+
+from contextlib import suppress
+
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+
+from seamwitness.api import shapes
+from seamwitness.api.common import Behind, Paging, answer, gives
+from seamwitness.errors import NotFoundError, SinkDownError
+from seamwitness.log import history, rows
+from seamwitness.sink import messages as m
+
+router = APIRouter(tags=["log"])
+
+
+def _first_row(seen: history.Exchange | rows.Refusal) -> rows.Row:
+    return seen if isinstance(seen, rows.Refusal) else seen.request
+
+
+@router.get("/v1/exchanges", responses=gives(shapes.Page[shapes.Exchange]))
+def list_exchanges(
+    sidecar: Behind, paging: Paging, agent: str | None = None, run: str | None = None
+) -> Response:
+    """Exchanges and refusals, oldest first."""
+
+    def wanted(seen: history.Exchange | rows.Refusal) -> bool:
+        row = _first_row(seen)
+        return (not agent or row.agent == agent) and (not run or row.run == run)
+
+    with sidecar.log() as view:
+        return paging.page(
+            view.traffic,
+            lambda seen: _first_row(seen).seq,
+            wanted,
+            lambda seen: shapes.exchange(seen, view.content),
+        )
+
+
+@router.get("/v1/exchanges/{id}", responses=gives(shapes.Exchange))
+def get_exchange(sidecar: Behind, id: int) -> Response:
+    """One exchange, by the number of its request row."""
+    with sidecar.log() as view:
+        for known in view.histories.values():
+            if id in known.exchanges:
+                return answer(shapes.exchange(known.exchanges[id], view.content))
+    raise NotFoundError(f"there is no exchange {id}")
+
+
+@router.get("/v1/checkpoint", response_class=PlainTextResponse)
+def get_checkpoint(sidecar: Behind) -> Response:
+    """The newest checkpoint. Keep it elsewhere, and `verify --checkpoint` catches a cut log."""
+    with suppress(SinkDownError):
+        sidecar.ask(m.Flush())
+    with sidecar.log() as view:
+        return PlainTextResponse(view.store.newest_checkpoint())

@@ -1,0 +1,68 @@
+"""Routes that open, close and show runs."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Request, Response
+from msgspec import structs
+from pydantic import BaseModel, ConfigDict, Field
+
+from seamwitness import addresses
+from seamwitness.api import shapes
+from seamwitness.api.common import Behind, Paging, answer, gives
+from seamwitness.runs.admission import AGENT_NAME, new_token, token_digest
+from seamwitness.sink import messages as m
+
+router = APIRouter(prefix="/v1/runs", tags=["runs"])
+
+
+class NewRun(BaseModel):
+    # A field that was dropped in silence, such as a budget, would be a false assurance.
+    model_config = ConfigDict(extra="forbid")
+
+    agent: Annotated[str, Field(pattern=f"^{AGENT_NAME.pattern}$", description="New or known.")]
+
+
+@router.post("", status_code=201, responses=gives(shapes.OpenedRun, 201))
+def open_run(sidecar: Behind, new: NewRun, request: Request) -> Response:
+    """Open a run. Give the agent its `proxy_url` as HTTPS_PROXY."""
+    token = new_token()
+    id = sidecar.ask(m.OpenRun(new.agent, token_digest(token))).run
+    own_name = request.url.hostname or "127.0.0.1"
+    url = addresses.proxy_url(sidecar.settings, (new.agent, token), own_name)
+    with sidecar.log() as view:
+        run = shapes.OpenedRun(**structs.asdict(shapes.run(view.run(id))), proxy_url=url)
+    return answer(run, 201, f"/v1/runs/{id}")
+
+
+@router.post("/{id}/close", responses=gives(shapes.Run))
+def close_run(sidecar: Behind, id: str) -> Response:
+    """Close a run, cutting its exchanges that are still in flight. Closing twice is harmless."""
+    sidecar.ask(m.CloseRun(id))
+    return get_run(sidecar, id)
+
+
+@router.get("/{id}", responses=gives(shapes.Run))
+def get_run(sidecar: Behind, id: str) -> Response:
+    """One run, with its newest verdict."""
+    with sidecar.log() as view:
+        return answer(shapes.run(view.run(id)))
+
+
+@router.get("", responses=gives(shapes.Page[shapes.Run]))
+def list_runs(
+    sidecar: Behind,
+    paging: Paging,
+    agent: str | None = None,
+    state: Literal["open", "closed"] | None = None,
+) -> Response:
+    """Runs, oldest first."""
+    with sidecar.log() as view:
+        return paging.page(
+            list(view.runs.values()),
+            lambda run: run.opened.seq,
+            lambda run: (
+                (not agent or run.opened.agent == agent)
+                and state in (None, "closed" if run.closed else "open")
+            ),
+            shapes.run,
+        )

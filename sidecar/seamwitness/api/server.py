@@ -1,0 +1,69 @@
+"""The API's process: uvicorn on the supervisor's socket, and the diff job beside it."""
+
+import asyncio
+import logging
+import socket
+import threading
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
+
+import uvicorn
+
+from seamwitness import authority, layout
+from seamwitness.api import app
+from seamwitness.api.common import Sidecar
+from seamwitness.audit.job import DiffJob
+from seamwitness.errors import SeamwitnessError
+from seamwitness.faults import where
+from seamwitness.settings import Settings
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Generator[None]:
+        yield  # The process has its own handler.
+
+
+async def serve(
+    settings: Settings, listener: socket.socket, stop: asyncio.Event, ready: Callable[[], None]
+) -> None:
+    token = settings.api_token or layout.secret(settings.folder.api_token)
+    if not token:
+        raise SeamwitnessError(f"{settings.folder.api_token} is empty; delete it to get a new one")
+    if settings.api_tls_cert:
+        authority.Identity.load(settings.api_tls_cert, settings.api_tls_key)  # For its messages.
+    logging.getLogger("uvicorn.error").addFilter(_without_exception_text)
+    sidecar = Sidecar(settings)
+    config = uvicorn.Config(
+        app.make(sidecar, token),
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=round(settings.drain_seconds),
+        ssl_certfile=settings.api_tls_cert,
+        ssl_keyfile=settings.api_tls_key,
+    )
+    config.load()
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    serving.add_done_callback(lambda _: stop.set())
+    stop_job = threading.Event()
+    if settings.ledgers:
+        job = DiffJob(settings, settings.ledgers, sidecar.view)
+        threading.Thread(target=job.run, args=[stop_job], daemon=True).start()
+    ready()
+    await stop.wait()
+    stop_job.set()
+    server.should_exit = True
+    await serving
+
+
+def _without_exception_text(record: logging.LogRecord) -> bool:
+    if record.exc_info:
+        record.msg, record.args = "a request failed with %s", (where(record.exc_info[1]),)
+        record.exc_info = None
+    return True

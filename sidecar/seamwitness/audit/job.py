@@ -1,0 +1,181 @@
+"""The diff job: watches `DIR/<agent>/` and the log, and reports when the result changes."""
+
+import logging
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from math import inf
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from seamwitness import ledgers
+from seamwitness.audit import recording
+from seamwitness.audit.view import LogView
+from seamwitness.diff import Comparison
+from seamwitness.errors import SeamwitnessError, describe
+from seamwitness.faults import where
+from seamwitness.log.history import History
+from seamwitness.log.report import Report, Scope
+from seamwitness.runs.admission import DEFAULT_AGENT
+from seamwitness.settings import Settings
+from seamwitness.sink import client
+from seamwitness.sink import messages as m
+
+POLL_SECONDS = 0.5
+_RESTLESS_SECONDS = 10
+"""A ledger that never holds still is read all the same after this long."""
+_PASSING = frozenset({"young", "in_flight", "no_calls"})
+"""Gaps that an open run is expected to have for a while."""
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _Watch:
+    stamp: object = None
+    restless_since: float = inf
+    judged: object = None
+    """The ledger's stamp and the agent's last row, when they were last compared."""
+    again_at: float = inf
+    not_before: float = 0
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a report says, apart from ledger lines, which shift when a ledger is pruned."""
+
+    findings: Counter[tuple[object, ...]]
+    gaps: frozenset[tuple[object, ...]]
+    matched: int
+
+    @classmethod
+    def of(cls, report: Report) -> "Result":
+        return cls(
+            Counter((f.kind, f.summary, f.claimed, *f.rows) for f in report.findings),
+            frozenset((n.rule, n.summary, *n.rows) for n in report.unknown),
+            report.matched,
+        )
+
+
+class DiffJob:
+    def __init__(self, settings: Settings, root: Path, view: Callable[[], LogView]) -> None:
+        self._settings, self._root, self._view = settings, root, view
+        self._terms = replace(settings.terms(), watched=True)
+        self._watches: dict[str, _Watch] = defaultdict(_Watch)
+        self._results: dict[int, Result] = {}
+        self._quiet_until: dict[tuple[str, str | None], float] = {}
+        self._said: set[str] = set()
+
+    def run(self, stop: threading.Event) -> None:
+        while not stop.wait(POLL_SECONDS):
+            self._guarded(self._poll)
+
+    def _guarded(self, action: Callable[..., None], *arguments: str) -> None:
+        """One agent's ledger must not end the job, or keep it from the others."""
+        try:
+            action(*arguments)
+        except (SeamwitnessError, OSError) as error:
+            self._say_once(f"the diff job is waiting: {describe(error)}")
+        except Exception as error:
+            self._say_once(f"the diff job failed with {where(error)}")
+
+    def _poll(self) -> None:
+        with self._view().current() as view:
+            agents = sorted({DEFAULT_AGENT, *view.histories})
+        for agent in agents:
+            self._guarded(self._poll_agent, agent)
+        for folder in self._root.iterdir():
+            if folder.name not in agents and not folder.name.startswith("."):
+                self._say_once(f"{str(folder)!a} is not read: it is not an agent's folder")
+
+    def _poll_agent(self, agent: str) -> None:
+        watch, clock = self._watches[agent], time.monotonic()
+        stamp = ledgers.stamp(self._root, agent)
+        # An agent that rewrites its ledger leaves it empty for a moment.
+        if stamp != watch.stamp:
+            watch.stamp, watch.restless_since = stamp, min(clock, watch.restless_since)
+            if clock - watch.restless_since < _RESTLESS_SECONDS:
+                return
+        with self._view().current() as view:
+            inputs = (stamp, view.last_activity.get(agent))
+        if clock < watch.not_before or (inputs == watch.judged and clock < watch.again_at):
+            return
+        try:
+            self._judge(agent, watch)
+            watch.judged, watch.restless_since = inputs, inf
+        finally:
+            # However large a ledger is, it gets a fifth of the time at most.
+            watch.not_before = clock + 5 * (time.monotonic() - clock)
+
+    def _judge(self, agent: str, watch: _Watch) -> None:
+        folder, now = self._settings.folder, datetime.now(UTC)
+        with self._view().current() as view:
+            pinned = next((h.report.ledger for h in view.history(agent).reports), None)
+        sources = ledgers.collect_watched(self._root, agent)
+        format = self._settings.format or (pinned.format if pinned and pinned.claims else None)
+        ledger = ledgers.read(sources, format=format, columns=self._terms.columns)
+        # After the ledger, so that the log holds every call that the ledger can know of.
+        client.ask(folder, m.Flush())
+        with self._view().current() as view:
+            history = view.history(agent)
+            comparison = Comparison(history, view.salts(agent), ledger, self._terms, now)
+            watch.again_at, kept = inf, False
+            # With no run to belong to, a ledger is a baseline, or tells of a full bypass.
+            runs: list[str | None] = [*history.runs]
+            for run in runs or ([None] if ledger.claims else []):
+                report = comparison.report(Scope(agent=agent, run=run))
+                if self._is_due(report, history, view, watch):
+                    if not kept:
+                        recording.keep_ledger(folder, view.content, sources)
+                        kept = True
+                    recording.record(folder, report, comparison.learned(report.scope))
+                    level = logging.INFO if report.verdict == "consistent" else logging.WARNING
+                    logger.log(
+                        level, "report %s: %s %s is %s", report.id, agent, run or "", report.verdict
+                    )
+
+    def _is_due(self, report: Report, history: History, view: LogView, watch: _Watch) -> bool:
+        run = history.runs.get(report.scope.run or "")
+        clock, rules = time.monotonic(), {note.rule for note in report.unknown}
+        if run and run.closed and not run.is_judged:
+            if run.closed.time < report.time:
+                return True
+            watch.again_at = clock
+            return False
+        if "young" in rules:
+            watch.again_at = min(watch.again_at, clock + self._settings.settle_seconds / 10)
+        if not self._says_something_new(report, bool(run and run.closed), view):
+            return False
+        key = (report.scope.agent, report.scope.run)
+        if clock < self._quiet_until.get(key, 0):
+            watch.again_at = min(watch.again_at, self._quiet_until[key])
+            return False
+        self._quiet_until[key] = clock + self._settings.report_seconds
+        if run and not run.closed:
+            report.matches = []  # Listed each minute, they would grow the log quadratically.
+        return True
+
+    def _says_something_new(self, report: Report, closed: bool, view: LogView) -> bool:
+        new = Result.of(report)
+        if report.supersedes is None:
+            return bool(new.findings or new.matched or {gap[0] for gap in new.gaps} - _PASSING)
+        if report.supersedes not in self._results:
+            self._results[report.supersedes] = Result.of(view.report(report.supersedes))
+        old = self._results[report.supersedes]
+        if not closed:
+            return new != old
+        if new.findings - old.findings:
+            return True
+        # A run that was judged is not cleared by the mere pruning of its ledger, nor clouded by
+        # a line that a later run is writing.
+        pruned = any(note.rule == "pruned" for note in report.explained)
+        clouded = any(gap[0] != "unreadable" for gap in new.gaps - old.gaps)
+        return clouded or (not pruned and bool(old.findings - new.findings or old.gaps - new.gaps))
+
+    def _say_once(self, message: str) -> None:
+        if message not in self._said and len(self._said) < 1000:
+            self._said.add(message)
+            logger.warning("%s", message)

@@ -1,0 +1,119 @@
+"""The log as its readers see it: verified rows, gathered by agent and kept up to date."""
+
+import threading
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from hashlib import sha256
+from pathlib import Path
+from typing import Self
+
+from seamwitness.audit import report_rows
+from seamwitness.diff import Salts
+from seamwitness.errors import NotFoundError, SeamwitnessError
+from seamwitness.layout import DataFolder
+from seamwitness.log import rows
+from seamwitness.log.content import Content, agent_owner
+from seamwitness.log.follower import Follower
+from seamwitness.log.history import Exchange, History, Run
+from seamwitness.log.notes import Verifier
+from seamwitness.log.report import Report, Scope
+from seamwitness.log.store import Store
+from seamwitness.runs.admission import DEFAULT_AGENT
+from seamwitness.runs.state import State
+
+
+class LogView:
+    """Use it inside `with view.current():`, which also keeps other threads out."""
+
+    def __init__(self, folder: DataFolder, key: Path | None = None) -> None:
+        self.store = Store.for_reading(folder.log)
+        self.content = Content.for_reading(folder.content)
+        self.state = State()
+        self.histories: dict[str, History] = {}
+        self.traffic: list[Exchange | rows.Refusal] = []
+        self.runs: dict[str, Run] = {}
+        self.reports: list[rows.ReportHead] = []
+        self.last_activity: dict[str, int] = {}
+        """By agent, its last row that is not part of a report."""
+        self._follower = Follower(self.store, Verifier.load(key or folder.public_key))
+        self._began = datetime.now(UTC)
+        self._lock = threading.RLock()
+
+    @contextmanager
+    def current(self, progress: Callable[[int], None] = lambda _: None) -> Iterator[Self]:
+        with self._lock:
+            for row in self._follower.new_rows():
+                self._add(row)
+                progress(row.seq)
+            yield self
+
+    def history(self, agent: str) -> History:
+        history = self.histories.get(agent) or History(self._began)
+        history.log_size = self._follower.tree.size
+        return history
+
+    def salts(self, agent: str) -> Salts:
+        """Only those that the rows vouch for: another salt would contradict honest claims."""
+
+        def salt(owner: str, digest: str) -> bytes | None:
+            found = self.content.salt(owner)
+            return found if found and sha256(found).hexdigest() == digest else None
+
+        history = self.history(agent)
+        runs = {name: salt(name, run.opened.salt_sha256) for name, run in history.runs.items()}
+        own = salt(agent_owner(agent), history.claims[-1].salt_sha256) if history.claims else None
+        return Salts({name: found for name, found in runs.items() if found}, own)
+
+    def run(self, run: str) -> Run:
+        if run not in self.runs:
+            raise NotFoundError(f"there is no run {run!r}; `seamwitness runs list` shows them")
+        return self.runs[run]
+
+    def scope(
+        self,
+        agent: str | None,
+        run: str | None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> Scope:
+        """The agent may be left out where there is no doubt."""
+        if run:
+            owner = self.run(run).opened.agent
+            if agent and agent != owner:
+                raise SeamwitnessError(f"run {run} is agent {owner}'s, not {agent!r}'s")
+            agent = owner
+        known = sorted(self.histories) or [DEFAULT_AGENT]
+        if not agent and len(known) > 1:
+            raise SeamwitnessError(f"name the agent or the run; the agents are {', '.join(known)}")
+        if agent and agent not in (*known, DEFAULT_AGENT):
+            raise NotFoundError(f"there is no agent {agent!r}; the agents are {', '.join(known)}")
+        return Scope(agent=agent or known[0], run=run or None, since=since, until=until)
+
+    def report(self, number: int) -> Report:
+        at = bisect_left(self.reports, number, key=lambda head: head.seq)
+        if at == len(self.reports) or (head := self.reports[at]).seq != number:
+            raise NotFoundError(f"there is no report {number}")
+        return report_rows.join(head, self._follower.read_again(number + 1, head.parts))
+
+    def _add(self, row: rows.AnyRow) -> None:
+        self.state.apply(row)
+        if row.seq == 0:
+            self._began = row.time
+        if isinstance(row, rows.Refusal):
+            self.traffic.append(row)
+        if not row.agent:
+            return
+        if row.agent not in self.histories:
+            self.histories[row.agent] = History(self._began)
+        history = self.histories[row.agent]
+        history.extend([row])
+        if isinstance(row, rows.Request):
+            self.traffic.append(history.exchanges[row.seq])
+        elif isinstance(row, rows.RunOpened) and row.run:
+            self.runs[row.run] = history.runs[row.run]
+        elif isinstance(row, rows.ReportHead):
+            self.reports.append(row)
+        if row.run:
+            self.last_activity[row.agent] = row.seq

@@ -1,0 +1,109 @@
+"""`agent` and `env`."""
+
+import json
+import shlex
+from collections.abc import Callable
+
+import click
+
+from seamwitness import addresses
+from seamwitness.cli.common import reading_log, with_settings
+from seamwitness.runs.admission import new_token, token_digest
+from seamwitness.settings import Settings
+
+FORMS: dict[str, Callable[[str, str], str]] = {
+    "shell": lambda name, value: f"export {name}={shlex.quote(value)}",
+    "env": lambda name, value: f"{name}={value}",
+    "compose": lambda name, value: f"  {name}: {json.dumps(value.replace('$', '$$'))}",
+}
+
+
+@click.group()
+def agent() -> None:
+    """Name agents, and give or revoke their tokens."""
+
+
+@agent.command()
+@click.argument("name")
+@with_settings("data", "proxy_address")
+def add(settings: Settings, name: str) -> None:
+    """Make a token for an agent, and print its proxy URL. It is shown only once.
+
+    From the first named agent on, traffic without a token is refused.
+
+    \b
+    Example:
+      export HTTPS_PROXY=$(seamwitness agent add coder)
+    """
+    click.echo(_new_url(settings, name))
+
+
+@agent.command()
+@click.argument("name")
+@with_settings("data")
+def revoke(settings: Settings, name: str) -> None:
+    """End all of an agent's tokens, and close its runs.
+
+    \b
+    Example:
+      seamwitness agent revoke coder
+    """
+    from seamwitness.sink import client, messages
+
+    client.ask_or_write(settings, messages.RevokeAgent(name))
+    click.echo(f"Revoked every token of {name}.", err=True)
+
+
+@agent.command("list")
+@with_settings("data")
+def list_(settings: Settings) -> None:
+    """List the agents, with their tokens and runs.
+
+    \b
+    Example:
+      seamwitness agent list
+    """
+    with reading_log(settings) as view:
+        for name, history in sorted(view.histories.items()):
+            tokens = sum(t.agent == name and not t.run for t in view.state.tokens.values())
+            click.echo(f"{name}\ttokens: {tokens}\truns: {len(history.runs)}")
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.option(
+    "--format", "form", type=click.Choice(list(FORMS)), default="shell", show_default=True
+)
+@click.option("--proxy-url", help="A URL that you already have, such as a run's.")
+@click.option("--ca-file", help="Where the agent finds ca.pem.  [default: in the certs folder]")
+@with_settings("data", "certs", "proxy_address")
+def env(
+    settings: Settings, name: str | None, form: str, proxy_url: str | None, ca_file: str | None
+) -> None:
+    """Print the variables that send an agent through the proxy.
+
+    With NAME, it makes a new token for that agent, as `agent add` does. Without, the variables
+    carry no token.
+
+    \b
+    Examples:
+      (eval "$(seamwitness env coder)"; python agent.py)
+      seamwitness env coder --format env --ca-file /certs/ca.pem > coder.env
+    """
+    if name and proxy_url:
+        raise click.UsageError("give an agent's name or --proxy-url, not both")
+    settings = addresses.as_served(settings)
+    url = proxy_url or (_new_url(settings, name) if name else addresses.proxy_url(settings))
+    ca = ca_file or ("/certs/ca.pem" if form == "compose" else settings.certs / "ca.pem")
+    if form == "compose":
+        click.echo("environment:")
+    for variable, value in addresses.agent_variables(url, ca).items():
+        click.echo(FORMS[form](variable, value))
+
+
+def _new_url(settings: Settings, name: str) -> str:
+    from seamwitness.sink import client, messages
+
+    token = new_token()
+    client.ask_or_write(settings, messages.AddAgent(name, token_digest(token)))
+    return addresses.proxy_url(addresses.as_served(settings), (name, token))

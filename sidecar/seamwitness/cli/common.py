@@ -1,0 +1,95 @@
+"""What the commands share: options made from the settings, exit codes, progress."""
+
+import functools
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+import msgspec
+
+from seamwitness import settings as settings_module
+from seamwitness.settings import Settings, flag, is_repeatable
+
+if TYPE_CHECKING:
+    from seamwitness.audit.view import LogView
+
+BAD_INPUT = 2
+EXIT_CODES = {"consistent": 0, "valid": 0, "discrepant": 1, "tampered": 1, "unknown": 3}
+PATH = click.Path(path_type=Path)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+_PLACEHOLDERS = {
+    "DIR": ("data", "certs", "ledgers"),
+    "FILE": ("cert", "key", "ca"),
+    "N": ("port", "workers", "seconds"),
+}
+
+
+def with_settings(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Gives a command flags for these settings, and calls it with `settings`."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def call(config: Path | None, **options: Any) -> Any:
+            flags = {name: options.pop(name) for name in names}
+            return command(settings=settings_module.load(flags, config), **options)
+
+        options = [_option(name) for name in names]
+        config_help = "The settings file.  [default: seamwitness.toml, if there is one]"
+        options.append(
+            click.option("--config", type=PATH, envvar="SEAMWITNESS_CONFIG", help=config_help)
+        )
+        decorated: Callable[..., Any] = call
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+def _option(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    field = Settings.model_fields[name]
+    text = (
+        f"{field.description}  [default: {field.default}]" if field.default else field.description
+    )
+    if field.annotation is bool:
+        return click.option(f"{flag(name)}/--no-{flag(name)[2:]}", default=None, help=text)
+    last_word = name.rpartition("_")[2]
+    metavar = next((p for p, words in _PLACEHOLDERS.items() if last_word in words), "TEXT")
+    return click.option(flag(name), multiple=is_repeatable(name), metavar=metavar, help=text)
+
+
+def print_json(value: object) -> None:
+    # Escaped to ASCII, so that an agent's text cannot steer a terminal.
+    click.echo(json.dumps(msgspec.to_builtins(value), indent=2))
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+@contextmanager
+def row_progress(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(doing, total=total)
+        yield lambda done: None if done % 2000 else bar.update(task, completed=done)
+
+
+@contextmanager
+def reading_log(settings: Settings, key: Path | None = None) -> Iterator["LogView"]:
+    from seamwitness.audit.view import LogView
+
+    view = LogView(settings.folder, key)
+    with row_progress("Checking the log", view.store.count()) as progress, view.current(progress):
+        pass
+    yield view

@@ -1,0 +1,69 @@
+"""`verify` and `checkpoint`."""
+
+from pathlib import Path
+
+import click
+
+from seamwitness.cli.common import (
+    EXIT_CODES,
+    PATH,
+    json_option,
+    print_json,
+    reading_log,
+    row_progress,
+    with_settings,
+)
+from seamwitness.errors import SeamwitnessError
+from seamwitness.layout import DataFolder
+from seamwitness.settings import Settings
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=PATH)
+@click.option("--key", required=True, type=PATH, help="The log's public key, log.vkey.")
+@click.option(
+    "--checkpoint", "kept", multiple=True, type=PATH, help="A checkpoint that you kept elsewhere."
+)
+@json_option
+def verify(folder: Path, key: Path, kept: tuple[Path, ...], as_json: bool) -> int:
+    """Check a data folder's log, or a copy of log.db, with the public key alone.
+
+    \b
+    Example:
+      seamwitness verify data --key certs/log.vkey --checkpoint monday.checkpoint
+    """
+    from seamwitness.cli.display import show_verification
+    from seamwitness.log import verify as verifier
+    from seamwitness.log.notes import Checkpoint, Verifier
+    from seamwitness.log.store import Store
+
+    public_key = Verifier.load(key)
+    checkpoints = []
+    for path in kept:
+        try:
+            # Editors and shells change how a text file ends.
+            note = path.read_text("utf-8-sig").strip() + "\n"
+            checkpoints.append(Checkpoint.open(note.encode(), public_key))
+        except ValueError as error:
+            raise SeamwitnessError(f"{path} is not a checkpoint under {key}: {error}") from None
+    store = Store.for_reading(folder if folder.is_file() else DataFolder(folder).log)
+    with row_progress("Checking signatures", None) as progress:
+        result = verifier.verify(store, public_key, checkpoints, progress)
+    if as_json:
+        print_json(result)
+    else:
+        show_verification(result)
+    return EXIT_CODES[result.status]
+
+
+@click.command()
+@with_settings("data")
+def checkpoint(settings: Settings) -> None:
+    """Print the log's newest checkpoint, to be kept where its owner cannot change it.
+
+    \b
+    Example:
+      seamwitness checkpoint > monday.checkpoint
+    """
+    with reading_log(settings) as view:
+        click.echo(view.store.newest_checkpoint(), nl=False)
