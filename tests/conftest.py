@@ -1,0 +1,83 @@
+import os
+
+import pytest
+
+from harness import Sidecar
+from upstream import Pki, Upstream
+
+
+@pytest.fixture(scope="session")
+def pki(tmp_path_factory):
+    return Pki(tmp_path_factory.mktemp("pki"))
+
+
+@pytest.fixture(scope="session")
+def _servers(pki):
+    with Upstream(pki) as tls, Upstream() as plain:
+        yield tls, plain
+
+
+@pytest.fixture
+def upstream(_servers):
+    """Stands in for port 443 of every host."""
+    _servers[0].clear()
+    return _servers[0]
+
+
+@pytest.fixture
+def plain_upstream(_servers):
+    """Stands in for port 80 of every host."""
+    _servers[1].clear()
+    return _servers[1]
+
+
+@pytest.fixture(scope="session")
+def to_stand_ins(pki, _servers):
+    """The flags that lead a sidecar to the two servers above, so that nothing leaves loopback."""
+    tls, plain = _servers
+    return [
+        *("--upstream-ca", pki.ca_file),
+        *("--connect-to", f":443:127.0.0.1:{tls.port}"),
+        *("--connect-to", f":80:127.0.0.1:{plain.port}"),
+    ]
+
+
+@pytest.fixture(scope="session")
+def sidecar(tmp_path_factory, to_stand_ins):
+    """Shared, since a start takes a second or two. Each test has its own `run` in it."""
+    with Sidecar(tmp_path_factory.mktemp("shared"), *to_stand_ins) as shared:
+        shared.open_run("first")
+        yield shared
+    assert shared.verify().returncode == 0
+    assert "Traceback" not in shared.output
+
+
+@pytest.fixture
+def run(sidecar):
+    """An open run of a new agent."""
+    opened = sidecar.open_run(f"agent-{os.urandom(4).hex()}")
+    yield opened
+    sidecar.close_run(opened)
+
+
+@pytest.fixture
+def serve(tmp_path, to_stand_ins):
+    """Starts sidecars of the test's own, with further flags."""
+    started = []
+
+    def start(*flags, **options):
+        started.append(Sidecar(tmp_path / str(len(started)), *flags, *to_stand_ins, **options))
+        return started[-1]
+
+    yield start
+    for own in started:
+        own.stop()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs all that the tests need, so there a skip is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr[-1]}"
+    return report
