@@ -1,0 +1,36 @@
+# Each target sets up .venv as far as it needs to. PYTHON=/path/to/python3.13 chooses its Python.
+
+BIN = .venv/bin
+LOCK = $(BIN)/uv pip compile --quiet --universal --python-version 3.13 --generate-hashes \
+	--custom-compile-command 'make lock' $(UPGRADE)
+
+.PHONY: demo test lint bench lock install install-dev
+.NOTPARALLEL:
+
+demo: install
+	$(BIN)/seamwitness demo
+
+test: install-dev
+	$(BIN)/pytest -n 2
+
+lint: install-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install-dev
+	$(BIN)/python benchmarks/proxy.py
+
+# Keeps the pins that still fit. To move them: make lock UPGRADE=--upgrade
+lock: install-dev
+	$(LOCK) pyproject.toml -o requirements/runtime.txt
+	$(LOCK) --group build -c requirements/runtime.txt -o requirements/build.txt
+	$(LOCK) pyproject.toml --group dev -c requirements/runtime.txt -c requirements/build.txt \
+		-o requirements/dev.txt
+
+install:
+	@sh requirements/install.sh runtime
+
+install-dev:
+	@sh requirements/install.sh dev
