@@ -1,0 +1,41 @@
+"""A response is never buffered for a client that is slower than its server."""
+
+import time
+from hashlib import sha256
+
+from harness import wait_for
+
+MIB = 2**20
+
+
+def test_a_gibibyte_to_a_slow_client_takes_little_memory(serve, plain_upstream):
+    own, block, sent = serve(), bytes(range(256)) * 4096, [0]
+
+    def respond(peer):
+        peer.begin(framing=1024 * MIB)
+        for _ in range(1024):
+            peer.send(block)
+            sent[0] += 1
+
+    def memory():
+        return sum(child.memory_info().rss for child in children)
+
+    plain_upstream.respond, children = respond, own.children()
+    before, peak, received, pause_at = memory(), 0, 0, 0
+    with own.connect() as sock:
+        sock.sendall(b"GET http://a.example/ HTTP/1.1\r\nConnection: close\r\n\r\n")
+        while data := sock.recv(MIB):
+            received += len(data)
+            if received > pause_at:
+                # Stall until the server can write no more, which shows that backpressure holds.
+                stalled = None
+                while stalled != (stalled := sent[0]):
+                    time.sleep(0.05)
+                peak, pause_at = max(peak, memory()), pause_at + 64 * MIB
+    assert received > 1024 * MIB
+    assert peak - before < 64 * MIB
+    whole = sha256()
+    for _ in range(1024):
+        whole.update(block)
+    [row] = wait_for(lambda: own.rows("response"))
+    assert row["body"] == {"sha256": whole.hexdigest(), "size": 1024 * MIB}
