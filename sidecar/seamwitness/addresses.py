@@ -8,11 +8,13 @@ from seamwitness.hosts import authority
 from seamwitness.settings import Settings
 
 _CA_VARIABLES = (
-    "SSL_CERT_FILE",  # OpenSSL, Python, Go, Codex
+    "SSL_CERT_FILE",  # OpenSSL, Python, Go, uv, Cargo, Codex
     "NODE_EXTRA_CA_CERTS",  # Node, npm, Claude Code, Gemini CLI
+    "npm_config_cafile",  # A cafile in an .npmrc would shut out the variable above.
     "REQUESTS_CA_BUNDLE",
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
+    "GIT_PROXY_SSL_CAINFO",  # For TLS on the proxy port.
     "PIP_CERT",
     "AWS_CA_BUNDLE",
 )
