@@ -24,7 +24,7 @@ bench: install-dev
 
 # Keeps the pins that still fit. To move them: make lock UPGRADE=--upgrade
 lock: install-dev
-	$(LOCK) pyproject.toml -o requirements/runtime.txt
+	$(LOCK) pyproject.toml -c requirements/limits.in -o requirements/runtime.txt
 	$(LOCK) --group build -c requirements/runtime.txt -o requirements/build.txt
 	$(LOCK) pyproject.toml --group dev -c requirements/runtime.txt -c requirements/build.txt \
 		-o requirements/dev.txt

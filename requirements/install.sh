@@ -47,7 +47,7 @@ install() {
     if has_uv; then
         uv pip install --quiet --python .venv/bin/python --compile-bytecode "$@"
     else
-        .venv/bin/python -m pip install --quiet --disable-pip-version-check "$@"
+        .venv/bin/python -m pip install --quiet --quiet --disable-pip-version-check "$@"
     fi
 }
 
@@ -68,7 +68,7 @@ has_uv || .venv/bin/python -m pip --version >/dev/null 2>&1 ||
     fail "this Python has no ensurepip. Install uv or, on Debian, python3-venv."
 # Wheels only: building a source package would fetch tools that no hash covers.
 install --require-hashes --only-binary :all: -r requirements/build.txt -r "requirements/$group.txt" ||
-    fail "could not install the locked packages; the cause is above. Run make again to retry."
+    fail "could not install the locked packages; see above, check the network, and run make again."
 install --no-deps --no-build-isolation --editable . ||
     fail "could not install Seamwitness itself; the cause is above."
 echo "$group $inputs" >.venv/installed
