@@ -8,7 +8,7 @@ from typing import Any
 
 from seamwitness.errors import TooLargeError
 from seamwitness.log import rows
-from seamwitness.wire import canonical, credentials, limits, recognition
+from seamwitness.wire import canonical, credentials, limits, recognition, tool_results
 from seamwitness.wire.apis import mcp
 from seamwitness.wire.encoding import Decoder
 from seamwitness.wire.fields import Fields, Json, load, starts_as_json, trace
@@ -143,7 +143,9 @@ def _read_model_request(facts: RequestFacts, match: Match, request: Json, path: 
     if match.sure:
         facts.row.api, facts.row.route, facts.row.model = match.api.name, match.route, facts.model
     results = (
-        rows.ToolResult(id=masker.field(id) or None, digest=canonical.result(value), error=error)
+        rows.ToolResult(
+            id=masker.field(id) or None, digest=tool_results.read(value)[0], error=error
+        )
         for id, value, error in match.api.results(request, fields)
     )
     for batch in batched(results, rows.RESULTS_PER_ROW):

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from seamwitness.ledgers.claims import HttpClaim, McpClaim, ToolClaim
-from seamwitness.ledgers.native import results, values
+from seamwitness.ledgers.claims import HttpClaim, McpClaim, Status, ToolClaim
+from seamwitness.ledgers.native import values
 from seamwitness.ledgers.native.fields import DIGESTS
 from seamwitness.ledgers.native.line import Line
+from seamwitness.wire import tool_results
 
 type Listed = tuple[ToolClaim, str | None]
 """A call that a reply lists, and the second id that clients are known to answer it with."""
@@ -21,7 +22,8 @@ _ITEM_FRAMING = ("type", "index", "caller", "parsed_arguments")
 
 def tool(line: Line, kind: type[ToolClaim] = ToolClaim) -> ToolClaim:
     """May lack its name or arguments, which another line can give."""
-    result, implied = line.take("result", results.read) or (None, None)
+    result, failed = line.take("result", tool_results.read) or (None, None)
+    implied: Status | None = None if failed is None else "error" if failed else "ok"
     return kind(
         places=[line.place],
         time=line.time(),

@@ -1,8 +1,10 @@
-"""A tool's result, which may be an MCP `CallToolResult` as an SDK dumps it."""
+"""A tool's result, which may be an MCP `CallToolResult` as an SDK dumps it.
+
+Agents put such dumps both into ledgers and into requests to a model, so both are read here.
+"""
 
 from typing import Any
 
-from seamwitness.ledgers.claims import Status
 from seamwitness.log.rows import Digest
 from seamwitness.wire import canonical
 
@@ -18,17 +20,20 @@ _WIRE_NAMES = {
 _MEMBERS = {"content", "isError", "structuredContent", "resultType", "_meta"}
 
 
-def read(value: Any) -> tuple[Digest, Status | None]:
+def read(value: Any) -> tuple[Digest, bool | None]:
+    """Its digest, and its `isError` if it has one."""
     dumped = _call_tool_result(value)
     if dumped is None:
         return canonical.result(value), None
     failed = dumped.get("isError")
-    status: Status | None = None if failed is None else "error" if failed else "ok"
-    return canonical.result([_as_sent(block) for block in dumped["content"]]), status
+    blocks = [_as_sent(block) for block in dumped["content"]]
+    return canonical.result(blocks), None if failed is None else bool(failed)
 
 
 def _call_tool_result(value: Any) -> dict[str, Any] | None:
     """Strict about the shape: a local tool may well return an object with a `content`."""
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
+        value = value[0].get("text")
     if isinstance(value, str) and value.lstrip().startswith("{") and '"content"' in value:
         try:
             value = canonical.parse(value)
