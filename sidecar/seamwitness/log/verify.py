@@ -10,6 +10,7 @@
 import heapq
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, pairwise
 from typing import Literal
 
 import msgspec
@@ -17,7 +18,7 @@ import msgspec
 from seamwitness.log import database
 from seamwitness.log.merkle import Tree, leaf_hash
 from seamwitness.log.notes import Checkpoint, NoteError, Verifier, row_note
-from seamwitness.log.store import Store
+from seamwitness.log.store import Store, StoredRow
 
 MAX_PROBLEMS = 100
 
@@ -85,7 +86,7 @@ class _Walk:
         self.covered = 0
         self.last: _Head | None = None
         self._next = 0
-        self._unsigned = 0
+        self._strays = 0
         self._shift = 0
 
     def run(
@@ -96,7 +97,7 @@ class _Walk:
             sorted(((c, "the kept checkpoint") for c in kept), key=lambda pair: pair[0].size),
             key=lambda pair: pair[0].size,
         )
-        stored = store.rows()
+        stored = pairwise(chain(store.rows(), [(0, b"", b"")]))
         for checkpoint, whose in due:
             while self.tree.size < checkpoint.size and (row := next(stored, None)):
                 self._row(*row)
@@ -112,7 +113,8 @@ class _Walk:
         else:
             self.more_problems += 1
 
-    def _row(self, number: int, body: bytes, signature: bytes) -> None:
+    def _row(self, row: StoredRow, following: StoredRow) -> None:
+        number, body, signature = row
         note = row_note(body, signature)
         self.tree.append(leaf_hash(note))
         # (1)
@@ -120,23 +122,26 @@ class _Walk:
             head = _decode_head(self.verifier.open(note))
             if head.log != self.verifier.name:
                 raise NoteError("it belongs to another log")
-        except (NoteError, msgspec.DecodeError) as error:
+        except ValueError as error:
             self.problem(number, f"row {number} was edited or inserted: {error}")
-            self._unsigned += 1
+            self._strays += 1
             return
         self.signed += 1
-        # (2) An unsigned row may stand in the place of a signed one, or between two.
-        first_missing = self._next + self._unsigned
-        if head.seq > first_missing:
-            missing = _span(first_missing, head.seq)
-            self.problem(first_missing, f"{missing}: deleted, or moved from before row {head.seq}")
-        elif head.seq < self._next:
+        # (2) A stray may stand in the place of a row, or between two.
+        expected = range(self._next, self._next + self._strays + 1)
+        if head.seq < self._next or (
+            head.seq not in expected and _number_in(following) in (self._next, expected.stop)
+        ):
             self.problem(head.seq, f"row {head.seq} was moved or copied to place {number}")
-        elif number - head.seq not in (0, self._shift) and not self._unsigned:
+            self._strays += 1
+            return
+        if head.seq not in expected:
+            missing = _span(expected[-1], head.seq)
+            self.problem(expected[-1], f"{missing}: deleted, or moved from before row {head.seq}")
+        elif number - head.seq not in (0, self._shift) and not self._strays:
             self.problem(head.seq, f"row {head.seq} was renumbered as {number}")
-        if head.seq >= self._next:
-            self._next, self._shift = head.seq + 1, number - head.seq
-        self._unsigned, self.last = 0, head
+        self._next, self._shift, self._strays = head.seq + 1, number - head.seq, 0
+        self.last = head
 
     def _opened(self, store: Store) -> Iterator[Checkpoint]:
         for size, note in store.checkpoints():
@@ -153,17 +158,25 @@ class _Walk:
     def _checkpoint(self, checkpoint: Checkpoint, whose: str) -> None:
         # (3), (4)
         self.checkpoints += 1
-        reached = max(self.tree.size, self._next + self._unsigned)
+        reached = max(self.tree.size, self._next + self._strays)
         if checkpoint.size > reached:
             cut = _span(reached, checkpoint.size)
             self.problem(reached, f"{cut}: cut off, though {whose} has {checkpoint.size} rows")
-            self._next, self._unsigned = checkpoint.size, 0
+            self._next, self._strays = checkpoint.size, 0
         elif checkpoint == Checkpoint(self.tree.size, self.tree.root()):
             self.covered = checkpoint.size
         elif not self.problems:  # Otherwise every later root differs for the reason given.
             # The log's own checkpoints may have been signed again along with its rows.
             start = self.covered if whose.startswith("the log") else 0
             self.problem(start, f"{_span(start, checkpoint.size)}: not as {whose} has them")
+
+
+def _number_in(row: StoredRow) -> int | None:
+    """Unverified: it only decides how to word a problem."""
+    try:
+        return _decode_head(row[1]).seq
+    except ValueError:
+        return None
 
 
 def _span(start: int, end: int) -> str:

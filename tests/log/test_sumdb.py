@@ -1,0 +1,63 @@
+"""Others' tools accept what we sign."""
+
+import json
+import os
+import shutil
+import subprocess
+from base64 import b64encode
+from pathlib import Path
+
+import pytest
+
+from replies import message, tool_use
+from seamwitness.log import merkle
+from seamwitness.log.notes import row_note
+from seamwitness.log.store import Store
+from world import World
+
+DEBIAN_GOPATH = Path("/usr/share/gocode")
+
+
+@pytest.mark.skipif(
+    not (shutil.which("go") and (DEBIAN_GOPATH / "src/golang.org/x/mod").is_dir()),
+    reason="needs Debian's golang-go and golang-golang-x-mod-dev",
+)
+def test_go_accepts_our_rows_checkpoints_and_proofs(tmp_path):
+    world = World(tmp_path)
+    for name in ("bash", "line\nbreak\x00", "überall — 世界", "\ud800", "x" * 5000):
+        world.call(message("msg_1", tool_use(name=name)))
+        world.report(close=False, later=99, record=True)
+    world.stop()
+
+    store = Store.for_reading(world.folder.log)
+    notes = [row_note(body, signature) for _, body, signature in store.rows()]
+    leaves, checkpoints = [*map(merkle.leaf_hash, notes)], dict(store.checkpoints())
+
+    def encoded(proofs):
+        return [[b64encode(own).decode() for own in proof] for proof in proofs]
+
+    log = {
+        "Key": world.folder.public_key.read_text().strip(),
+        "Rows": [note.decode() for note in notes],
+        "Checkpoints": [note.decode() for note in checkpoints.values()],
+        "Inclusion": encoded(merkle.prove_inclusion(leaves, i) for i in range(len(leaves))),
+        "Consistency": encoded(merkle.prove_consistency(leaves, size) for size in checkpoints),
+    }
+    program = tmp_path / "check"
+    subprocess.run(
+        ["go", "build", "-o", program, Path(__file__).with_name("sumdb_check.go")],
+        env=os.environ
+        | {"GO111MODULE": "off", "GOPATH": str(DEBIAN_GOPATH), "GOCACHE": str(tmp_path / "cache")},
+        check=True,
+    )
+
+    def go(**changes):
+        return subprocess.run(
+            [program], input=json.dumps(log | changes), capture_output=True, text=True
+        )
+
+    assert go().stdout == f"{len(notes)} {len(checkpoints)}\n"
+    assert len(checkpoints) > 5
+    assert go(Rows=[row.replace('"bash"', '"dash"') for row in log["Rows"]]).returncode
+    assert go(Inclusion=log["Inclusion"][::-1]).returncode
+    assert go(Consistency=log["Consistency"][::-1]).returncode

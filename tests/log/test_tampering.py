@@ -1,0 +1,195 @@
+"""Promise 7: any change to a log is caught and named, with the public key alone."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from harness import cli
+from replies import message, tool_use
+from seamwitness.audit.view import LogView
+from seamwitness.errors import SeamwitnessError, TamperedError
+from seamwitness.layout import DataFolder
+from seamwitness.log import merkle
+from seamwitness.log.notes import Checkpoint, Signer, Verifier, row_note
+from seamwitness.log.store import Store
+from seamwitness.log.verify import verify
+from seamwitness.sink.writer import Writer
+from world import World
+
+SIZE = 15
+SHIFT = (
+    "UPDATE rows SET seq = -seq - 1 WHERE seq >= {at};"
+    "UPDATE rows SET seq = -seq - 1 + {by} WHERE seq < 0;"
+)
+CHANGES = {
+    "edit": lambda n: f"UPDATE rows SET body = replace(body, '\"v\":1', '\"v\":2') WHERE seq = {n}",
+    "edit the signature": lambda n: (
+        f"UPDATE rows SET signature = (SELECT signature FROM rows WHERE seq = {(n + 1) % SIZE})"
+        f" WHERE seq = {n}"
+    ),
+    "delete": lambda n: f"DELETE FROM rows WHERE seq = {n}",
+    "delete and renumber": lambda n: (
+        f"DELETE FROM rows WHERE seq = {n};" + SHIFT.format(at=n, by=-1)
+    ),
+    "insert": lambda n: (
+        SHIFT.format(at=n, by=1)
+        + f"INSERT INTO rows SELECT {n}, body || ' ', signature FROM rows WHERE seq = {n + 1}"
+    ),
+    "insert a copy": lambda n: (
+        SHIFT.format(at=n, by=1)
+        + f"INSERT INTO rows SELECT {n}, body, signature FROM rows WHERE seq = {n + 1}"
+    ),
+    "renumber": lambda n: SHIFT.format(at=n, by=100),
+    "reorder": lambda n: (
+        f"UPDATE rows SET seq = -1 WHERE seq = {n};"
+        f"UPDATE rows SET seq = {n} WHERE seq = {(n + 1) % SIZE};"
+        f"UPDATE rows SET seq = {(n + 1) % SIZE} WHERE seq = -1"
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    world = World(tmp_path_factory.mktemp("original"))
+    for _ in range(3):
+        world.call(message("msg_1", tool_use()))
+        world.lifecycle.tick()
+    world.close_run()
+    world.stop()
+    return world.folder
+
+
+@pytest.fixture
+def copy(original, tmp_path):
+    return lambda script="": changed_copy(original, tmp_path / "copy", script)
+
+
+def changed_copy(original, path, script):
+    shutil.rmtree(path, ignore_errors=True)
+    folder = DataFolder(shutil.copytree(original.root, path))
+    with closing(sqlite3.connect(folder.log)) as db:
+        db.execute("PRAGMA synchronous = OFF")
+        for (name,) in db.execute(
+            "SELECT name FROM sqlite_master WHERE type = 'trigger'"
+        ).fetchall():
+            db.execute(f"DROP TRIGGER {name}")
+        db.executescript(script)
+    return folder
+
+
+def check(folder, *kept):
+    key = Verifier.load(folder.public_key)
+    return verify(Store.for_reading(folder.log), key, [Checkpoint.open(note, key) for note in kept])
+
+
+def newest(folder):
+    return Store.for_reading(folder.log).newest_checkpoint()
+
+
+def test_an_untouched_log_is_valid_and_says_what_was_not_checked(original):
+    result = check(original)
+    assert (result.status, result.rows, len(result.not_checked)) == ("valid", SIZE, 2)
+    assert check(original, newest(original)).not_checked == []
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_to_any_row_is_named(copy, change):
+    for number in range(SIZE):
+        result = check(copy(CHANGES[change](number)))
+        assert result.status == "tampered"
+        if change == "reorder":
+            assert {problem.row for problem in result.problems} <= {number, (number + 1) % SIZE}
+        else:
+            assert [problem.row for problem in result.problems] == [number]
+
+
+@pytest.mark.parametrize("change", ["edit", "delete", "insert a copy", "reorder"])
+@pytest.mark.parametrize("checkpoints", ["", "; DELETE FROM checkpoints"])
+def test_nothing_rests_on_a_changed_log_or_is_added_to_it(copy, change, checkpoints):
+    folder = copy(CHANGES[change](5) + checkpoints)
+    with pytest.raises(TamperedError), LogView(folder).current():
+        pass
+    with pytest.raises(TamperedError):
+        Writer(folder)
+
+
+def test_a_cut_tail_is_caught_against_a_kept_checkpoint(original, copy):
+    cut = copy("DELETE FROM rows WHERE seq >= 9; DELETE FROM checkpoints WHERE size > 9")
+    assert any("does not end with a stop" in line for line in check(cut).not_checked)
+    [problem] = check(cut, newest(original)).problems
+    assert problem.message.startswith("rows 9 to 14: cut off")
+
+
+def test_an_empty_log_is_never_valid(original, copy):
+    empty = copy("DELETE FROM rows; DELETE FROM checkpoints")
+    assert check(empty).status == "unknown"
+    assert check(empty, newest(original)).status == "tampered"
+
+
+def test_an_edited_checkpoint_is_caught(copy):
+    assert (
+        check(copy("UPDATE checkpoints SET note = 'x' || note WHERE size = 1")).status == "tampered"
+    )
+
+
+def test_the_keys_owner_is_caught_by_a_kept_checkpoint(original, copy):
+    forged, signer = copy("DELETE FROM checkpoints"), Signer.parse(original.log_key.read_text())
+    store = Store.for_writing(forged.log)
+    bodies = [body.replace(b'"bash"', b'"dash"') for _, body, _ in store.rows()]
+    signed = [(body, signer.signature(body + b"\n")) for body in bodies]
+    store.db.execute("DELETE FROM rows")
+    store.append((seq, *row) for seq, row in enumerate(signed))
+    root = merkle.root_of([merkle.leaf_hash(row_note(*row)) for row in signed])
+    store.add_checkpoint(SIZE, Checkpoint(SIZE, root).sign(signer))
+    assert check(forged).status == "valid"
+    assert check(forged, newest(original)).status == "tampered"
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE rows SET body = ''",
+        "DELETE FROM rows",
+        "INSERT OR REPLACE INTO rows VALUES (1, '', '')",
+        "DELETE FROM checkpoints",
+    ],
+)
+def test_triggers_refuse_changes(original, tmp_path, statement):
+    path = shutil.copy(original.log, tmp_path)
+    with closing(sqlite3.connect(path)) as db, pytest.raises(sqlite3.IntegrityError):
+        db.execute(statement)
+
+
+def test_the_views_show_the_rows(original, tmp_path):
+    with closing(sqlite3.connect(shutil.copy(original.log, tmp_path))) as db:
+        found = db.execute("SELECT host, outcome, output_tokens FROM exchanges").fetchall()
+        assert found == [("api.anthropic.com", "complete", 40)] * 3
+        assert db.execute("SELECT name FROM tool_calls").fetchall() == [("bash",)] * 3
+        assert db.execute("SELECT exchanges FROM runs").fetchall() == [(3,)]
+
+
+@pytest.mark.parametrize("lost", ["log", "log_key"])
+def test_a_log_and_its_key_are_not_replaced_in_silence(copy, lost):
+    folder = copy()
+    getattr(folder, lost).unlink()
+    with pytest.raises(SeamwitnessError, match="is missing"):
+        Writer(folder)
+
+
+def test_the_command_needs_only_the_log_and_the_key(original, copy, tmp_path):
+    alone, kept = tmp_path / "alone", tmp_path / "kept"
+    alone.mkdir()
+    shutil.copy(original.log, alone)
+    kept.write_bytes(b"\xef\xbb\xbf" + newest(original).replace(b"\n", b"\r\n").strip())
+    valid = cli("verify", alone, "--key", original.public_key, "--checkpoint", kept)
+    assert (valid.returncode, valid.stdout.split()[0]) == (0, "VALID")
+    assert [path.name for path in alone.iterdir()] == ["log.db"]
+
+    edited = cli("verify", copy(CHANGES["edit"](4)).root, "--key", original.public_key, "--json")
+    assert (edited.returncode, json.loads(edited.stdout)["problems"][0]["row"]) == (1, 4)
+
+    (tmp_path / "other.vkey").write_text(Signer.generate("other").verifier.vkey)
+    assert "is it this log's key?" in cli("verify", alone, "--key", tmp_path / "other.vkey").stdout
