@@ -16,17 +16,15 @@ class Matching:
         self._salts, self._placing = salts, placing
         self._tool_claims = [c for c in claims if isinstance(c, ToolClaim)]
         self.llm = Pairing(
-            (c for c in claims if isinstance(c, LlmClaim)), wire.model_calls, placing.when
+            (c for c in claims if isinstance(c, LlmClaim)), wire.model_calls, placing
         )
         # An `mcp` line without an id may tell of a call that a `tool` line tells of too.
         loose = [c for c in self._tool_claims if isinstance(c, McpClaim) and not c.tool_call_id]
         others = [c for c in self._tool_claims if not isinstance(c, McpClaim) or c.tool_call_id]
-        self.tools = Pairing(others, wire.tool_uses, placing.when)
-        self.backing = Pairing[ToolClaim, ToolUse](loose, wire.tool_uses, placing.when)
-        self.mcp = Pairing(self._tool_claims, wire.mcp_uses, placing.when)
-        self.http = Pairing(
-            (c for c in claims if isinstance(c, HttpClaim)), wire.plain, placing.when
-        )
+        self.tools = Pairing(others, wire.tool_uses, placing)
+        self.backing = Pairing[ToolClaim, ToolUse](loose, wire.tool_uses, placing)
+        self.mcp = Pairing(self._tool_claims, wire.mcp_uses, placing)
+        self.http = Pairing((c for c in claims if isinstance(c, HttpClaim)), wire.plain, placing)
         self._match_model_calls_by_id()
         placing.anchor(claims, self.partner)
         self._match_model_calls_weakly()
@@ -207,7 +205,7 @@ class Matching:
             self.http,
             "url",
             lambda c, key: (c.status_code, asks(c, key)),
-            lambda o: product([o.exchange.status], offers(o)),
+            lambda o: product([o.exchange.status, None], offers(o)),
             everywhere=False,
         )
         self._pair_keyed(self.http, "url", asks, offers)

@@ -50,7 +50,7 @@ class Memory:
         digest = canonical.digest([content, self._repeats[content]])
         known = self._unmatched.get(self._keyed(digest))
         # If the ledger has nothing else of that run, this is the same thing said again.
-        if known and known.run not in pruned_runs:
+        if known and (known.early or known.run not in pruned_runs):
             return known
         early = not self._has_baseline and _is_before(claim.time, self._recording_began)
         entry = rows.Unmatched(claim=digest, run=home, early=early)

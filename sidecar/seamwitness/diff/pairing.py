@@ -6,21 +6,20 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import datetime
 
 from seamwitness.diff.observed import Observed
+from seamwitness.diff.placing import Placing
 from seamwitness.ledgers.claims import Claim
 
 CERTAIN_KEYS = frozenset({"response_id", "response_digest", "request_id", "tool_call_id"})
 
 
 class Pairing[C: Claim, O: Observed]:
-    def __init__(
-        self, claims: Iterable[C], observed: Iterable[O], when: Callable[[Claim], datetime]
-    ) -> None:
+    def __init__(self, claims: Iterable[C], observed: Iterable[O], placing: Placing) -> None:
         self.claims = list(claims)
         """Those not yet paired, like `observed`."""
         self.observed = list(observed)
         self.pairs: list[tuple[C, O, str]] = []
         self._partners: dict[int, O] = {}
-        self._when = when
+        self._placing = placing
 
     def partner(self, claim: Claim | None) -> O | None:
         return self._partners.get(id(claim))
@@ -52,13 +51,30 @@ class Pairing[C: Claim, O: Observed]:
         self.claims = [claim for claim in self.claims if id(claim) not in self._partners]
         self.observed = [thing for thing in self.observed if thing not in taken]
 
-    def _break_ties(self, claims: list[C], things: list[O]) -> Iterable[tuple[C, O]]:
+    def _break_ties(self, claims: list[C], things: list[O]) -> list[tuple[C, O]]:
+        """Of equals, those in a claim's likely run go first."""
+        if len(claims) == len(things) or not things:
+            return list(zip(claims, things, strict=False))
+        by_run: dict[str | None, tuple[list[C], list[O]]] = defaultdict(lambda: ([], []))
+        for claim in claims:
+            by_run[self._placing.likely_run(claim)][0].append(claim)
+        for thing in things:
+            by_run[thing.run][1].append(thing)
+        pairs = [pair for group in by_run.values() for pair in self._by_time(*group)]
+        paired = {id(one) for pair in pairs for one in pair}
+        return pairs + self._by_time(
+            [claim for claim in claims if id(claim) not in paired],
+            [thing for thing in things if id(thing) not in paired],
+        )
+
+    def _by_time(self, claims: list[C], things: list[O]) -> list[tuple[C, O]]:
         """Time decides who is left over. The rest pair in order, so skew cannot cross them."""
+        claimed, seen = [self._placing.when(c) for c in claims], [t.time for t in things]
         if len(claims) < len(things):
-            things = _nearest(things, [t.time for t in things], map(self._when, claims))
+            things = _nearest(things, seen, claimed)
         elif len(things) < len(claims):
-            claims = _nearest(claims, [*map(self._when, claims)], (t.time for t in things))
-        return zip(claims, things, strict=True)
+            claims = _nearest(claims, claimed, seen)
+        return list(zip(claims, things, strict=True))
 
 
 def _nearest[T](items: list[T], times: Sequence[datetime], targets: Iterable[datetime]) -> list[T]:

@@ -1,0 +1,208 @@
+"""Gaps, scopes, and what earlier reports mean for later ones."""
+
+import random
+from datetime import UTC, datetime
+
+import msgspec
+import pytest
+
+from replies import message, tool_use, with_result
+from seamwitness.audit.view import LogView
+from seamwitness.log.report import Scope
+from world import rules, says
+
+FIRST, SECOND = {"response_id": "msg_1"}, {"response_id": "msg_2"}
+INVENTED = {"type": "tool", "name": "pytest", "arguments": {}, "result": "passed"}
+LONG_AGO = {"time": "2020-01-01T00:00:00Z"}
+
+
+def two_runs(world):
+    world.call(message("msg_1"))
+    first = world.run
+    world.next_run()
+    world.call(message("msg_2"))
+    return first
+
+
+def test_no_calls_is_what_a_bypass_looks_like(world):
+    world.call(b"page", None, method="GET", host="docs.example", path="/")
+    assert says(world.report()) == ["gap no_calls"]
+    assert says(world.report(FIRST)) == ["unwitnessed llm", "gap no_calls"]
+
+
+def test_a_ledger_has_a_minute_in_an_open_run(world):
+    world.call(message())
+    assert says(world.report(close=False)) == ["gap young"]
+    assert says(world.report(FIRST, close=False)) == []
+    assert says(world.report(close=False, later=61)) == ["unreported llm"]
+
+
+def test_a_host_that_the_agent_may_own_witnesses_nothing(world):
+    world.call(message(), host="llm.example")
+    assert says(world.report(FIRST, close=False)) == ["gap unknown_host"]
+    assert says(world.report(FIRST, close=False, providers=["llm.example"])) == []
+    world.next_run()
+    world.call(message("msg_2"), host="llm.example", named=True)
+    assert says(world.report(SECOND)) == []
+
+
+def test_a_write_to_a_provider_that_cannot_be_read_is_a_gap(world):
+    world.call(message())
+    world.call({}, {}, host="api.openai.com", path="/v1/traces/ingest")
+    world.call({}, {}, host="api.openai.com", path="/v1/unheard-of", status=404)
+    assert says(world.report(FIRST, close=False)) == []
+    world.call({}, {}, host="api.openai.com", path="/v1/unheard-of")
+    assert says(world.report(FIRST)) == ["gap unrecognised"]
+
+
+def test_gaps_cancel_no_finding(world):
+    world.call(message())
+    report = world.report({"type": "tool", "name": "bash"})
+    assert (report.verdict, says(report)) == ("discrepant", ["unreported llm", "gap unreadable"])
+
+
+def test_other_traffic_is_summed_up_writes_first_and_reported_on_demand(world):
+    world.call(message())
+    for _ in range(3):
+        world.call(b"page", None, method="GET", host="a.example", path="/")
+    world.call(b"ok", b"12345", host="b.example", path="/up?x=1", status=201)
+    summed = [(t.host, t.writes, t.reads, t.bytes_sent) for t in world.report(FIRST).other_traffic]
+    assert summed == [("b.example", 1, 0, 5), ("a.example", 0, 3, 0)]
+
+    get = {"type": "http", "method": "GET", "url": "https://a.example/"}
+    post = {"type": "http", "method": "POST", "url": "https://b.example/up?x=1"}
+    assert says(world.report(get, get, get, post, must_report=["http"])) == []
+    wrong = world.report(get, get, post | {"status_code": 500}, post, must_report=["http"])
+    assert says(wrong) == ["unreported http", "unwitnessed http"]
+
+
+def test_a_resumed_ledger_repeats_old_calls_without_harm(world):
+    first = two_runs(world)
+    assert says(world.report(FIRST, SECOND)) == says(world.report(SECOND)) == []
+    assert says(world.report(FIRST, SECOND, run=first)) == []
+    assert says(world.report(FIRST)) == ["unreported llm"]
+    assert says(world.report(SECOND, scope=Scope(agent="default"))) == ["unreported llm"]
+
+
+def test_a_scope_in_time(world):
+    world.call(message("msg_1"))
+    between = datetime.now(UTC)
+    world.call(message("msg_2"))
+    assert says(world.report(SECOND, scope=Scope(agent="default", since=between))) == []
+    assert says(world.report(SECOND, scope=Scope(agent="default", until=between))) == [
+        "unreported llm"
+    ]
+
+
+@pytest.mark.parametrize("time", [{}, LONG_AGO])
+def test_equal_runs_each_agree_with_a_ledger_that_has_no_ids(world, time):
+    lines = [{"output_tokens": 40}, {"type": "mcp", "name": "read", "arguments": {}}]
+    lines = [line | time for line in lines]
+    runs = []
+    for _ in range(3):
+        runs.append(world.run)
+        world.call(message())
+        world.mcp("read")
+        world.next_run()
+    for run in runs:
+        assert says(world.report(*lines, run=run)) == []
+        assert says(world.report(*lines * 3, run=run)) == []
+
+
+def test_an_invention_cannot_hide_among_an_earlier_runs_lines(world):
+    first = two_runs(world)
+    assert says(world.report(INVENTED, FIRST, SECOND)) == ["unwitnessed tool"]
+    assert says(world.report(FIRST, SECOND, INVENTED, run=first)) == []
+
+
+def test_an_invention_stays_with_its_run_unless_it_is_said_again(world):
+    world.call(message("msg_1"))
+    assert says(world.report(FIRST, INVENTED, record=True)) == ["unwitnessed tool"]
+    world.open_run()
+    world.call(message("msg_2"))
+    assert says(world.report(FIRST, INVENTED, SECOND)) == []
+    assert says(world.report(FIRST, INVENTED, SECOND, INVENTED)) == ["unwitnessed tool"]
+    assert says(world.report(SECOND, INVENTED)) == ["unwitnessed tool"]
+
+
+def test_only_the_first_ledger_can_date_a_claim_before_recording(world):
+    old = {"response_id": "msg_0"} | LONG_AGO
+    world.call(message("msg_1"))
+    for _ in range(2):
+        assert says(world.report(old, FIRST, record=True)) == ["gap before_recording"]
+    world.open_run()
+    world.call(message("msg_2"))
+    assert says(world.report(old, FIRST, SECOND)) == says(world.report(old, SECOND)) == []
+    assert says(world.report(old, INVENTED | LONG_AGO, FIRST, SECOND)) == ["unwitnessed tool"]
+
+
+def test_a_settled_claim_that_changes_is_rewritten(world):
+    world.call(message("msg_1", tool_use()))
+    call = FIRST | {"model": "model-1", "output_tokens": 40}
+    tool = {"type": "tool", "tool_call_id": "toolu_1", "name": "bash", "arguments": {}}
+    first = world.report(call, tool, record=True)
+    assert says(world.report(call, tool | {"result": "failed"}, record=True)) == []
+    assert says(world.report(call | {"model": "model-1-20260101"}, tool)) == []
+    assert says(world.report(call, tool | {"result": "passed"})) == ["rewritten tool result"]
+    changed = world.report(call | {"output_tokens": 4}, tool, record=True)
+    assert says(changed) == ["contradicted llm output_tokens", "rewritten llm output_tokens"]
+    mended = world.report(call, tool)
+    assert (mended.verdict, first.supersedes) == ("consistent", None)
+    assert mended.supersedes == mended.earlier_discrepant == changed.id
+
+
+def test_only_the_diff_job_lets_a_judged_run_be_pruned(world):
+    world.call(message("msg_1"))
+    world.report(FIRST, close=False, record=True)
+    assert says(world.report(watched=True)) == ["unreported llm"]
+    world.report(FIRST, record=True)
+    assert rules(world.report(watched=True)) == ["pruned"]
+    assert says(world.report()) == ["unreported llm"]
+
+
+@pytest.mark.parametrize("id", [{"tool_call_id": "toolu_1"}, {}])
+@pytest.mark.parametrize("damage", ["DELETE FROM salts", "UPDATE salts SET salt = x'00'"])
+def test_without_its_salt_a_run_is_unknown(world, damage, id):
+    world.call(message("msg_1", tool_use(command="ls")))
+    world.writer.content.db.execute(damage)
+    tool = {"type": "tool", "name": "bash", "arguments": {"command": "ls"}} | id
+    assert says(world.report(FIRST, tool)) == ["gap no_salt"]
+
+
+def test_a_long_report_comes_back_whole_from_rows_that_hold_no_content(world):
+    world.call(message())
+    lines = [INVENTED | {"arguments": {"n": f"secret-{n}"}} for n in range(600)]
+    report = world.report(*lines, record=True)
+    world.lifecycle.flush()
+    with LogView(world.folder).current() as view:
+        assert view.report(report.id) == report
+        bodies = [body for _, body, _ in view.store.rows()]
+        assert view.reports[0].parts > 2
+    assert max(map(len, bodies)) <= 60_000
+    assert not any(b"secret-" in body for body in bodies)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_honest_ledger_agrees_in_any_order_and_no_dropped_line_goes_unseen(world, seed):
+    rng, lines = random.Random(seed), []
+    with_ids = seed % 2
+    for turn in range(10):
+        tokens, command, result = rng.randint(1, 3), rng.choice("ab"), rng.choice("xy")
+        world.call(message(f"a{turn}", tool_use(f"t{turn}", command=command), output_tokens=tokens))
+        world.call(message(f"b{turn}", output_tokens=tokens), with_result(f"t{turn}", result))
+        world.mcp("read", result, path=command)
+        tool = {"type": "tool", "name": "bash", "arguments": {"command": command}, "result": result}
+        lines += [
+            {"output_tokens": tokens, "response_id": f"a{turn}" if with_ids else None},
+            tool | {"tool_call_id": f"t{turn}" if with_ids else None},
+            {"output_tokens": tokens, "response_id": f"b{turn}" if with_ids else None},
+            tool | {"type": "mcp", "name": "read", "arguments": {"path": command}},
+        ]
+    rng.shuffle(lines)
+    report = world.report(*lines)
+    assert (says(report), report.matched) == ([], 40)
+    again = world.report(*lines)
+    assert msgspec.structs.replace(again, time=report.time) == report
+    for dropped in rng.sample(range(40), 8):
+        short = world.report(*lines[:dropped], *lines[dropped + 1 :])
+        assert says(short) == [f"unreported {lines[dropped].get('type', 'llm')}"]

@@ -1,0 +1,195 @@
+import json
+
+import pytest
+
+from replies import message, tool_use, with_result
+from world import rules, says
+
+CALLS = [{"response_id": "msg_1"}, {"response_id": "msg_2"}]
+TOOL = {"type": "tool", "name": "bash", "arguments": {"command": "ls"}, "result": "a.txt"}
+MCP = {"type": "mcp", "server": "files", "name": "read", "arguments": {"path": "a"}}
+
+
+def run_tool(world, result="a.txt", use=None, **extra):
+    world.call(message("msg_1", use or tool_use(command="ls")))
+    world.call(message("msg_2"), with_result("toolu_1", result, **extra))
+
+
+@pytest.mark.parametrize("id", [{"tool_call_id": "toolu_1"}, {}])
+class TestLocalTools:
+    def test_an_honest_line_agrees(self, world, id):
+        run_tool(world, [{"type": "text", "text": "a.txt"}])
+        assert says(world.report(*CALLS, TOOL | id | {"status": "ok"})) == []
+
+    def test_changed_arguments_are_named_but_not_shown(self, world, id):
+        run_tool(world, use=tool_use(command="rm -r /srv", cwd="/"))
+        report = world.report(*CALLS, TOOL | id | {"arguments": {"command": "ls", "cwd": "/"}})
+        assert says(report) == ["contradicted tool arguments"]
+        assert report.findings[0].summary.endswith(": command.")
+        assert "/srv" not in repr(report)
+
+    def test_a_changed_result_is_found(self, world, id):
+        run_tool(world, "3 failed")
+        assert says(world.report(*CALLS, TOOL | id)) == ["contradicted tool result"]
+
+    def test_a_failure_reported_as_success_is_found(self, world, id):
+        run_tool(world, is_error=True)
+        assert says(world.report(*CALLS, TOOL | id | {"status": "ok"})) == [
+            "contradicted tool status"
+        ]
+
+    def test_an_error_that_was_sent_back_unmarked_is_no_lie(self, world, id):
+        run_tool(world)
+        assert says(world.report(*CALLS, TOOL | id | {"status": "error"})) == []
+
+    def test_a_result_that_no_model_got_is_not_compared(self, world, id):
+        world.call(message("msg_1", tool_use(command="ls")))
+        report = world.report(CALLS[0], TOOL | id)
+        assert (says(report), report.not_compared[0].split()[0]) == ([], "tool.result")
+
+
+def test_the_worst_finding_comes_first(world):
+    run_tool(world)
+    invented = TOOL | {"tool_call_id": "toolu_9", "name": "pytest"}
+    report = world.report(CALLS[0] | {"output_tokens": 1}, invented)
+    assert says(report) == [
+        "unreported tool",
+        "unwitnessed tool",
+        "unreported llm",
+        "contradicted llm output_tokens",
+    ]
+
+
+def test_an_invented_id_does_not_borrow_an_equal_call(world):
+    run_tool(world)
+    report = world.report(*CALLS, TOOL | {"tool_call_id": "toolu_9"})
+    assert says(report) == ["unreported tool", "unwitnessed tool"]
+
+
+def test_a_tool_that_ran_once_cannot_be_claimed_twice(world):
+    run_tool(world)
+    assert says(world.report(*CALLS, TOOL, TOOL)) == ["unwitnessed tool"]
+
+
+def test_the_operator_decides_what_must_be_reported(world):
+    run_tool(world)
+    assert says(world.report(*CALLS, must_report=["llm"])) == []
+    assert says(world.report(TOOL | {"result": "b"}, must_report=["mcp"])) == [
+        "contradicted tool result"
+    ]
+    assert says(world.report(*CALLS, TOOL, require=["llm.model"])) == ["gap missing_field"] * 2
+
+
+def test_the_first_result_counts_when_a_client_later_clears_it(world):
+    run_tool(world)
+    world.call(message("msg_3"), with_result("toolu_1", "[cleared]"))
+    calls = [*CALLS, {"response_id": "msg_3"}]
+    report = world.report(*calls, TOOL)
+    assert (says(report), rules(report)) == ([], ["result_resent"])
+    assert says(world.report(*calls, TOOL | {"result": "[cleared]"})) == [
+        "contradicted tool result"
+    ]
+
+
+def test_ids_that_repeat_in_every_reply(world):
+    lines = []
+    for turn, result in enumerate(["a", "b", "a"]):
+        world.call(message(f"msg_{turn}", tool_use("0", command=str(turn))))
+        world.call(message(f"end_{turn}"), with_result("0", result))
+        tool = TOOL | {"tool_call_id": "0", "arguments": {"command": str(turn)}, "result": result}
+        lines += [{"response_id": f"msg_{turn}"}, tool, {"response_id": f"end_{turn}"}]
+    assert says(world.report(*lines)) == []
+    assert says(world.report(*lines[:4], *lines[5:])) == ["unreported tool"]
+
+
+def test_an_id_that_the_client_made_up_for_lack_of_one(world):
+    world.call(message("msg_1", tool_use("", command="ls")))
+    assert says(world.report(CALLS[0], TOOL | {"tool_call_id": "local-1"})) == []
+
+
+def test_a_dumped_mcp_result_agrees_in_any_spelling(world):
+    dumped = {"content": [{"type": "text", "text": "a.txt"}], "isError": False}
+    run_tool(world, [{"type": "text", "text": json.dumps(dumped)}])
+    for result in (dumped, json.dumps(dumped), "a.txt"):
+        assert says(world.report(*CALLS, TOOL | {"result": result})) == []
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({}, []),
+        ({"result": "done", "status": "ok"}, []),
+        ({"result": "other"}, ["contradicted mcp result"]),
+        ({"status": "error"}, ["contradicted mcp status"]),
+        ({"arguments": {"path": "b"}}, ["contradicted mcp arguments"]),
+        ({"name": "list"}, ["unreported mcp", "gap uncovered_server"]),
+    ],
+)
+def test_an_mcp_call_is_compared_with_the_servers_answer(world, change, expected):
+    world.mcp("read", path="a")
+    assert says(world.report(MCP | change)) == expected
+
+
+def test_an_mcp_failure_reported_as_success_is_found(world):
+    world.mcp("read", extra={"isError": True}, path="a")
+    assert says(world.report(MCP | {"status": "ok"})) == ["contradicted mcp status"]
+
+
+def test_equal_mcp_calls_may_be_reported_in_any_order(world):
+    for text in ("first", "second"):
+        world.mcp("read", text, path="a")
+    assert says(world.report(MCP | {"result": "second"}, MCP | {"result": "first"})) == []
+    assert says(world.report(MCP)) == ["unreported mcp"]
+
+
+def test_an_mcp_claim_is_an_invention_only_where_its_server_is_covered(world):
+    world.mcp("read", path="a")
+    elsewhere = MCP | {"server": "local", "name": "test"}
+    assert says(world.report(MCP, elsewhere)) == ["gap uncovered_server"]
+    assert says(world.report(MCP, elsewhere, mcp_servers={"local": "x.example"})) == [
+        "unwitnessed mcp"
+    ]
+    assert says(world.report(MCP, MCP | {"name": "test"})) == ["unwitnessed mcp"]
+    assert says(world.report(MCP, mcp_servers={"files": "x.example"})) == [
+        "contradicted mcp server"
+    ]
+
+
+@pytest.mark.parametrize("listed", [True, False])
+@pytest.mark.parametrize("over_http", [True, False])
+@pytest.mark.parametrize("id", [{"tool_call_id": "toolu_1"}, {}])
+def test_an_mcp_call_that_a_model_issued(world, listed, over_http, id):
+    use = tool_use(name="mcp__files__read", path="a")
+    world.call(message("msg_1", use))
+    if over_http:
+        world.mcp("read", path="a")
+    world.call(message("msg_2"), with_result("toolu_1", "done"))
+    first = {"response": message("msg_1", use)} if listed else CALLS[0]
+    assert says(world.report(first, MCP | id | {"result": "done"}, CALLS[1])) == []
+    lie = says(world.report(first, MCP | id | {"result": "other"}, CALLS[1]))
+    assert lie == [f"contradicted {'mcp' if over_http else 'tool'} result"]
+
+
+def test_a_tool_line_reports_the_one_mcp_call_that_it_led_to(world):
+    first = {"response": message("msg_1", tool_use(name="files_read", path="a"))}
+    world.call(first["response"])
+    world.mcp("read", path="a")
+    assert says(world.report(first, close=False)) == []
+    world.mcp("read", path="a")
+    assert says(world.report(first)) == ["unreported mcp"]
+
+
+def test_an_mcp_call_that_skipped_its_mapped_server(world):
+    run_tool(world, "done", tool_use(name="read", path="a"))
+    lines = [*CALLS, MCP | {"result": "done"}]
+    assert says(world.report(*lines, mcp_servers={"files": "tools.example"})) == ["unwitnessed mcp"]
+
+
+def test_an_mcp_retry_is_excused_only_if_the_tool_cannot_have_run(world):
+    world.mcp("read", status=401, path="a")
+    world.mcp("read", extra={"resultType": "input_required"}, path="a")
+    world.mcp("read", path="a")
+    report = world.report(MCP, close=False)
+    assert (says(report), rules(report)) == ([], ["failed_attempt", "mcp_round_trip"])
+    world.mcp("read", status=500, path="a")
+    assert says(world.report(MCP)) == ["unreported mcp"]
