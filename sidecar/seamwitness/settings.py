@@ -39,7 +39,7 @@ def comma_separated(value: Any) -> Any:
 
 def _pairs(value: Any) -> Any:
     pairs = [item.partition("=") for item in comma_separated(value)]
-    if not all(name and item for name, _, item in pairs):
+    if not all(name and equals for name, equals, _ in pairs):
         raise ValueError("give NAME=VALUE")
     return {name.strip(): item.strip() for name, _, item in pairs}
 
@@ -64,6 +64,17 @@ def _known_format(name: str) -> None:
 
     if name not in FORMATS:
         raise ValueError(f"the formats are {', '.join(FORMATS)}")
+
+
+def _known_columns(columns: dict[str, str]) -> dict[str, str]:
+    if columns:
+        from seamwitness import ledgers
+
+        try:
+            ledgers.read(ledgers.Sources(), columns=columns)
+        except SeamwitnessError as error:
+            raise ValueError(error) from None
+    return columns
 
 
 def _requirable(name: str) -> None:
@@ -148,7 +159,9 @@ class Settings(BaseModel):
     ] = _setting([], "A field that claims must carry, such as llm.model.")
     provider: Hosts = _setting([], "A host to trust as a model provider, beside the known ones.")
     mcp_server: Pairs = _setting({}, "NAME=HOST maps a ledger's name for an MCP server.")
-    column: Pairs = _setting({}, "THEIRS=OURS maps a ledger's name for a column.")
+    column: Annotated[Pairs, AfterValidator(_known_columns)] = _setting(
+        {}, "THEIRS=OURS maps a ledger's name for a column."
+    )
     settle_seconds: float = _setting(
         60, "In an open run, the time that a ledger has to report a call.", ge=0, le=86400
     )

@@ -37,8 +37,7 @@ def make(sidecar: Sidecar, token: str) -> ASGIApp:
         title="Seamwitness",
         version=__version__,
         description=_DESCRIPTION,
-        docs_url=None,
-        redoc_url=None,
+        openapi_url=None,
     )
     app.state.sidecar = sidecar
     for module in (reports, runs, log):
@@ -52,6 +51,7 @@ def make(sidecar: Sidecar, token: str) -> ASGIApp:
     spec["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     spec["security"] = [{"token": []}]
     policy = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
+    app.add_route("/openapi.json", lambda _: answer(spec))
     app.add_route("/docs", lambda _: HTMLResponse(docs.page(spec), headers=policy))
     return _behind_token(app, token.encode())
 

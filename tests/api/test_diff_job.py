@@ -1,0 +1,136 @@
+"""`serve --ledgers`: reports that nobody asked for."""
+
+import itertools
+import json
+
+import pytest
+
+from harness import Sidecar, cli, jsonl, wait_for
+from replies import ANTHROPIC, ASK, message
+
+INVENTED = {"type": "tool", "name": "pytest", "arguments": {}}
+NAMES = (f"agent{number}" for number in itertools.count())
+
+
+@pytest.fixture(scope="module")
+def watching(tmp_path_factory, to_stand_ins):
+    folder = tmp_path_factory.mktemp("watching")
+    (folder / "ledgers").mkdir()
+    flags = ["--ledgers", folder / "ledgers", "--report-seconds", 0.1, "--settle-seconds", 2]
+    with Sidecar(folder, *flags, *to_stand_ins) as own:
+        yield own
+    assert "failed" not in own.output
+
+
+class Agent:
+    def __init__(self, sidecar, upstream, ledgers=None):
+        self.sidecar, self.upstream, self.name = sidecar, upstream, next(NAMES)
+        self.ledger = (ledgers or sidecar.folder / "ledgers") / self.name / "ledger.jsonl"
+        self.ledger.parent.mkdir()
+        self.open_run()
+
+    def open_run(self):
+        self.run = self.sidecar.open_run(self.name)
+
+    def call(self, id):
+        self.upstream.respond = lambda peer: peer.answer(message(id))
+        with self.sidecar.client(self.run) as client:
+            client.post(ANTHROPIC, json=ASK)
+        return {"response_id": id}
+
+    def write(self, *lines):
+        self.ledger.write_bytes(jsonl(*lines))
+
+    def reports(self, run=None):
+        return self.sidecar.items("/v1/reports", run=(run or self.run)["id"])
+
+    def verdicts(self, count):
+        """Once there are that many."""
+        wait_for(lambda: len(self.reports()) >= count)
+        return [report["verdict"] for report in self.reports()]
+
+
+@pytest.fixture
+def agent(watching, upstream):
+    return Agent(watching, upstream)
+
+
+def test_it_reports_when_the_ledger_changes_and_when_the_run_closes(watching, agent):
+    line = agent.call("msg_1")
+    agent.write(line)
+    assert agent.verdicts(1) == ["consistent"]
+    agent.write(line, INVENTED)
+    assert agent.verdicts(2) == ["consistent", "discrepant"]
+    watching.close_run(agent.run)
+    assert agent.verdicts(3) == ["consistent", "discrepant", "discrepant"]
+    reports = agent.reports()
+    assert [report["supersedes"] for report in reports] == [None, *(r["id"] for r in reports[:-1])]
+    shown = cli("report", "--data", watching.data, "--agent", agent.name, "--json")
+    assert (shown.returncode, json.loads(shown.stdout)) == (1, reports[-1])
+
+
+def test_traffic_without_a_ledger_is_reported_and_a_late_ledger_supersedes_that(watching, agent):
+    line = agent.call("msg_1")
+    assert agent.verdicts(1) == ["discrepant"]
+    watching.close_run(agent.run)
+    assert agent.verdicts(2) == ["discrepant"] * 2
+    agent.write(line)
+    assert agent.verdicts(3)[-1] == "consistent"
+
+
+def test_pruning_neither_alarms_nor_clears_a_run_that_was_judged(watching, agent):
+    earlier = []
+    for lines in ([], [INVENTED]):
+        agent.write(agent.call(f"msg_{len(earlier)}"), *lines)
+        agent.verdicts(1)
+        watching.close_run(agent.run)
+        earlier.append((agent.run, agent.verdicts(2)))
+        agent.open_run()
+    agent.write(agent.call("msg_2"))
+    assert agent.verdicts(1) == ["consistent"]
+    assert [verdicts for _, verdicts in earlier] == [["consistent"] * 2, ["discrepant"] * 2]
+    assert [len(agent.reports(run)) for run, _ in earlier] == [2, 2]
+
+
+def test_a_symlink_is_not_followed(watching, agent, tmp_path):
+    (tmp_path / "outside").write_bytes(jsonl(agent.call("msg_1")))
+    agent.ledger.symlink_to(tmp_path / "outside")
+    watching.close_run(agent.run)
+    report = wait_for(lambda: [r for r in agent.reports() if r["findings"]])[-1]
+    assert (report["matched"], [gap["rule"] for gap in report["unknown"]]) == (0, ["unreadable"])
+
+
+def test_a_ledger_with_no_traffic_at_all_is_reported(watching):
+    name = next(NAMES)
+    cli("agent", "add", name, "--data", watching.data)
+    (watching.folder / "ledgers" / name).mkdir()
+    (watching.folder / "ledgers" / name / "l.jsonl").write_bytes(jsonl({"response_id": "msg_1"}))
+    [report] = wait_for(lambda: watching.items("/v1/reports", agent=name))
+    assert [finding["kind"] for finding in report["findings"]] == ["unwitnessed"]
+
+
+def test_changes_wait_for_their_minute_but_a_close_does_not_and_a_restart_repeats_nothing(
+    serve, upstream, tmp_path
+):
+    (ledgers := tmp_path / "ledgers").mkdir()
+    own = serve("--ledgers", ledgers)
+    hasty = Agent(own, upstream, ledgers)
+    line = hasty.call("msg_1")
+    hasty.write(line)
+    hasty.verdicts(1)
+    hasty.write(line, INVENTED)
+
+    def let_the_job_come_round():
+        for _ in range(2):
+            other = Agent(own, upstream, ledgers)
+            own.close_run(other.run)
+            other.verdicts(1)
+
+    let_the_job_come_round()
+    assert hasty.verdicts(1) == ["consistent"]
+    own.close_run(hasty.run)
+    hasty.verdicts(2)
+    own.stop()
+    own.start()
+    let_the_job_come_round()
+    assert hasty.verdicts(2) == ["consistent", "discrepant"]
