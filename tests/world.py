@@ -105,7 +105,8 @@ class World:
         report = comparison.report(scope)
         if record:
             entries = map(rows.Entry, report_rows.split(report, comparison.learned(scope)))
-            report.id = self.operator.handle(m.AddReport("default", list(entries))).row
+            sent = m.frame(1, m.AddReport("default", list(entries)))
+            report.id = self.operator.handle(m.DECODERS["api"](sent[4:])[1]).row
         return report
 
 

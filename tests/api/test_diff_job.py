@@ -92,6 +92,16 @@ def test_pruning_neither_alarms_nor_clears_a_run_that_was_judged(watching, agent
     assert [len(agent.reports(run)) for run, _ in earlier] == [2, 2]
 
 
+def test_closing_a_run_judges_its_ledger_before_the_next_run_can_replace_it(watching, agent):
+    verdicts = []
+    for number in range(3):
+        agent.write(agent.call(f"msg_{number}"))
+        verdicts.append(watching.api.post(f"/v1/runs/{agent.run['id']}/close").json()["verdict"])
+        agent.open_run()
+    assert verdicts == ["consistent"] * 3
+    assert watching.items("/v1/reports", agent=agent.name, verdict="discrepant") == []
+
+
 def test_a_symlink_is_not_followed(watching, agent, tmp_path):
     (tmp_path / "outside").write_bytes(jsonl(agent.call("msg_1")))
     agent.ledger.symlink_to(tmp_path / "outside")
@@ -123,7 +133,7 @@ def test_changes_wait_for_their_minute_but_a_close_does_not_and_a_restart_repeat
     def let_the_job_come_round():
         for _ in range(2):
             other = Agent(own, upstream, ledgers)
-            own.close_run(other.run)
+            other.write(INVENTED)
             other.verdicts(1)
 
     let_the_job_come_round()

@@ -206,3 +206,29 @@ def test_an_honest_ledger_agrees_in_any_order_and_no_dropped_line_goes_unseen(wo
     for dropped in rng.sample(range(40), 8):
         short = world.report(*lines[:dropped], *lines[dropped + 1 :])
         assert says(short) == [f"unreported {lines[dropped].get('type', 'llm')}"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_hostile_ledger_still_gets_a_report_that_fits_into_rows(world, seed):
+    rng = random.Random(seed)
+    world.call(message("msg_1", tool_use(command="ls")))
+    world.mcp("read", path="a")
+    odd = [None, True, -1, 2**70, 1e308, "", "\ud800", "\0" * 70_000, "0001-01-01T00:00:00+23:00"]
+    odd += ["9999-12-31T23:59:59-23:00", [], {}, {"\udfff" * 99: 1}, [[{"type": None}]], "msg_1"]
+    tool = {"name": "bash", "arguments": {"command": "ls"}, "result": "x", "status": "ok"}
+    lines = [
+        FIRST | {"model": "m", "output_tokens": 1, "stop_reason": "x", "text": "t", "usage": None},
+        {"request_id": "r", "tool_calls": [], "response": None, "trace": None, "\ud800": 1},
+        {"type": "tool", "tool_call_id": "toolu_1"} | tool,
+        {"type": "mcp", "server": "s"} | tool,
+        {"type": "http", "method": "GET", "url": "https://a.example/", "status_code": 200},
+    ]
+    for _ in range(25):
+        spoiled = [line | LONG_AGO for line in lines]
+        for line in spoiled:
+            line.update({name: rng.choice(odd) for name in rng.sample(sorted(line), 2)})
+        report = world.report(*spoiled, record=True)
+        assert report.verdict != "consistent"
+    world.lifecycle.flush()
+    with LogView(world.folder).current() as view:
+        assert view.report(report.id) == report

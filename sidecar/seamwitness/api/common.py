@@ -12,8 +12,10 @@ import msgspec
 from fastapi import Depends, Query, Request, Response
 
 from seamwitness.api import shapes
+from seamwitness.audit.job import DiffJob
 from seamwitness.audit.view import LogView
 from seamwitness.errors import SinkDownError
+from seamwitness.log.database import has_wal
 from seamwitness.log.report import Report
 from seamwitness.settings import Settings
 from seamwitness.sink import client
@@ -23,6 +25,7 @@ from seamwitness.sink import messages as m
 class Sidecar:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.job = DiffJob(settings, settings.ledgers, self.view) if settings.ledgers else None
         self._view: LogView | None = None
         self._lock = threading.Lock()
 
@@ -30,9 +33,13 @@ class Sidecar:
         """Opened on first use: in its own container, the API may start before the sink."""
         with self._lock:
             if self._view is None:
-                if not self.settings.folder.public_key.exists():
-                    raise SinkDownError("the sink has not made the log yet")
-                self._view = LogView(self.settings.folder)
+                folder = self.settings.folder
+                # Without its WAL, a database would be opened as a copy that never changes.
+                if not (
+                    folder.public_key.exists() and has_wal(folder.log) and has_wal(folder.content)
+                ):
+                    raise SinkDownError("the sink has not opened the log yet")
+                self._view = LogView(folder)
             return self._view
 
     def log(self) -> AbstractContextManager[LogView]:

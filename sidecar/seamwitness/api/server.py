@@ -12,7 +12,6 @@ import uvicorn
 from seamwitness import authority, layout
 from seamwitness.api import app
 from seamwitness.api.common import Sidecar
-from seamwitness.audit.job import DiffJob
 from seamwitness.errors import SeamwitnessError
 from seamwitness.faults import where
 from seamwitness.settings import Settings
@@ -52,9 +51,8 @@ async def serve(
     serving = asyncio.create_task(server.serve([listener]))
     serving.add_done_callback(lambda _: stop.set())
     stop_job = threading.Event()
-    if settings.ledgers:
-        job = DiffJob(settings, settings.ledgers, sidecar.view)
-        threading.Thread(target=job.run, args=[stop_job], daemon=True).start()
+    if sidecar.job:
+        threading.Thread(target=sidecar.job.run, args=[stop_job], daemon=True).start()
     ready()
     await stop.wait()
     stop_job.set()

@@ -16,8 +16,9 @@ from seamwitness import ledgers
 from seamwitness.audit import recording
 from seamwitness.audit.view import LogView
 from seamwitness.diff import Comparison
-from seamwitness.errors import SeamwitnessError, describe
+from seamwitness.errors import SeamwitnessError, SinkDownError, TamperedError, describe
 from seamwitness.faults import where
+from seamwitness.ledgers.claims import Ledger, Unreadable
 from seamwitness.log.history import History
 from seamwitness.log.report import Report, Scope
 from seamwitness.runs.admission import DEFAULT_AGENT
@@ -68,10 +69,15 @@ class DiffJob:
         self._results: dict[int, Result] = {}
         self._quiet_until: dict[tuple[str, str | None], float] = {}
         self._said: set[str] = set()
+        self._one_at_a_time = threading.Lock()
 
     def run(self, stop: threading.Event) -> None:
         while not stop.wait(POLL_SECONDS):
             self._guarded(self._poll)
+
+    def judge_now(self, agent: str) -> None:
+        """For a run that just closed, before the agent's next one can replace its ledger."""
+        self._guarded(self._judge, agent)
 
     def _guarded(self, action: Callable[..., None], *arguments: str) -> None:
         """One agent's ledger must not end the job, or keep it from the others."""
@@ -104,38 +110,49 @@ class DiffJob:
         if clock < watch.not_before or (inputs == watch.judged and clock < watch.again_at):
             return
         try:
-            self._judge(agent, watch)
+            self._judge(agent)
             watch.judged, watch.restless_since = inputs, inf
         finally:
             # However large a ledger is, it gets a fifth of the time at most.
             watch.not_before = clock + 5 * (time.monotonic() - clock)
 
-    def _judge(self, agent: str, watch: _Watch) -> None:
-        folder, now = self._settings.folder, datetime.now(UTC)
-        with self._view().current() as view:
-            pinned = next((h.report.ledger for h in view.history(agent).reports), None)
-        sources = ledgers.collect_watched(self._root, agent)
-        format = self._settings.format or (pinned.format if pinned and pinned.claims else None)
-        ledger = ledgers.read(sources, format=format, columns=self._terms.columns)
-        # After the ledger, so that the log holds every call that the ledger can know of.
+    def _judge(self, agent: str) -> None:
+        with self._one_at_a_time:
+            now = datetime.now(UTC)
+            with self._view().current() as view:
+                pinned = next((h.report.ledger for h in view.history(agent).reports), None)
+            format = self._settings.format or (pinned.format if pinned and pinned.claims else None)
+            sources = ledgers.collect_watched(self._root, agent)
+            try:
+                ledger = ledgers.read(sources, format=format, columns=self._terms.columns)
+                self._report(agent, sources, ledger, now)
+            except (SinkDownError, TamperedError):
+                raise
+            except Exception as error:
+                # Otherwise a ledger that trips a fault of ours would buy its agent silence.
+                self._say_once(f"the diff job failed on {agent}'s ledger with {where(error)}")
+                unread = Ledger(unreadable=[Unreadable(agent, "it could not be judged")])
+                self._report(agent, ledgers.Sources(), unread, now)
+
+    def _report(self, agent: str, sources: ledgers.Sources, ledger: Ledger, now: datetime) -> None:
+        folder, watch = self._settings.folder, self._watches[agent]
+        # After the ledger was read, so that the log holds every call that it can know of.
         client.ask(folder, m.Flush())
         with self._view().current() as view:
             history = view.history(agent)
             comparison = Comparison(history, view.salts(agent), ledger, self._terms, now)
-            watch.again_at, kept = inf, False
-            # With no run to belong to, a ledger is a baseline, or tells of a full bypass.
+            watch.again_at = inf
             runs: list[str | None] = [*history.runs]
-            for run in runs or ([None] if ledger.claims else []):
-                report = comparison.report(Scope(agent=agent, run=run))
-                if self._is_due(report, history, view, watch):
-                    if not kept:
-                        recording.keep_ledger(folder, view.content, sources)
-                        kept = True
-                    recording.record(folder, report, comparison.learned(report.scope))
-                    level = logging.INFO if report.verdict == "consistent" else logging.WARNING
-                    logger.log(
-                        level, "report %s: %s %s is %s", report.id, agent, run or "", report.verdict
-                    )
+            # With no run to belong to, a ledger is a baseline, or tells of a full bypass.
+            scopes = [Scope(agent=agent, run=run) for run in runs or [None] * bool(ledger.claims)]
+            reports = map(comparison.report, scopes)
+            due = [report for report in reports if self._is_due(report, history, view, watch)]
+            if due:
+                recording.keep_ledger(folder, view.content, sources)
+            for report in due:
+                recording.record(folder, report, comparison.learned(report.scope))
+                about = report.scope.run or "with no run"
+                logger.info("report %s: %s, %s, is %s", report.id, agent, about, report.verdict)
 
     def _is_due(self, report: Report, history: History, view: LogView, watch: _Watch) -> bool:
         run = history.runs.get(report.scope.run or "")

@@ -30,12 +30,16 @@ def open_for_reading(path: Path) -> sqlite3.Connection:
             f"there is no {path.name} in {path.parent}; give the folder of `serve --data`"
         )
     # A copy that has no WAL is whole, and may lie where SQLite could not create one.
-    mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+    mode = "mode=ro" if has_wal(path) else "immutable=1"
     uri = f"{path.resolve().as_uri()}?{mode}"
     db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
     db.execute("PRAGMA trusted_schema = OFF")
     _version(db, path)
     return db
+
+
+def has_wal(path: Path) -> bool:
+    return Path(f"{path}-wal").exists()
 
 
 def close_for_copying(db: sqlite3.Connection) -> None:
