@@ -24,22 +24,22 @@ SELECT seq,
        body
 FROM rows;
 
+-- Grouped rather than joined: nothing indexes `exchange`, so a join would be quadratic.
 CREATE VIEW exchanges AS
-SELECT q.seq AS id, q.time, q.agent, q.run,
-       json_extract(q.body, '$.method') AS method,
-       json_extract(q.body, '$.host') AS host,
-       json_extract(q.body, '$.route') AS route,
-       json_extract(a.body, '$.status') AS status,
-       coalesce(json_extract(a.body, '$.outcome'), 'open') AS outcome,
-       json_extract(a.body, '$.call.model') AS model,
-       json_extract(a.body, '$.call.response_id') AS response_id,
-       json_extract(a.body, '$.call.input_tokens') AS input_tokens,
-       json_extract(a.body, '$.call.output_tokens') AS output_tokens
-FROM events AS q
--- The LIMIT keeps the subquery whole, so that SQLite indexes it rather than rescanning the log.
-LEFT JOIN (SELECT exchange, body FROM events WHERE kind = 'response' LIMIT -1) AS a
-       ON a.exchange = q.seq
-WHERE q.kind = 'request';
+SELECT id, json_extract(request, '$.time') AS time, agent, run,
+       json_extract(request, '$.method') AS method,
+       json_extract(request, '$.host') AS host,
+       json_extract(request, '$.route') AS route,
+       json_extract(response, '$.status') AS status,
+       coalesce(json_extract(response, '$.outcome'), 'open') AS outcome,
+       json_extract(response, '$.call.model') AS model,
+       json_extract(response, '$.call.response_id') AS response_id,
+       json_extract(response, '$.call.input_tokens') AS input_tokens,
+       json_extract(response, '$.call.output_tokens') AS output_tokens
+FROM (SELECT coalesce(exchange, seq) AS id, agent, run,
+             max(CASE kind WHEN 'request' THEN body END) AS request,
+             max(CASE kind WHEN 'response' THEN body END) AS response
+      FROM events WHERE kind IN ('request', 'response') GROUP BY 1);
 
 CREATE VIEW tool_calls AS
 SELECT seq, time, agent, run, exchange, kind,
