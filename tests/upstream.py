@@ -78,7 +78,9 @@ class Peer(BaseHTTPRequestHandler):
                 body += self.rfile.read(size + 2)[:-2]
             self.rfile.readline()
         else:
-            body = self.rfile.read(int(self.headers.get("content-length", 0)))
+            body = self.rfile.read(size := int(self.headers.get("content-length", 0)))
+            if len(body) < size:
+                raise ConnectionError("a request that broke off has no digest to look for")
         headers = {name.lower(): value for name, value in self.headers.items()}
         self.seen = Seen(self.command, self.path, headers, body)
         self.server.seen.append(self.seen)

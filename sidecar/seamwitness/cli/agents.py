@@ -50,6 +50,8 @@ def revoke(settings: Settings, name: str) -> None:
     """
     from seamwitness.sink import client, messages
 
+    with reading_log(settings) as view:
+        view.scope(name, None)
     client.ask_or_write(settings, messages.RevokeAgent(name))
     click.echo(f"Revoked every token of {name}.", err=True)
 

@@ -7,11 +7,13 @@ The child answers on standard output with one line: `ready`, or why it cannot go
 import asyncio
 import logging
 import os
+import resource
 import signal
 import socket
 import sqlite3
 import sys
 import threading
+from contextlib import suppress
 from typing import Any
 
 import uvloop
@@ -27,6 +29,9 @@ logger = logging.getLogger(__name__)
 
 def main(role: str, descriptor: str | None = None) -> int:
     logs.configure(role)
+    with suppress(ValueError, OSError):  # The usual soft limit is too low for a proxy.
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 2**16) if most > 0 else 10240, most))
     try:
         settings = Settings.model_validate_json(sys.stdin.buffer.readline())
         threading.Thread(target=_die_with_supervisor, daemon=True).start()

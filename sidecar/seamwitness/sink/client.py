@@ -1,5 +1,7 @@
 """Asks the sink from code that can block: the API's threads and the command line."""
 
+import logging
+
 from seamwitness.errors import SeamwitnessError, SinkDownError
 from seamwitness.layout import DataFolder
 from seamwitness.settings import Settings
@@ -7,6 +9,8 @@ from seamwitness.sink import messages as m
 from seamwitness.sink.lifecycle import Lifecycle
 from seamwitness.sink.sessions import ApiSession
 from seamwitness.sink.writer import Writer
+
+logger = logging.getLogger(__name__)
 
 
 def ask(
@@ -32,6 +36,8 @@ def ask_or_write(settings: Settings, message: m.FromApi) -> m.Done:
     try:
         m.unix_socket(settings.folder.socket("api")).close()
     except (FileNotFoundError, ConnectionRefusedError):
+        # Said aloud, since a mistyped --data would otherwise start a second log unnoticed.
+        logger.warning("No sidecar is running on %s; writing to its log directly.", settings.data)
         writer = Writer(settings.folder, settings.origin)
         lifecycle = Lifecycle(writer, settings)
         answer = ApiSession(writer, lifecycle).handle(message)
