@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from seamwitness import __version__
-from seamwitness.cli import agents, reports, runs, serve, verify
+from seamwitness.cli import agents, demo, reports, runs, serve, verify
 from seamwitness.cli.common import BAD_INPUT, EXIT_CODES, printable
 from seamwitness.errors import SeamwitnessError, TamperedError, describe
 from seamwitness.faults import where
@@ -22,6 +22,7 @@ def cli() -> None:
 
 
 for _command in (
+    demo.demo,
     serve.serve,
     serve.health,
     agents.agent,
