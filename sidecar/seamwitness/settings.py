@@ -24,6 +24,11 @@ from seamwitness.layout import DataFolder
 from seamwitness.log.report import Terms
 
 CONFIG_FILE = Path("seamwitness.toml")
+_READERS = {
+    "proxy": "allow allow_public connect_to upstream_ca ca_cert workers silent_seconds",
+    "sink": "require_run allow_anonymous egress_enforced idle_seconds origin",
+    "api": "api_token api_tls_cert ledgers format must_report require mcp_server column",
+}
 
 
 def comma_separated(value: Any) -> Any:
@@ -182,6 +187,15 @@ class Settings(BaseModel):
     @property
     def folder(self) -> DataFolder:
         return DataFolder(self.data)
+
+    def meant_for_another_role(self) -> list[str]:
+        """Those that were given, and have no effect in this process."""
+        return [
+            name
+            for role, names in _READERS.items()
+            for name in names.split()
+            if self.role not in ("all", role) and name in self.model_fields_set
+        ]
 
     def sha256(self) -> str:
         return sha256(self.model_dump_json(exclude={"api_token"}).encode()).hexdigest()

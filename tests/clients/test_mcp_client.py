@@ -3,13 +3,10 @@
 import asyncio
 import json
 import socket
-import threading
-from contextlib import contextmanager
-
-import uvicorn
 
 from clients.agent_shell import AgentShell
 from harness import wait_for
+from seamwitness.demo.stand_ins import in_thread
 
 
 def files_server(agent):
@@ -35,24 +32,12 @@ def files_server(agent):
     return server.streamable_http_app(host="mcp.example")
 
 
-@contextmanager
-def serving(app, sock, identity):
-    server = uvicorn.Server(uvicorn.Config(app, ssl_certfile=identity, log_config=None))
-    thread = threading.Thread(target=server.run, args=[[sock]], daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        server.should_exit = True
-        thread.join(30)
-
-
 def test_the_official_client_in_its_2026_and_legacy_modes(serve, pki, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as sock:
         route = f"mcp.example:443:127.0.0.1:{sock.getsockname()[1]}"
         own = serve("--connect-to", route, "--mcp-server", "files=mcp.example")
         agent = AgentShell(own, tmp_path / "home")
-        with serving(files_server(agent), sock, pki.identity_file("mcp.example")):
+        with in_thread(files_server(agent), sock, pki.identity_file("mcp.example")):
             ledger = agent.python("mcp_agent.py", "https://mcp.example/mcp", "auto", "legacy")
 
     exchanges = agent.exchanges()

@@ -80,6 +80,15 @@ def test_a_bad_settings_file_is_named(tmp_path, text, cause):
         settings.load({}, tmp_path / "own.toml")
 
 
+def test_a_setting_that_another_role_enforces_is_pointed_out():
+    given = {"require_run": True, "allow": ["a.example"]}
+    ignored = [
+        settings.load(given | {"role": role}).meant_for_another_role()
+        for role in ("all", "proxy", "sink")
+    ]
+    assert ignored == [[], ["require_run"], ["allow"]]
+
+
 def test_a_taken_port_is_one_line_and_nothing_is_written(tmp_path):
     with socket.create_server(("127.0.0.1", 0), reuse_port=True) as taken:
         port = taken.getsockname()[1]

@@ -125,6 +125,7 @@ class DiffJob:
             sources = ledgers.collect_watched(self._root, agent)
             try:
                 ledger = ledgers.read(sources, format=format, columns=self._terms.columns)
+                ledger.format_detected = not self._settings.format
                 self._report(agent, sources, ledger, now)
             except (SinkDownError, TamperedError):
                 raise

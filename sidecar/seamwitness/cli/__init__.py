@@ -12,7 +12,15 @@ from seamwitness.errors import SeamwitnessError, TamperedError, describe
 from seamwitness.faults import where
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class _InOrderOfUse(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_InOrderOfUse,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, prog_name="seamwitness")
 def cli() -> None:
     """Is an AI agent's account of its work true? Record its traffic, and compare.

@@ -32,7 +32,11 @@ def show_report(report: Report, content: Content, everything: bool = False) -> N
     about += [f"report {report.id}"] if report.id is not None else []
     _headline(report.verdict, ", ".join(about))
     counts = ((len(report.findings), "finding"), (len(report.unknown), "gap"))
-    _line(", ".join([*(_count(*count) for count in counts), f"{report.matched} matched"]))
+    _line(
+        ", ".join(
+            [*(_count(*count) for count in counts), f"{_count(report.matched, 'claim')} matched"]
+        )
+    )
 
     for number, finding in enumerate(report.findings[:limit], 1):
         click.echo()
@@ -106,7 +110,7 @@ def _footer(report: Report) -> Iterator[str]:
     if report.not_compared:
         yield f"Not compared: {'; '.join(report.not_compared)}."
     if report.earlier_discrepant is not None:
-        yield f"Report {report.earlier_discrepant}, on an earlier ledger, was discrepant."
+        yield f"An earlier report on this scope, {report.earlier_discrepant}, was discrepant."
     yield f"Limits: {' '.join(report.limits)}"
 
 

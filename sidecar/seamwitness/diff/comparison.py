@@ -16,6 +16,7 @@ from seamwitness.diff.omissions import Omissions
 from seamwitness.diff.outcomes import (
     Explained,
     Gap,
+    MatchedClaim,
     NotCompared,
     Outcome,
     Outcomes,
@@ -103,7 +104,7 @@ class Comparison:
             time=self._now,
             verdict="discrepant" if findings else "unknown" if unknown else "consistent",
             scope=scope,
-            matched=len(matches),
+            matched=sum(isinstance(o, MatchedClaim) for o in outcomes),
             findings=findings,
             explained=[o.note for o in outcomes if isinstance(o, Explained)],
             unknown=unknown,

@@ -7,7 +7,14 @@ from seamwitness.diff import fields
 from seamwitness.diff.matching import Matching
 from seamwitness.diff.memory import Memory
 from seamwitness.diff.observed import Observed, Salts, ToolUse
-from seamwitness.diff.outcomes import NotCompared, Outcomes, described, places, subject_of
+from seamwitness.diff.outcomes import (
+    MatchedClaim,
+    NotCompared,
+    Outcomes,
+    described,
+    places,
+    subject_of,
+)
 from seamwitness.diff.pairing import CERTAIN_KEYS
 from seamwitness.hosts import normal
 from seamwitness.ledgers.claims import Claim, McpClaim
@@ -27,6 +34,7 @@ _DIGESTS = {
 class Matched:
     def __init__(self, out: Outcomes, memory: Memory, salts: Salts, terms: Terms) -> None:
         self._out, self._memory, self._salts, self._terms = out, memory, salts, terms
+        self._counted: set[int] = set()
 
     def judge(self, matching: Matching) -> None:
         salts = self._salts
@@ -53,6 +61,9 @@ class Matched:
     def _judge(self, claim: Claim, seen: Observed, by: str, found: Iterable[fields.Check]) -> None:
         out, subject, checks = self._out, subject_of(seen), list(found)
         out.about(seen, Match(row=seen.row, claim=claim.places[0], by=by))
+        if id(claim) not in self._counted:
+            self._counted.add(id(claim))
+            out.about(seen, MatchedClaim())
         wrong = [check for check in checks if check.agrees is False]
         for check in wrong:
             out.about(seen, _contradiction(claim, seen, check))

@@ -26,7 +26,11 @@ class NotCompared:
     what: str
 
 
-type Outcome = Finding | Match | Gap | Explained | NotCompared
+class MatchedClaim:
+    """Counted once, though a claim may match both a model's call and an MCP server's."""
+
+
+type Outcome = Finding | Match | MatchedClaim | Gap | Explained | NotCompared
 
 
 @dataclass

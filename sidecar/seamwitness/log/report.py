@@ -98,6 +98,7 @@ class Report(Struct, kw_only=True):
     verdict: Verdict
     scope: Scope
     matched: int
+    """Claims that were found on the wire, whether or not they agree with it."""
     findings: list[Finding] = []
     """Worst first."""
     explained: list[Note] = []

@@ -17,7 +17,7 @@ from seamwitness.errors import SeamwitnessError
 from seamwitness.hosts import authority
 from seamwitness.service import logs
 from seamwitness.service.child import READY
-from seamwitness.settings import Settings
+from seamwitness.settings import Settings, flag
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +26,9 @@ def run(settings: Settings) -> None:
     logs.configure("serve")
     if settings.ledgers and settings.role in ("all", "api") and not settings.ledgers.is_dir():
         raise SeamwitnessError(f"--ledgers {settings.ledgers} is not a folder; create it first")
+    # A warning only, since one settings file may serve all three roles.
+    if ignored := ", ".join(map(flag, settings.meant_for_another_role())):
+        logger.warning("%s: no effect on the %s; another role needs it", ignored, settings.role)
     listeners = {
         role: _listen(role, getattr(settings, f"{role}_host"), getattr(settings, f"{role}_port"))
         for role in ("proxy", "api")
