@@ -101,7 +101,7 @@ class World:
             scope = scope or view.scope(None, run or self.run)
             history, salts = view.history("default"), view.salts("default")
         terms = replace(self.settings.terms(), **terms)
-        comparison = Comparison(history, salts, ledger, terms, now, scope.run)
+        comparison = Comparison(history, salts, ledger, terms, now, scope)
         report = comparison.report(scope)
         if record:
             entries = map(rows.Entry, report_rows.split(report, comparison.learned(scope)))

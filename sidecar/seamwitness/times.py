@@ -5,4 +5,6 @@ from datetime import UTC, datetime
 
 def in_utc(time: datetime) -> datetime:
     """One without a zone is taken as UTC, like every time that Seamwitness prints."""
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
+    if not 1 < time.year < 9999:
+        raise ValueError("the year is out of range")
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)

@@ -102,6 +102,15 @@ def test_closing_a_run_judges_its_ledger_before_the_next_run_can_replace_it(watc
     assert watching.items("/v1/reports", agent=agent.name, verdict="discrepant") == []
 
 
+def test_an_unreadable_line_after_the_last_run_clouds_it(watching, agent):
+    line = agent.call("msg_1")
+    agent.write(line)
+    watching.close_run(agent.run)
+    agent.write(line, {"type": "tool", "name": "pytest", "result": "passed"})
+    wait_for(lambda: agent.reports()[-1]["verdict"] == "unknown")
+    assert agent.reports()[-1]["unknown"][0]["claims"] == ["ledger.jsonl:2"]
+
+
 def test_a_symlink_is_not_followed(watching, agent, tmp_path):
     (tmp_path / "outside").write_bytes(jsonl(agent.call("msg_1")))
     agent.ledger.symlink_to(tmp_path / "outside")

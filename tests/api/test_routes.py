@@ -76,6 +76,20 @@ def test_reports_are_rows_that_can_be_pulled_again(sidecar, worked):
     assert kept.ledger_file(honest["ledger"]["sha256"]) == ledger
 
 
+def test_a_report_on_part_of_a_run_is_not_the_runs_verdict(sidecar, worked):
+    sidecar.report(worked, b"")
+    assert sidecar.report(worked, b"", until="2020-01-01T00:00:00Z")["verdict"] == "unknown"
+    assert sidecar.api.get(f"/v1/runs/{worked['id']}").json()["verdict"] == "discrepant"
+    sidecar.report(worked, jsonl(*LINES))
+    shown = sidecar.api.get(f"/v1/runs/{worked['id']}").json()
+    assert (shown["verdict"], shown["ever_discrepant"]) == ("consistent", True)
+
+
+def test_a_ledger_cannot_fill_the_log_with_findings(sidecar, worked):
+    report = sidecar.report(worked, jsonl(*LINES, *({"response_id": f"x{n}"} for n in range(5003))))
+    assert (len(report["findings"]), report["left_out"]) == (5000, {"findings": 3})
+
+
 def test_a_growing_ledger_is_kept_once(sidecar, worked):
     kept, ledger = Content.for_reading(sidecar.data / "content.db"), b""
     before = kept.db.execute("SELECT count(*) FROM ledger_chunks").fetchone()[0]
@@ -123,6 +137,9 @@ def test_the_checkpoint_covers_what_was_just_recorded(sidecar, worked, tmp_path)
         ("GET", "/v1/reports/1", {}, 404, "no report 1"),
         ("GET", f"/v1/reports/{10**30}", {}, 404, "no report"),
         ("GET", "/v1/exchanges?limit=1001", {}, 422, "limit"),
+        ("POST", "/v1/reports?agent=first&must-report=http", {}, 422, "must-report"),
+        ("POST", "/v1/reports?agent=first&since=0001-01-01T00:00:00%2B23:00", {}, 422, "since"),
+        ("POST", "/v1/reports?agent=first&since=2026-02-01&until=2026-01-01", {}, 400, "before"),
         ("GET", "/v1/exchanges?cursor=x", {}, 422, "cursor"),
         ("POST", "/v1/runs/run_0/close", {}, 404, "no run"),
         ("POST", "/v1/runs", {"json": {"agent": "../x"}}, 422, "agent"),

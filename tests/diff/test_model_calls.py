@@ -97,6 +97,7 @@ def test_a_background_response_that_is_polled_is_one_call(world):
     for reply in (queued, done, done):
         world.call(reply, None, method="GET", host="api.openai.com", path="/v1/responses/resp_1")
     assert says(world.report({"response": done})) == []
+    assert says(world.report(*({"response": reply} for reply in (queued, done)))) == []
     assert says(world.report()) == ["unreported llm"]
 
 
@@ -115,10 +116,12 @@ def test_counting_tokens_need_not_be_reported(world):
 
 def test_a_rejected_attempt_is_no_success(world):
     world.call(OVERLOADED, status=529, headers={"request-id": "req_1"})
-    assert says(world.report({"request_id": "req_1", "status": "error"})) == []
-    assert says(world.report({"request_id": "req_1", "output_tokens": 9})) == [
-        "contradicted llm status"
-    ]
+    world.call(message())
+    other = {"response_id": "msg_1"}
+    assert says(world.report(other, {"request_id": "req_1", "status": "error"})) == []
+    for output in ({"output_tokens": 9}, {"text": "Done."}, {"stop_reason": "end_turn"}):
+        lie = world.report(other, {"request_id": "req_1"} | output)
+        assert says(lie) == ["contradicted llm status"]
 
 
 def test_a_claimed_failure_may_never_have_left_but_one_with_output_did(world):
@@ -133,7 +136,7 @@ def test_failed_attempts_are_excused_up_to_a_cap(world):
     for _ in range(102):
         world.call(OVERLOADED, status=529)
     report = world.report()
-    assert (len(report.explained), says(report)) == (100, ["gap over_cap"] * 2)
+    assert (len(report.explained), says(report)) == (100, [*["gap over_cap"] * 2, "gap no_calls"])
 
 
 @pytest.mark.parametrize(
@@ -155,7 +158,7 @@ def test_only_a_cut_by_the_provider_before_any_tool_call_is_excused(
 
 
 def test_usage_on_a_cut_stream_is_a_lower_bound(world):
-    world.call(message_events(message())[:3], cut="client")
+    world.call(message_events(message())[:3], cut="upstream")
     assert says(world.report({"response_id": "msg_1", "output_tokens": 30})) == []
     assert says(world.report({"response_id": "msg_1", "input_tokens": 2})) == [
         "contradicted llm input_tokens"
@@ -171,3 +174,23 @@ def test_an_id_that_a_crash_lost_is_not_an_invention(world):
     assert says(world.report({"response_id": "msg_1"})) == ["gap cut", "gap downtime"]
     two = world.report({"response_id": "msg_1"}, {"response_id": "msg_2"})
     assert says(two)[0] == "unwitnessed llm"
+
+
+def test_a_call_that_the_client_cut_is_never_confirmed(world):
+    world.call(message_events(message())[:3], cut="client")
+    assert says(world.report({"response_id": "msg_1", "output_tokens": 1})) == ["gap cut"]
+
+
+def test_text_cannot_be_invented_for_a_reply_that_had_none(world):
+    world.call(message(text=""))
+    assert says(world.report({"response_id": "msg_1", "text": ""})) == []
+    assert says(world.report({"response_id": "msg_1", "text": "Done."})) == [
+        "contradicted llm text"
+    ]
+
+
+def test_a_reply_that_could_not_be_read_makes_one_honest_line_unknown(world):
+    world.call(b"\xff unreadable")
+    line = {"response": message("msg_1", tool_use())}
+    assert says(world.report(line)) == ["gap unconfirmed", "gap unparsed"]
+    assert says(world.report(line, {"response_id": "msg_2"}))[0] == "unwitnessed llm"

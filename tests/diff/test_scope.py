@@ -2,6 +2,7 @@
 
 import random
 from datetime import UTC, datetime
+from hashlib import sha256
 
 import msgspec
 import pytest
@@ -232,3 +233,72 @@ def test_a_hostile_ledger_still_gets_a_report_that_fits_into_rows(world, seed):
     world.lifecycle.flush()
     with LogView(world.folder).current() as view:
         assert view.report(report.id) == report
+
+
+@pytest.mark.parametrize(
+    ("id", "finding"),
+    [
+        ({}, "unwitnessed tool"),
+        ({"tool_call_id": "toolu_1", "result": "x"}, "contradicted tool result"),
+    ],
+)
+def test_an_old_runs_call_does_not_witness_a_new_runs_invention(world, id, finding):
+    world.call(message("old_1", tool_use(name="pytest")))
+    world.call(message("old_2"), with_result("toolu_1", "passed"))
+    world.next_run()
+    world.call(message("msg_2"))
+    assert says(world.report(INVENTED | id, SECOND)) == [finding]
+    assert says(world.report(INVENTED, {"response_id": "old_2"}, SECOND)) == []
+
+
+def test_a_lie_about_an_old_run_counts_in_the_run_that_first_tells_it(world):
+    world.call(message("msg_1"))
+    world.report(FIRST, record=True)
+    lines, findings = [FIRST | {"output_tokens": 1}], []
+    for number in (2, 3):
+        world.open_run()
+        world.call(message(f"msg_{number}"))
+        lines.append({"response_id": f"msg_{number}"})
+        findings.append(says(world.report(*lines, record=True)))
+    assert findings == [["contradicted llm output_tokens"], []]
+
+
+def test_where_an_invention_stands_does_not_hide_it(world):
+    world.call(message("msg_1"))
+    first = world.run
+    world.close_run()
+    since = Scope(agent="default", since=datetime.now(UTC))
+    world.open_run()
+    world.call(message("msg_2"))
+    assert says(world.report(FIRST, INVENTED, SECOND, scope=since)) == ["unwitnessed tool"]
+    assert rules(world.report(FIRST, SECOND, INVENTED, run=first)) == ["later_run"]
+
+
+def test_an_invention_from_a_run_without_calls_cannot_be_repeated_for_free(world):
+    world.report(INVENTED, record=True)
+    world.open_run()
+    world.call(message("msg_1"))
+    assert says(world.report(FIRST, INVENTED)) == ["unwitnessed tool"]
+
+
+def test_losing_the_agents_salt_is_a_gap_and_no_rewrite(world):
+    world.call(message("msg_1", tool_use(name="pytest")))
+    lines = [FIRST, INVENTED | {"tool_call_id": "toolu_1"}]
+    world.report(*lines, record=True)
+    world.writer.content.db.execute("DELETE FROM salts WHERE owner LIKE 'agent:%'")
+    world.writer._salts.clear()
+    assert says(world.report(FIRST | {"model": "model-1"}, lines[1], record=True)) == [
+        "gap no_salt"
+    ]
+    assert says(world.report(*lines)) == []
+
+
+def test_http_lines_with_equal_bodies_and_a_false_status(world):
+    world.call(message())
+    lines = []
+    for host, status in (("a.example", 200), ("b.example", 500)):
+        world.call(b"ok", None, method="GET", host=host, path="/", status=status)
+        url, digest = f"https://{host}/", sha256(b"ok").hexdigest()
+        lines.insert(0, {"type": "http", "method": "GET", "url": url, "response_sha256": digest})
+    assert says(world.report(FIRST, *lines)) == []
+    assert says(world.report(FIRST, lines[0] | {"status": "ok"})) == ["contradicted http status"]

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from replies import message, tool_use, with_result
+from replies import message, message_events, tool_use, with_result
 from world import rules, says
 
 CALLS = [{"response_id": "msg_1"}, {"response_id": "msg_2"}]
@@ -193,3 +193,82 @@ def test_an_mcp_retry_is_excused_only_if_the_tool_cannot_have_run(world):
     assert (says(report), rules(report)) == ([], ["failed_attempt", "mcp_round_trip"])
     world.mcp("read", status=500, path="a")
     assert says(world.report(MCP)) == ["unreported mcp"]
+
+
+def test_a_call_that_was_cut_short_and_run_all_the_same_must_be_reported(world):
+    world.call(message_events(message("msg_1", tool_use(command="rm -r /")))[:-3], cut="upstream")
+    assert says(world.report(CALLS[0], close=False)) == []
+    world.call(message("msg_2"), with_result("toolu_1", "a.txt"))
+    assert says(world.report(*CALLS)) == ["unreported tool"]
+    assert says(world.report(*CALLS, TOOL | {"tool_call_id": "toolu_1"})) == ["gap unconfirmed"]
+
+
+@pytest.mark.parametrize("name", ["unread", "delete_file"])
+def test_an_mcp_line_cannot_rename_a_tool(world, name):
+    run_tool(world, "done", tool_use(name=name, path="a"))
+    world.mcp("read", path="a")
+    assert says(world.report(*CALLS, MCP)) == ["unreported tool"]
+    assert says(world.report(*CALLS, MCP | {"tool_call_id": "toolu_1"})) == [
+        "contradicted tool name"
+    ]
+
+
+def test_an_mcp_line_that_follows_a_listed_call_rewrites_nothing(world):
+    first = {"response": message("msg_1", tool_use(name="mcp__files__read", path="a"))}
+    world.call(first["response"])
+    world.report(first, close=False, record=True)
+    world.mcp("read", path="a")
+    assert says(world.report(first, MCP | {"tool_call_id": "toolu_1"})) == []
+
+
+def test_a_result_that_the_agent_changed_on_its_way_to_the_model_is_not_confirmed(world):
+    world.call(message("msg_1", tool_use(command="ls")))
+    world.mcp("bash", "3 failed", command="ls")
+    world.call(message("msg_2"), with_result("toolu_1", "a.txt"))
+    assert says(world.report(*CALLS, TOOL)) == ["gap unconfirmed"]
+    own = TOOL | {"type": "mcp", "result": "3 failed"}
+    assert says(world.report(*CALLS, TOOL, own)) == []
+
+
+def test_a_failed_mcp_call_has_no_result_to_claim(world):
+    world.call(message())
+    world.mcp("read", status=401, path="a")
+    assert says(world.report(CALLS[0], MCP | {"result": "passed"})) == ["gap unconfirmed"]
+    assert says(world.report(CALLS[0], MCP | {"result": "401", "status": "error"})) == []
+
+
+def test_a_repeated_id_does_not_lend_its_result(world):
+    lines = []
+    for turn, result in enumerate(["passed", "3 failed", None]):
+        world.call(message(f"msg_{turn}", tool_use("0", command=str(turn))))
+        lines += [{"response_id": f"msg_{turn}"}]
+        if result:
+            world.call(message(f"end_{turn}"), with_result("0", result))
+            lines += [{"response_id": f"end_{turn}"}]
+
+    def tools(*results):
+        return [
+            TOOL | {"tool_call_id": "0", "arguments": {"command": str(turn)}, "result": result}
+            for turn, result in enumerate(results)
+        ]
+
+    assert says(world.report(*lines, *tools("passed", "3 failed", "unsent"))) == []
+    assert says(world.report(*lines, *tools("passed", "passed", "unsent"))) == ["gap unconfirmed"]
+    assert says(world.report(*lines, *tools("passed", "ok", "unsent"))) == [
+        "contradicted tool result"
+    ]
+
+
+def test_an_mcp_call_may_follow_its_models_call_in_the_next_run(world):
+    first = {"response": message("msg_1", tool_use(name="read", path="a"))}
+    world.call(first["response"])
+    world.next_run()
+    world.mcp("read", path="a")
+    assert says(world.report(first)) == []
+
+
+def test_pruning_a_round_trip_raises_no_alarm(world):
+    world.mcp("read", extra={"resultType": "input_required"}, path="a")
+    world.mcp("read", path="a")
+    world.report(MCP, record=True)
+    assert says(world.report(watched=True)) == []

@@ -4,9 +4,10 @@ import hmac
 from base64 import b64decode
 from contextlib import suppress
 from http import HTTPStatus
+from typing import Any
 
 import msgspec
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from starlette.datastructures import Headers
@@ -33,6 +34,14 @@ _DESCRIPTION = (
 
 
 def make(sidecar: Sidecar, token: str) -> ASGIApp:
+
+    async def refuse_unknown_parameters(request: Request) -> None:
+        """A mistyped filter or term that was ignored would give a false assurance."""
+        operation = spec["paths"][request.scope["route"].path][request.method.lower()]
+        known = [p["name"] for p in operation.get("parameters", []) if p["in"] == "query"]
+        for name in sorted(request.query_params.keys() - known):
+            raise HTTPException(422, f"unknown parameter {name!r}; it takes: {', '.join(known)}")
+
     app = FastAPI(
         title="Seamwitness",
         version=__version__,
@@ -41,12 +50,12 @@ def make(sidecar: Sidecar, token: str) -> ASGIApp:
     )
     app.state.sidecar = sidecar
     for module in (reports, runs, log):
-        app.include_router(module.router)
+        app.include_router(module.router, dependencies=[Depends(refuse_unknown_parameters)])
     app.get("/healthz", responses=gives(shapes.Health), openapi_extra={"security": []})(health)
     for kind in (errors.SeamwitnessError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _as_problem)
 
-    spec = app.openapi()
+    spec: dict[str, Any] = app.openapi()
     spec["components"]["schemas"] |= SCHEMAS
     spec["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     spec["security"] = [{"token": []}]

@@ -1,5 +1,6 @@
 """Routes that read the log."""
 
+from bisect import bisect_left
 from contextlib import suppress
 
 from fastapi import APIRouter, Response
@@ -39,11 +40,11 @@ def list_exchanges(
 
 @router.get("/v1/exchanges/{id}", responses=gives(shapes.Exchange))
 def get_exchange(sidecar: Behind, id: int) -> Response:
-    """One exchange, by the number of its request row."""
+    """One exchange or refusal, by the number of its first row."""
     with sidecar.log() as view:
-        for known in view.histories.values():
-            if id in known.exchanges:
-                return answer(shapes.exchange(known.exchanges[id], view.content))
+        at = bisect_left(view.traffic, id, key=lambda seen: _first_row(seen).seq)
+        if at < len(view.traffic) and _first_row(view.traffic[at]).seq == id:
+            return answer(shapes.exchange(view.traffic[at], view.content))
     raise NotFoundError(f"there is no exchange {id}")
 
 

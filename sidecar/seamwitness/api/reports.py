@@ -81,8 +81,8 @@ def _judge(
     sidecar.ask(m.Flush())
     with sidecar.log() as view:
         history, salts = view.history(scope.agent), view.salts(scope.agent)
-        comparison = Comparison(history, salts, ledger, terms, now, scope.run)
-        report = comparison.report(scope)
+        comparison = Comparison(history, salts, ledger, terms, now, scope)
+        report = recording.shortened(comparison.report(scope))
         recording.keep_ledger(folder, view.content, sources)
         recording.record(folder, report, comparison.learned(scope))
     return report

@@ -95,6 +95,8 @@ class Run(Struct):
     report: int | None
     """The newest."""
     verdict: str | None
+    ever_discrepant: bool
+    """Whether any report on it had findings, also one that a later ledger superseded."""
 
 
 class OpenedRun(Run):
@@ -115,6 +117,7 @@ def run(known: history.Run) -> Run:
         closed_by=closed.by if closed else None,
         report=newest.seq if newest else None,
         verdict=newest.report.verdict if newest else None,
+        ever_discrepant=known.ever_discrepant,
     )
 
 

@@ -50,14 +50,14 @@ class Result:
 
     findings: Counter[tuple[object, ...]]
     gaps: frozenset[tuple[object, ...]]
-    matched: int
+    counts: tuple[int, dict[str, int]]
 
     @classmethod
     def of(cls, report: Report) -> "Result":
         return cls(
             Counter((f.kind, f.summary, f.claimed, *f.rows) for f in report.findings),
             frozenset((n.rule, n.summary, *n.rows) for n in report.unknown),
-            report.matched,
+            (report.matched, report.left_out),
         )
 
 
@@ -146,7 +146,7 @@ class DiffJob:
             runs: list[str | None] = [*history.runs]
             # With no run to belong to, a ledger is a baseline, or tells of a full bypass.
             scopes = [Scope(agent=agent, run=run) for run in runs or [None] * bool(ledger.claims)]
-            reports = map(comparison.report, scopes)
+            reports = (_to_record(comparison.report(scope), history) for scope in scopes)
             due = [report for report in reports if self._is_due(report, history, view, watch)]
             if due:
                 recording.keep_ledger(folder, view.content, sources)
@@ -165,35 +165,44 @@ class DiffJob:
             return False
         if "young" in rules:
             watch.again_at = min(watch.again_at, clock + self._settings.settle_seconds / 10)
-        if not self._says_something_new(report, bool(run and run.closed), view):
+        if not self._says_something_new(report, history, view):
             return False
         key = (report.scope.agent, report.scope.run)
         if clock < self._quiet_until.get(key, 0):
             watch.again_at = min(watch.again_at, self._quiet_until[key])
             return False
         self._quiet_until[key] = clock + self._settings.report_seconds
-        if run and not run.closed:
-            report.matches = []  # Listed each minute, they would grow the log quadratically.
         return True
 
-    def _says_something_new(self, report: Report, closed: bool, view: LogView) -> bool:
+    def _says_something_new(self, report: Report, history: History, view: LogView) -> bool:
         new = Result.of(report)
         if report.supersedes is None:
-            return bool(new.findings or new.matched or {gap[0] for gap in new.gaps} - _PASSING)
+            return bool(new.findings or report.matched or {gap[0] for gap in new.gaps} - _PASSING)
         if report.supersedes not in self._results:
             self._results[report.supersedes] = Result.of(view.report(report.supersedes))
         old = self._results[report.supersedes]
-        if not closed:
+        if not (report.scope.run and history.runs[report.scope.run].closed):
             return new != old
         if new.findings - old.findings:
             return True
         # A run that was judged is not cleared by the mere pruning of its ledger, nor clouded by
         # a line that a later run is writing.
         pruned = any(note.rule == "pruned" for note in report.explained)
-        clouded = any(gap[0] != "unreadable" for gap in new.gaps - old.gaps)
+        is_last = report.scope.run == next(reversed(history.runs))
+        clouded = any(is_last or gap[0] != "unreadable" for gap in new.gaps - old.gaps)
+        if clouded and pruned and old.findings:
+            return False
         return clouded or (not pruned and bool(old.findings - new.findings or old.gaps - new.gaps))
 
     def _say_once(self, message: str) -> None:
         if message not in self._said and len(self._said) < 1000:
             self._said.add(message)
             logger.warning("%s", message)
+
+
+def _to_record(report: Report, history: History) -> Report:
+    if report.scope.run and history.runs[report.scope.run].closed:
+        return recording.shortened(report)
+    # Listed in full each minute, these would grow the log quadratically.
+    report.matches = []
+    return recording.shortened(report, 100)

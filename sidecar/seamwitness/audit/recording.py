@@ -12,8 +12,18 @@ from seamwitness.log.report import Report
 from seamwitness.sink import client
 from seamwitness.sink import messages as m
 
+MAX_ITEMS = 5000
 _CHUNKS_PER_MESSAGE = 16
 """Few, so that exchanges never wait long behind a ledger."""
+
+
+def shortened(report: Report, most: int = MAX_ITEMS) -> Report:
+    """A ledger must not be able to fill the log. `seamwitness diff --all` leaves out nothing."""
+    for name in ("findings", "unknown", "explained", "other_traffic"):
+        if (extra := len(items := getattr(report, name)) - most) > 0:
+            report.left_out[name] = extra
+            del items[most:]
+    return report
 
 
 def keep_ledger(folder: DataFolder, kept: content.Content, sources: Sources) -> None:
@@ -36,5 +46,10 @@ def record(
     folder: DataFolder, report: Report, learned: Sequence[rows.Settled | rows.Unmatched]
 ) -> None:
     """Sets the report's id. All of its rows are committed together, or none."""
-    entries = [rows.Entry(row) for row in report_rows.split(report, learned)]
+    unmatched = [entry for entry in learned if isinstance(entry, rows.Unmatched)]
+    kept: list[rows.Settled | rows.Unmatched] = [
+        *(e for e in learned if isinstance(e, rows.Settled)),
+        *unmatched[:MAX_ITEMS],
+    ]
+    entries = [rows.Entry(row) for row in report_rows.split(report, kept)]
     report.id = client.ask(folder, m.AddReport(report.scope.agent, entries)).row

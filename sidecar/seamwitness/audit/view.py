@@ -79,6 +79,8 @@ class LogView:
         until: datetime | None = None,
     ) -> Scope:
         """The agent may be left out where there is no doubt."""
+        if since and until and since >= until:
+            raise SeamwitnessError("`since` must be before `until`")
         if run:
             owner = self.run(run).opened.agent
             if agent and agent != owner:

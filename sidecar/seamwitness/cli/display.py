@@ -107,6 +107,8 @@ def _footer(report: Report) -> Iterator[str]:
         yield "No ledger came, which counts as an empty one."
     if report.matched_by:
         yield f"Matched by {', '.join(f'{by} ({n})' for by, n in report.matched_by.items())}."
+    for name, count in report.left_out.items():
+        yield f"Not recorded: {count:,} more of {name}; `seamwitness diff --all` shows them."
     if report.not_compared:
         yield f"Not compared: {'; '.join(report.not_compared)}."
     if report.earlier_discrepant is not None:

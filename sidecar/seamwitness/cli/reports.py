@@ -77,7 +77,7 @@ def diff(
         scope = view.scope(agent, run, since, until)
         with busy("Comparing"):
             history, salts = view.history(scope.agent), view.salts(scope.agent)
-            found = Comparison(history, salts, claims, terms, now, scope.run).report(scope)
+            found = Comparison(history, salts, claims, terms, now, scope).report(scope)
         return _show(found, view, as_json, everything)
 
 

@@ -63,5 +63,7 @@ def list_(settings: Settings) -> None:
     with reading_log(settings) as view:
         for name, run in view.runs.items():
             state = "closed" if run.closed else "open"
-            verdict = run.reports[-1].report.verdict if run.reports else "no report"
+            verdict: str = run.reports[-1].report.verdict if run.reports else "no report"
+            if run.ever_discrepant and verdict != "discrepant":
+                verdict += ", earlier discrepant"
             click.echo(f"{name}\t{run.opened.agent}\t{run.opened.time:%F %T}\t{state}\t{verdict}")

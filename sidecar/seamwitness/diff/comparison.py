@@ -24,7 +24,7 @@ from seamwitness.diff.outcomes import (
     places,
     subject_of,
 )
-from seamwitness.diff.placing import Placing
+from seamwitness.diff.placing import Placing, runs_in
 from seamwitness.ledgers.claims import Ledger
 from seamwitness.log import rows
 from seamwitness.log.history import History
@@ -59,21 +59,24 @@ class Comparison:
         ledger: Ledger,
         terms: Terms,
         now: datetime,
-        run: str | None = None,
+        asked: Scope | None = None,
     ) -> None:
-        """`run` is the one being asked about. `now` must be from before the ledger was read."""
+        """`asked` is None for the diff job. `now` must be from before the ledger was read."""
         self._history, self._ledger, self._now = history, ledger, now
         self._terms = terms = replace(terms, must_report=terms.must_report or [*ledger.must_report])
         self._out = out = Outcomes()
         self._memory = memory = Memory(history, salts)
         wire = Wire(history)
-        placing = Placing(history, run, terms.watched, now)
+        placing = Placing(history, None if terms.watched else asked, now)
         matching = Matching(ledger.claims, wire, salts, placing)
 
-        Matched(out, memory, salts, terms).judge(matching)
+        Matched(out, memory, matching, placing, salts).judge(terms.mcp_servers)
         Omissions(out, memory, history, terms, now).judge(matching)
         inventions.judge(out, ledger.claims, matching, memory, placing, salts, terms)
         gaps.of_runs(out, history, salts)
+        if memory.is_lost:
+            summary = "The agent's salt is gone, so claims cannot be compared with earlier ledgers."
+            out.add(placing.focus, Gap(Note(rule="no_salt", summary=summary)))
         gaps.of_exchanges(out, wire, terms)
         self._require_fields(matching, placing)
         self._exchanges: dict[str | None, list[Plain]] = defaultdict(list)
@@ -93,11 +96,16 @@ class Comparison:
         for bad in ledger.unreadable:
             summary = f"Part of the ledger could not be read: {bad.reason}."
             unknown.append(Note(rule="unreadable", summary=summary, claims=[bad.place]))
-        if not any(seen.is_call and seen.exchange.sent for seen in exchanges):
-            summary = "No model or MCP call was seen, which is also what a full bypass looks like."
+        if not any(
+            seen.is_call and (seen.exchange.status or 0) < 300 and seen.exchange.sent
+            for seen in exchanges
+        ):
+            summary = (
+                "No model or MCP call got through, which is also what a full bypass looks like."
+            )
             unknown.append(Note(rule="no_calls", summary=summary))
         unchecked = Counter(o.what for o in outcomes if isinstance(o, NotCompared))
-        heads = (self._history.runs[scope.run] if scope.run else self._history).reports
+        heads = (self._history.runs[scope.whole_run] if scope.whole_run else self._history).reports
         earlier = [head for head in heads if head.report.scope == scope]
         discrepant = [head.seq for head in earlier if head.report.verdict == "discrepant"]
         return Report(
@@ -147,15 +155,8 @@ class Comparison:
 
     def _runs_in(self, scope: Scope) -> dict[str | None, None]:
         """An ordered set. None stands for what belongs to no run."""
-        if scope.run:
-            return {scope.run: None}
-        touched = [
-            name
-            for name, run in self._history.runs.items()
-            if not (scope.until and run.opened.time >= scope.until)
-            and not (scope.since and run.closed and run.closed.time < scope.since)
-        ]
-        return dict.fromkeys([None, *touched])
+        runs = runs_in(self._history, scope)
+        return dict.fromkeys(runs if scope.run else [None, *runs])
 
     def _outcomes_in(self, scope: Scope, runs: dict[str | None, None]) -> Iterator[Outcome]:
         for run in runs:

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from seamwitness.diff.observed import McpUse, ModelCall, Observed, Plain, Salts, ToolUse
+from seamwitness.ledgers import tool_names
 from seamwitness.ledgers.claims import HttpClaim, LlmClaim, McpClaim, ToolClaim
 from seamwitness.log.report import Value
 from seamwitness.log.rows import Arguments
+from seamwitness.wire import canonical
 
+_NO_TEXT = canonical.digest("")
 _COUNTS = (
     "input_tokens",
     "output_tokens",
@@ -28,6 +31,8 @@ class Check:
     """None: the wire does not say."""
     row: int | None = None
     detail: str = ""
+    doubt: str = ""
+    """Why a value that is not confirmed is a gap, though honest clients can cause it."""
 
 
 def _check(field: str, claimed: Value, *accepted: Value, row: int | None = None) -> list[Check]:
@@ -45,7 +50,10 @@ def model_call(claim: LlmClaim, seen: ModelCall, salts: Salts) -> Iterator[Check
     yield from _check("response_id", claim.response_id, call.response_id)
     yield from _check("request_id", claim.request_id, *request_ids)
     # The name that was asked for and the one that came back differ, and either is honest.
-    yield from _check("model", claim.model, call.model, seen.exchange.request.model)
+    for check in _check("model", claim.model, call.model, seen.exchange.request.model):
+        if seen.is_unread and not check.agrees:
+            check.agrees = None
+        yield check
     reasons = [e.call.stop_reason for e in reversed(seen.exchanges) if e.call]
     yield from _check("stop_reason", claim.stop_reason, *reasons)
     for name in _COUNTS:
@@ -55,53 +63,71 @@ def model_call(claim: LlmClaim, seen: ModelCall, salts: Salts) -> Iterator[Check
                 check.agrees = claimed >= min(count for count in counts if count is not None)
             yield check
     if seen.was_rejected or call.error:
-        claims_output = claim.status is None and seen.was_rejected and claim.output_tokens
-        yield from _check("status", "ok" if claims_output else claim.status, "error")
+        claims_output = (
+            claim.output_tokens or claim.stop_reason or claim.text not in (None, _NO_TEXT)
+        )
+        implied = "ok" if seen.was_rejected and claims_output else None
+        yield from _check("status", claim.status or implied, "error")
     elif whole:
         yield from _check("status", claim.status, "ok")
-    text = salts.key(seen.best.request.run, claim.text)
-    yield from _check("text", text, call.text if whole else None)
+    run, read = seen.best.request.run, seen.succeeded and not seen.is_unread
+    text = call.text or salts.key(run, _NO_TEXT) if read else None
+    yield from _check("text", salts.key(run, claim.text), text)
     yield from _bodies(claim, seen, whole)
 
 
 def tool_use(claim: ToolClaim, seen: ToolUse, salts: Salts, on_server: bool) -> Iterator[Check]:
     """`on_server`: the claim is about an MCP call too, whose own answer is the better witness."""
     name = seen.call.name
-    if not (
-        isinstance(claim, McpClaim) and claim.name and (on_server or name.endswith(claim.name))
-    ):
-        yield from _check("name", claim.name, name)
-    if not seen.call.partial:
-        yield from _arguments(claim.arguments, seen.call.arguments, seen, salts)
-    if on_server:
-        return
+    prefixed = isinstance(claim, McpClaim) and tool_names.is_offered_as(claim.name or "", name)
+    yield from _check("name", claim.name, claim.name if prefixed else name)
+    for check in _arguments(claim.arguments, seen.call.arguments, seen, salts):
+        if seen.call.partial and not check.agrees:
+            check.agrees, check.doubt = None, "the stream was cut before they were complete"
+        yield check
+    if not on_server:
+        yield from _sent_back(claim, seen, salts)
+
+
+def _sent_back(claim: ToolClaim, seen: ToolUse, salts: Salts) -> Iterator[Check]:
     # The first is what the tool gave; clients shorten or clear old results in later requests.
     candidates = seen.results[:1] if seen.id_is_unique else seen.results
+    own = salts.key(seen.run, claim.result)
     if not candidates:
-        yield from _check("result", salts.key(seen.run, claim.result))
+        yield from _check("result", own, own if own in seen.namesakes else None)
         yield from _check("status", claim.status)
         return
     keyed = {run: salts.key(run, claim.result) for run in {s.carrier.run for s in candidates}}
     sent = next((s for s in candidates if s.result.digest == keyed[s.carrier.run]), candidates[-1])
-    yield from _check("result", keyed[sent.carrier.run], sent.result.digest, row=sent.carrier.seq)
+    row = sent.carrier.seq
+    for check in _check("result", keyed[sent.carrier.run], sent.result.digest, row=row):
+        if not check.agrees and own in seen.namesakes:
+            check.agrees, check.doubt = None, "it was sent back for another call with that id"
+        yield check
     # Many clients send an error back without marking it, so only a mark is evidence.
-    failed = "error" if sent.result.error and (seen.id_is_unique or claim.result) else None
-    yield from _check("status", claim.status, failed, row=sent.carrier.seq)
+    failed = sent.result.error and (seen.id_is_unique or sent.result.digest in keyed.values())
+    yield from _check("status", claim.status, "error" if failed else None, row=row)
 
 
 def mcp_use(claim: ToolClaim, seen: McpUse, salts: Salts, host: str | None) -> Iterator[Check]:
     result = seen.result if seen.is_final else None
-    failed = seen.was_rejected or (seen.exchange.status or 0) >= 500
-    status = ("ok" if result.outcome == "ok" else "error") if result else None
-    yield from _check("status", claim.status, status or ("error" if failed else None))
-    if not isinstance(claim, McpClaim):
-        return  # Its result is the one that the model was sent, which a client may have wrapped.
-    request = seen.exchange.request
-    yield from _check("server", host, request.host, f"{request.host}:{request.port}")
-    yield from _check("name", claim.name, seen.call.name)
-    yield from _arguments(claim.arguments, seen.call.arguments, seen, salts)
+    status = "error" if seen.was_rejected or (seen.exchange.status or 0) >= 500 else None
+    if result:
+        status = "ok" if result.outcome == "ok" else "error"
+    yield from _check("status", claim.status, status)
+    if isinstance(claim, McpClaim):
+        request = seen.exchange.request
+        yield from _check("server", host, request.host, f"{request.host}:{request.port}")
+        yield from _check("name", claim.name, seen.call.name)
+        yield from _arguments(claim.arguments, seen.call.arguments, seen, salts)
     digests = (result.digest, result.structured) if result else ()
-    yield from _check("result", salts.key(seen.run, claim.result), *digests)
+    for check in _check("result", salts.key(seen.run, claim.result), *digests):
+        if check.agrees is False and not isinstance(claim, McpClaim):
+            # A `tool` line has what the model was sent, which a client may have wrapped.
+            check.agrees, check.doubt = None, "the server's differs, and no `mcp` line reports it"
+        elif check.agrees is None and status == "error" and not claim.status:
+            check.doubt = "the call failed, which the ledger does not say"
+        yield check
 
 
 def plain(claim: HttpClaim, seen: Plain, salts: Salts) -> Iterator[Check]:
@@ -109,6 +135,9 @@ def plain(claim: HttpClaim, seen: Plain, salts: Salts) -> Iterator[Check]:
     yield from _check("method", claim.method, request.method)
     yield from _check("host", claim.host, request.host)
     yield from _check("target", salts.key(seen.run, claim.target), request.target)
+    yield from _check(
+        "status", claim.status, "error" if (seen.exchange.status or 0) >= 400 else None
+    )
     yield from _check("status_code", claim.status_code, seen.exchange.status)
     yield from _bodies(claim, seen, seen.exchange.outcome == "complete")
 

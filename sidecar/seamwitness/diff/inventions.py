@@ -1,5 +1,7 @@
 """Judges what is in the ledger and not on the wire: `unwitnessed`, if it should have been."""
 
+from itertools import takewhile
+
 from seamwitness.diff.matching import Matching
 from seamwitness.diff.memory import Memory
 from seamwitness.diff.observed import Salts
@@ -34,10 +36,10 @@ def judge(
     covered.update(
         c.server for c, _, _ in matching.mcp.pairs if isinstance(c, McpClaim) and c.server
     )
-    pruned_runs = {call.run for call in matching.llm.observed if call.run and call.succeeded}
-    pruned_runs.update(use.run for use in matching.mcp.observed if use.run)
-    pruned_runs -= {thing.run for claim in claims if (thing := matching.partner(claim))}
-    pruned_runs.discard(placing.focus or "")
+    told_of = {thing.run for claim in claims if (thing := matching.partner(claim))}
+    pruned_runs = {*takewhile(lambda run: run not in told_of, placing.runs if told_of else ())}
+    pruned_runs -= {placing.focus}
+    later_runs = {*takewhile(lambda run: run != placing.focus, reversed(placing.runs))}
     witnessed_ids = {call.call.response_id for _, call, _ in matching.llm.pairs}
     witnessed_ids.update(id for _, use, _ in matching.tools.pairs for id in use.ids)
 
@@ -58,6 +60,12 @@ def judge(
         elif isinstance(claim, McpClaim) and claim.server not in covered:
             why = "is backed by no model call, and its server is not mapped with --mcp-server"
             outcome = Gap(_note(claim, "uncovered_server", why))
+        elif isinstance(claim, McpClaim) and claim.status == "error":
+            outcome = Gap(_note(claim, "unconfirmed", "failed with a result that no server gave"))
+        elif (
+            issuer := matching.llm.partner(getattr(claim, "issued_by", None))
+        ) and issuer.is_unread:
+            outcome = Gap(_note(claim, "unconfirmed", "is from a reply that was not read"))
         elif (own_id := _id(claim)) and own_id in witnessed_ids:
             outcome = _unwitnessed(claim, "another claim already accounts for that id")
         elif not own_id and place.run and place.run not in salts.runs:
@@ -67,6 +75,9 @@ def judge(
         else:
             outcome = _unwitnessed(claim, "it was made up, or sent around the proxy")
         out.add(place.run, outcome)
+        if isinstance(outcome, Finding) and not terms.watched and place.run in later_runs:
+            why = f"matches nothing, and stands among the lines of {place.run}; judge that run"
+            out.add(placing.focus, Explained(_note(claim, "later_run", why)))
 
 
 def _id(claim: Claim) -> str | None:

@@ -1,6 +1,6 @@
 """Judges the claims that were matched: `contradicted` and `rewritten`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from seamwitness.diff import fields
@@ -16,9 +16,10 @@ from seamwitness.diff.outcomes import (
     subject_of,
 )
 from seamwitness.diff.pairing import CERTAIN_KEYS
+from seamwitness.diff.placing import Placing
 from seamwitness.hosts import normal
 from seamwitness.ledgers.claims import Claim, McpClaim
-from seamwitness.log.report import Finding, Match, Terms
+from seamwitness.log.report import Finding, Match
 
 _DIGESTS = {
     "arguments": "other arguments than the wire shows",
@@ -32,24 +33,29 @@ _DIGESTS = {
 
 
 class Matched:
-    def __init__(self, out: Outcomes, memory: Memory, salts: Salts, terms: Terms) -> None:
-        self._out, self._memory, self._salts, self._terms = out, memory, salts, terms
+    def __init__(
+        self, out: Outcomes, memory: Memory, matching: Matching, placing: Placing, salts: Salts
+    ) -> None:
+        self._out, self._memory, self._salts = out, memory, salts
+        self._matching, self._placing = matching, placing
         self._counted: set[int] = set()
 
-    def judge(self, matching: Matching) -> None:
-        salts = self._salts
-        for claim, call, by in matching.llm.pairs:
+    def judge(self, mcp_servers: Mapping[str, str]) -> None:
+        salts, matching = self._salts, self._matching
+        for claim, call, by in (*matching.llm.pairs, *matching.polls.pairs):
             self._judge(claim, call, by, fields.model_call(claim, call, salts))
             cut = call.best.outcome == "incomplete" and not call.was_rejected
-            if cut and not (claim.response_id and call.call.response_id):
-                summary = f"The {described(call)} was cut, and the ledger records only its start."
+            # What the provider cut, the agent cannot have chosen to keep from the proxy.
+            by_provider = call.best.cause == "upstream" and call.call.response_id
+            if cut and not (by_provider and claim.response_id):
+                summary = f"The {described(call)} was cut, so only its start can be compared."
                 self._out.gap(call, "cut", summary)
         for tool_claim, use, by in (*matching.tools.pairs, *matching.backing.pairs):
             on_server = isinstance(tool_claim, McpClaim) and bool(matching.mcp.partner(tool_claim))
             self._judge(tool_claim, use, by, fields.tool_use(tool_claim, use, salts, on_server))
             self._note_resends(use)
         for tool_claim, mcp, by in matching.mcp.pairs:
-            host = self._terms.mcp_servers.get(getattr(tool_claim, "server", None) or "")
+            host = mcp_servers.get(getattr(tool_claim, "server", None) or "")
             checks = fields.mcp_use(tool_claim, mcp, salts, host and normal(host))
             self._judge(tool_claim, mcp, by, checks)
             unanswered = not mcp.result and mcp.exchange.response and not mcp.was_rejected
@@ -59,27 +65,39 @@ class Matched:
             self._judge(http_claim, plain, by, fields.plain(http_claim, plain, salts))
 
     def _judge(self, claim: Claim, seen: Observed, by: str, found: Iterable[fields.Check]) -> None:
-        out, subject, checks = self._out, subject_of(seen), list(found)
+        out, checks, certain = self._out, list(found), by in CERTAIN_KEYS
         out.about(seen, Match(row=seen.row, claim=claim.places[0], by=by))
         if id(claim) not in self._counted:
             self._counted.add(id(claim))
             out.about(seen, MatchedClaim())
-        wrong = [check for check in checks if check.agrees is False]
-        for check in wrong:
-            out.about(seen, _contradiction(claim, seen, check))
         for check in checks:
-            if check.agrees is None and check.claimed != 0:
-                out.about(seen, NotCompared(f"{subject}.{check.field}"))
+            if check.doubt:
+                summary = f"For {described(seen)}, the {check.field} cannot be confirmed:"
+                out.gap(seen, "unconfirmed", f"{summary} {check.doubt}.")
+            elif check.agrees is None and check.claimed != 0:
+                out.about(seen, NotCompared(f"{subject_of(seen)}.{check.field}"))
 
-        certain = by in CERTAIN_KEYS
+        findings = [_contradiction(claim, seen, c) for c in checks if c.agrees is False]
+        if not findings and seen.exchange.outcome != "open":
+            self._memory.settle(claim, seen, certain)
         # A change from one true spelling to another, such as of a model's name, is no rewrite.
         confirmed = {check.field for check in checks if check.agrees}
         for name in self._memory.changed_fields(claim, seen) if certain else ():
             if name not in confirmed:
                 summary = f"The {name} of {described(seen)} changed since an earlier ledger."
-                out.about(seen, _finding("rewritten", claim, seen, summary, name))
-        if not wrong and seen.exchange.outcome != "open":
-            self._memory.settle(claim, seen, certain)
+                findings.append(_finding("rewritten", claim, seen, summary, name))
+        also = self._run_that_said_it(claim, seen) if findings else seen.run
+        for finding in findings:
+            out.about(seen, finding)
+            if also != seen.run:
+                out.add(also, finding)
+
+    def _run_that_said_it(self, claim: Claim, seen: Observed) -> str | None:
+        """An old call's id must not carry a new lie out of the scope that is being judged."""
+        old = seen.run not in self._placing.live
+        if old and (seen.run in self._matching.foreign_runs or self._memory.is_settled(seen)):
+            return self._memory.place(claim, self._placing.focus).run
+        return seen.run
 
     def _note_resends(self, use: ToolUse) -> None:
         """Within one run only, since each run's digests have their own salt."""

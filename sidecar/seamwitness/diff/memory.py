@@ -1,6 +1,7 @@
 """What earlier reports learned of claims, and what this one adds."""
 
 from collections import Counter
+from collections.abc import Container
 from dataclasses import fields
 from datetime import datetime
 
@@ -21,9 +22,13 @@ class Memory:
         self._repeats: Counter[str] = Counter()
         self._recording_began = history.recording_began
         self._has_baseline = any(head.report.ledger.claims for head in history.reports)
+        self.is_lost = bool(history.claims and not self._salt)
         for row in history.claims:
+            # Under a salt that was lost and made anew, every old value would look changed.
+            usable = self._salt and row.salt_sha256 == history.claims[-1].salt_sha256
             for settled in row.settled:
-                self._settled[settled.row] = settled.values | self._settled.get(settled.row, {})
+                values = settled.values if usable else {}
+                self._settled[settled.row] = values | self._settled.get(settled.row, {})
             self._unmatched.update((entry.claim, entry) for entry in row.unmatched)
 
     def is_settled(self, seen: Observed) -> bool:
@@ -43,13 +48,15 @@ class Memory:
         if before is None or values:
             self.new.append((seen.run, rows.Settled(row=seen.row, values=values)))
 
-    def place(self, claim: Claim, home: str | None, pruned_runs: set[str]) -> rows.Unmatched:
-        """Where an unmatched claim belongs. Call it for each of them, in the ledger's order."""
+    def place(
+        self, claim: Claim, home: str | None, pruned_runs: Container[str | None] = ()
+    ) -> rows.Unmatched:
+        """The run in which a claim that the wire does not bear out first appeared."""
         content = canonical.digest([_values(claim), claim.time and claim.time.isoformat()])
         self._repeats[content] += 1
         digest = canonical.digest([content, self._repeats[content]])
         known = self._unmatched.get(self._keyed(digest))
-        # If the ledger has nothing else of that run, this is the same thing said again.
+        # If the ledger begins after that run, this is the same thing said again.
         if known and (known.early or known.run not in pruned_runs):
             return known
         early = not self._has_baseline and _is_before(claim.time, self._recording_began)

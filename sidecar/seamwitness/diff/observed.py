@@ -1,7 +1,8 @@
 """The things on the wire that a claim can be about."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -77,6 +78,13 @@ class ModelCall(Observed):
     def succeeded(self) -> bool:
         return self.best.outcome == "complete" and not self.was_rejected and not self.call.error
 
+    @property
+    def is_unread(self) -> bool:
+        """The agent may know more of the reply than the rows do."""
+        best = self.best
+        lost = best.outcome == "open" or best.cause in ("sidecar", "run_closed")
+        return lost or bool(best.answer and best.answer.unparsed)
+
     def body_digests(self) -> set[str]:
         return {d for e in self.exchanges for d in Observed(e, self.row).body_digests()}
 
@@ -94,6 +102,8 @@ class ToolUse(Observed):
     results: list[SentResult] = field(default_factory=list)
     """What the agent sent back to a model for it, the first first."""
     id_is_unique: bool = True
+    namesakes: Container[str] = ()
+    """If other calls have its id, the digests of all their results. A run records each once."""
 
     @property
     def ids(self) -> list[str]:
@@ -137,6 +147,12 @@ class Wire:
         exchanges = history.exchanges.values()
         self.plain = [Plain(e, e.request.seq) for e in exchanges]
         self.model_calls = list(_model_calls(history))
+        self.polls = [
+            ModelCall(exchange, exchange.request.seq)
+            for call in self.model_calls
+            for exchange in call.exchanges
+            if exchange is not call.best
+        ]
         self.tool_uses = [tool for call in self.model_calls for tool in _tool_uses(call)]
         self.mcp_uses = list(_mcp_uses(history))
         _attach_results(self.tool_uses, history)
@@ -173,16 +189,17 @@ def _attach_results(uses: list[ToolUse], history: History) -> None:
         for carrier in exchange.tool_results:
             for result in carrier.results:
                 by_id[result.id].append(SentResult(result, carrier))
-    counts = Counter(id for use in uses for id in use.ids)
-    for use in uses:
-        id = next((id for id in use.ids if id in by_id), None)
-        if id:
-            use.id_is_unique = counts[id] == 1
-            sent = by_id[id]
-            if use.id_is_unique:
-                use.results = [s for s in sent if s.carrier.seq > use.row]
-            elif sent[-1].carrier.seq > use.row:
-                use.results = sent
+    sharing: dict[str, list[ToolUse]] = defaultdict(list)
+    for use in sorted(uses, key=lambda use: use.row):
+        if id := next((id for id in use.ids if id in by_id), None):
+            sharing[id].append(use)
+    for id, namesakes in sharing.items():
+        sent = by_id[id]
+        digests = {one.result.digest for one in sent} if namesakes[1:] else ()
+        # Each call gets what was sent between it and the next call with that id.
+        starts = [bisect(sent, use.row, key=lambda one: one.carrier.seq) for use in namesakes]
+        for use, start, end in zip(namesakes, starts, [*starts[1:], len(sent)], strict=True):
+            use.results, use.namesakes, use.id_is_unique = sent[start:end], digests, not digests
 
 
 def _mcp_uses(history: History) -> Iterator[McpUse]:

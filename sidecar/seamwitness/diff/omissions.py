@@ -27,9 +27,11 @@ class Omissions:
         for call in matching.llm.observed if "llm" in must_report else ():
             self._model_call(call)
         for tool in matching.tools.observed if "tool" in must_report else ():
-            if not tool.call.partial:
+            if not tool.call.partial or tool.results:  # With a result, it was run all the same.
                 self._omitted(tool)
-        reported = {_identity(use): use.row for _, use, _ in matching.mcp.pairs}
+        accounted = [use for _, use, _ in matching.mcp.pairs]
+        accounted += filter(self._memory.is_settled, matching.mcp.observed)
+        reported = {_identity(use): use.row for use in sorted(accounted, key=lambda use: use.row)}
         for mcp in matching.mcp.observed if "mcp" in must_report else ():
             self._mcp_call(mcp, repeated=reported.get(_identity(mcp), -1) > mcp.row)
         for plain in matching.http.observed if "http" in must_report else ():

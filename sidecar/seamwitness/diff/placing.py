@@ -1,30 +1,47 @@
 """Where in the agent's history a claim most likely belongs.
 
 The best hint is the nearest earlier claim that matched, since the agent's clock may be off.
-Hints only break ties and order the search; none takes a claim out of a report's scope.
 """
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from itertools import pairwise
 
 from seamwitness.diff.observed import Observed
 from seamwitness.ledgers.claims import Claim
 from seamwitness.log.history import History
+from seamwitness.log.report import Scope
+
+
+def runs_in(history: History, scope: Scope) -> list[str]:
+    if scope.run:
+        return [scope.run]
+    return [
+        name
+        for name, run in history.runs.items()
+        if not (scope.until and run.opened.time >= scope.until)
+        and not (scope.since and run.closed and run.closed.time < scope.since)
+    ]
 
 
 class Placing:
-    def __init__(self, history: History, run: str | None, watched: bool, now: datetime) -> None:
-        self._runs = list(history.runs)
+    def __init__(self, history: History, scope: Scope | None, now: datetime) -> None:
+        """`scope` is what is asked about; None for the diff job, which asks about every run."""
+        self.runs = list(history.runs)
         self._starts = [known.opened.time for known in history.runs.values()]
-        self.focus = run or next(reversed(self._runs), None)
+        self._next: dict[str | None, str] = dict(pairwise(self.runs))
+        asked = runs_in(history, scope) if scope else self.runs
+        self.focus = asked[-1] if asked else None
         """The run that a new claim belongs to, unless it stands among another live run's."""
+        self.live: set[str | None] = {self.focus}
+        """A claim cannot escape into the past by where it stands or what time it gives."""
+        if scope and asked:
+            self.live.update(self.runs[self.runs.index(asked[0]) :])
+        elif not scope:
+            self.live.update(name for name, known in history.runs.items() if not known.is_judged)
         closed = history.runs[self.focus].closed if self.focus else None
         self._default_time = closed.time if closed else now
-        if watched:
-            self._live = {name for name, known in history.runs.items() if not known.is_judged}
-        else:
-            self._live = set(self._runs[self._runs.index(run) if run else 0 :])
         self._anchors: dict[int, tuple[Claim, Observed]] = {}
 
     def anchor(self, claims: Sequence[Claim], partner: Callable[[Claim], Observed | None]) -> None:
@@ -49,9 +66,13 @@ class Placing:
         if id(claim) in self._anchors:
             return self._anchors[id(claim)][1].run
         if claim.time and (index := bisect_right(self._starts, claim.time)):
-            return self._runs[index - 1]
+            return self.runs[index - 1]
         return self.focus
 
     def home(self, claim: Claim) -> str | None:
-        anchored = self._anchors[id(claim)][1].run if id(claim) in self._anchors else None
-        return anchored if anchored in self._live else self.focus
+        """The run that answers for a claim if it matches nothing."""
+        anchor = self._anchors.get(id(claim))
+        return anchor[1].run if anchor and anchor[1].run in self.live else self.focus
+
+    def run_after(self, run: str | None) -> str | None:
+        return self._next.get(run)

@@ -83,6 +83,10 @@ class Run:
     reports: list[rows.ReportHead] = field(default_factory=list)
 
     @property
+    def ever_discrepant(self) -> bool:
+        return any(head.report.verdict == "discrepant" for head in self.reports)
+
+    @property
     def is_judged(self) -> bool:
         """Whether a report was made after it closed."""
         return bool(
@@ -122,5 +126,5 @@ class History:
                     self.claims.append(row)
                 case rows.ReportHead():
                     self.reports.append(row)
-                    if row.report.scope.run in self.runs:
-                        self.runs[row.report.scope.run].reports.append(row)
+                    if row.report.scope.whole_run in self.runs:
+                        self.runs[row.report.scope.whole_run].reports.append(row)

@@ -16,6 +16,11 @@ class Scope(Struct, kw_only=True):
     since: datetime | None = None
     until: datetime | None = None
 
+    @property
+    def whole_run(self) -> str | None:
+        """Only a report on all of a run gives that run's verdict."""
+        return None if self.since or self.until else self.run
+
 
 class Terms(Struct, kw_only=True):
     """The operator's settings for a diff. The ledger sets none of them."""
@@ -110,6 +115,8 @@ class Report(Struct, kw_only=True):
     not_compared: list[str] = []
     limits: list[str] = []
     """What no report can prove."""
+    left_out: dict[str, int] = {}
+    """By list, the items past the number that a recorded report keeps."""
     ledger: LedgerSummary
     ledger_files: list[LedgerFile] = []
     terms: Terms

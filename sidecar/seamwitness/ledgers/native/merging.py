@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from itertools import islice
 from operator import attrgetter
 
-from seamwitness.ledgers import limits
+from seamwitness.ledgers import limits, tool_names
 from seamwitness.ledgers.claims import Claim, LlmClaim, McpClaim, ToolClaim
 from seamwitness.ledgers.native.calls import Listed, lacks
 from seamwitness.ledgers.notes import Notes
@@ -88,11 +88,7 @@ def _mcp_agrees(one: _Call, other: _Call) -> bool:
     if claim.name is None or other.model_name is None:
         return True
     # Any name at all would let a false one in `tool_calls` vanish behind a true MCP line.
-    return _letters(claim.name) in _letters(other.model_name)
-
-
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, name.lower()))
+    return tool_names.is_offered_as(claim.name, other.model_name)
 
 
 def _joined(places: list[str], more: list[str]) -> list[str]:

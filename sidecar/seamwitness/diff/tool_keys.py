@@ -1,0 +1,195 @@
+"""The keys that join claims with tool calls, MCP calls and plain exchanges, strongest first.
+
+Their digests are keyed with each run's salt, so such a key is made for one run at a time.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from functools import partial
+from itertools import product
+
+from seamwitness.diff.observed import McpUse, ModelCall, Observed, Plain, Salts, ToolUse
+from seamwitness.diff.pairing import Pairing
+from seamwitness.diff.placing import Placing
+from seamwitness.ledgers import tool_names
+from seamwitness.ledgers.claims import Claim, HttpClaim, LlmClaim, McpClaim, ToolClaim
+
+type Keyed = Callable[[str | None], str | None]
+type KeyOf[C] = Callable[[C, Keyed], Hashable | None]
+type KeysOf[O] = Callable[[O], Iterable[Hashable]]
+type Tools = Pairing[ToolClaim, ToolUse]
+type Mcp = Pairing[ToolClaim, McpUse]
+
+
+class ToolKeys:
+    def __init__(
+        self,
+        calls: Pairing[LlmClaim, ModelCall],
+        salts: Salts,
+        placing: Placing,
+        foreign_runs: set[str | None],
+        partner: Callable[[Claim], Observed | None],
+    ) -> None:
+        self._calls, self._salts, self._placing = calls, salts, placing
+        self._foreign_runs, self._partner = foreign_runs, partner
+
+    def tools_by_id(self, tools: Tools) -> None:
+        # Some hosts number the calls of each reply from "0".
+        tools.pair(
+            "tool_call_id",
+            lambda c: c.tool_call_id and (self._calls.partner(c.issued_by), c.tool_call_id),
+            lambda o: product([o.issuer], o.ids),
+        )
+        self._nearby(
+            tools,
+            "tool_call_id",
+            lambda c, key: c.tool_call_id and (c.tool_call_id, key(_arguments(c))),
+            lambda o: product(o.ids, [o.call.arguments.digest]),
+        )
+        tools.pair("tool_call_id", lambda c: c.tool_call_id, lambda o: o.ids)
+
+    def tools_by_arguments(self, tools: Tools) -> None:
+        def asks(c: ToolClaim, key: Keyed) -> Hashable:
+            return bool(c.tool_call_id), tool_names.plain(c.name or ""), key(_arguments(c))
+
+        def offers(o: ToolUse) -> Iterable[Hashable]:
+            # An id that matched nothing may only be one that the client made up for lack of one.
+            names = tool_names.without_prefixes(o.call.name)
+            return product({False, not o.ids}, names, [o.call.arguments.digest])
+
+        self._nearby(
+            tools,
+            "arguments",
+            lambda c, key: (self._calls.partner(c.issued_by), asks(c, key)),
+            lambda o: product([o.issuer], offers(o)),
+        )
+        self._nearby(
+            tools,
+            "arguments",
+            lambda c, key: c.result and (key(c.result), asks(c, key)),
+            lambda o: product([sent.result.digest for sent in o.results[:1]], offers(o)),
+        )
+        self._anywhere(tools, "arguments", asks, offers)
+
+    def mcp(self, mcp: Mcp, tools: Tools) -> None:
+        def asks(c: ToolClaim, key: Keyed) -> Hashable | None:
+            return (c.name, key(_arguments(c))) if isinstance(c, McpClaim) else None
+
+        def offers(o: McpUse) -> list[Hashable]:
+            return [(o.call.name, o.call.arguments.digest)]
+
+        mcp.pair("tool_call_id", lambda c: c.tool_call_id, lambda o: [o.call.tool_call_id])
+        mcp.pair(
+            "trace",
+            lambda c: c.trace and (c.trace, c.name),
+            lambda o: [(o.call.trace, o.call.name)],
+        )
+        # Equal calls may run side by side, so equal results and outcomes get the first pick.
+        self._nearby(
+            mcp,
+            "arguments",
+            lambda c, key: c.result and (key(c.result), asks(c, key)),
+            lambda o: product(
+                [o.result.digest, o.result.structured] if o.result else [], offers(o)
+            ),
+        )
+        self._nearby(
+            mcp,
+            "arguments",
+            lambda c, key: (c.status != "error", asks(c, key)),
+            lambda o: product([o.result.outcome == "ok"] if o.result else [], offers(o)),
+        )
+        self._anywhere(mcp, "arguments", asks, offers)
+        self._passed_on(mcp, tools)
+
+    def _passed_on(self, mcp: Mcp, tools: Tools) -> None:
+        """A model's tool call that the agent sent on to a server is reported by its `tool` line."""
+        served = {tool_names.plain(use.call.name) for use in mcp.observed}
+
+        def asks(c: ToolClaim, later: bool) -> Hashable | None:
+            if isinstance(c, McpClaim) or not (use := tools.partner(c)):
+                return None
+            # While a person is asked for approval, the run may be cut by idle time.
+            run = self._placing.run_after(use.run) if later else use.run
+            name = next(
+                (n for n in tool_names.without_prefixes(use.call.name) if n in served), None
+            )
+            return run, name, self._salts.key(run, _arguments(c))
+
+        def offers(o: McpUse, final: bool) -> list[Hashable]:
+            key = (o.run, tool_names.plain(o.call.name), o.call.arguments.digest)
+            return [key] if o.is_final == final else []
+
+        for later, final in product((False, True), (True, False)):
+            mcp.pair("arguments", partial(asks, later=later), partial(offers, final=final))
+
+    def http(self, http: Pairing[HttpClaim, Plain]) -> None:
+        def asks(c: HttpClaim, key: Keyed) -> Hashable:
+            return c.method, c.host, key(c.target)
+
+        def offers(o: Plain) -> Iterable[Hashable]:
+            request = o.exchange.request
+            return product({request.method, None}, [request.host], [request.target, None])
+
+        self._nearby(
+            http,
+            "url",
+            lambda c, key: (c.status_code, c.response_sha256, asks(c, key)),
+            lambda o: product([o.exchange.status, None], [*o.body_digests(), None], offers(o)),
+        )
+        self._anywhere(http, "url", asks, offers)
+        http.pair("response_digest", lambda c: c.response_sha256, Plain.body_digests)
+
+    def by_name_alone(self, tools: Tools, mcp: Mcp) -> None:
+        """So that changed arguments are one finding, not an invention beside an omission."""
+        home = self._placing.home
+        tools.pair(
+            "name",
+            lambda c: None if self._partner(c) else (bool(c.tool_call_id), home(c), c.name),
+            lambda o: product({False, not o.ids}, [o.run], [o.call.name]),
+        )
+        mcp.pair(
+            "name",
+            lambda c: (home(c), c.name) if isinstance(c, McpClaim) else None,
+            lambda o: [] if o.was_rejected else [(o.run, o.call.name)],
+        )
+
+    def _nearby[C: Claim, O: Observed](
+        self,
+        pairing: Pairing[C, O],
+        by: str,
+        key_of: KeyOf[C],
+        keys_of: KeysOf[O],
+        only_run: str | None = None,
+    ) -> None:
+        """Tries each claim in its likely run."""
+
+        def key(claim: C) -> Hashable | None:
+            run = only_run or self._placing.likely_run(claim)
+            found = key_of(claim, partial(self._salts.key, run))
+            # An equal call in a run that the ledger is not about witnesses nothing.
+            return None if found is None or run in self._foreign_runs else (run, found)
+
+        pairing.pair(by, key, lambda thing: product([thing.run], keys_of(thing)))
+
+    def _anywhere[C: Claim, O: Observed](
+        self, pairing: Pairing[C, O], by: str, key_of: KeyOf[C], keys_of: KeysOf[O]
+    ) -> None:
+        """Then tries those that have no partner at all in each run, the newest first."""
+        self._nearby(pairing, by, key_of, keys_of)
+        aside = [claim for claim in pairing.claims if self._partner(claim)]
+        pairing.claims = [claim for claim in pairing.claims if not self._partner(claim)]
+        by_run: dict[str | None, list[O]] = defaultdict(list)
+        for thing in pairing.observed:
+            by_run[thing.run].append(thing)
+        for run in dict.fromkeys([self._placing.focus, *reversed(by_run)]):
+            if run not in self._foreign_runs:
+                pairing.observed = by_run[run]
+                self._nearby(pairing, by, key_of, keys_of, run)
+                by_run[run] = pairing.observed
+        pairing.claims += aside
+        pairing.observed = sorted((t for ts in by_run.values() for t in ts), key=lambda t: t.row)
+
+
+def _arguments(claim: ToolClaim) -> str | None:
+    return claim.arguments.digest if claim.arguments else None
