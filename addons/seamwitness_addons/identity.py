@@ -18,26 +18,30 @@ class Identity:
         self._refuse = refuser
 
     async def http_connect(self, conn: Connection, flow: http.HTTPFlow) -> None:
-        # Only so that clients get their challenge: each request in the tunnel is judged again.
         conn.credentials = _take_credentials(flow.request)
+        await self._challenge(conn, flow)
+        if not flow.response:
+            conn.tunnel = (ascii_host(flow.request.host), flow.request.port)
+
+    def requestheaders(self, conn: Connection, flow: http.HTTPFlow) -> None:
+        if conn.flow is not flow:
+            conn.flow, credentials = flow, _take_credentials(flow.request)
+            if not conn.tunnel:
+                conn.credentials = credentials
+
+    async def large_request(self, conn: Connection, flow: http.HTTPFlow, size: int) -> None:
+        self.requestheaders(conn, flow)  # A declared length is judged before that hook.
+        if not conn.tunnel:
+            await self._challenge(conn, flow)
+
+    async def _challenge(self, conn: Connection, flow: http.HTTPFlow) -> None:
+        """Turns strangers away early. Each request is judged again when it is recorded."""
         try:
             answer = await self._link.ask(m.Admit(conn.credentials))
         except SinkDownError:
             answer = m.Denied("sink_down")
         if isinstance(answer, m.Denied):
             await self._refuse.flow(conn, flow, answer.reason)
-        else:
-            conn.tunnel = (ascii_host(flow.request.host), flow.request.port)
-
-    def requestheaders(self, conn: Connection, flow: http.HTTPFlow) -> None:
-        conn.flow = flow
-        credentials = _take_credentials(flow.request)
-        if not conn.tunnel:
-            conn.credentials = credentials
-
-    def request_too_large(self, conn: Connection, flow: http.HTTPFlow) -> None:
-        if conn.flow is not flow:  # A declared length is refused before `requestheaders`.
-            self.requestheaders(conn, flow)
 
 
 def _take_credentials(request: http.Request) -> Credentials | None:

@@ -53,9 +53,8 @@ class Link:
             self.up.set()
             try:
                 backlog, self._unrecorded = self._unrecorded, {}
-                for row in backlog.values():
-                    await self.refuse(None, row)
-                await session.watch(self._settings.commit_seconds)
+                late = (self.refuse(None, row) for row in backlog.values())
+                await asyncio.gather(session.watch(self._settings.commit_seconds), *late)
             finally:
                 self._session, down_since = None, datetime.now(UTC)
             self.up.clear()
@@ -112,7 +111,8 @@ class _Session(asyncio.Protocol):
         for payload in m.take_frames(self._buffer):
             number, message = m.decode_answer(payload)
             if isinstance(message, m.Cut):
-                self._link.on_cut(message.exchanges)
+                # Behind whoever was just told of one of them, and has yet to take note of it.
+                self._loop.call_soon(self._link.on_cut, message.exchanges)
             elif not (answer := self._waiting.pop(number)).done():
                 answer.set_result(message)
 

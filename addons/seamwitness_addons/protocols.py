@@ -7,10 +7,12 @@ from mitmproxy.net.http import url
 from mitmproxy.proxy import layer, layers
 from mitmproxy.proxy.layers.http import HTTPMode
 
+from seamwitness.wire import MAX_REQUEST_BYTES
 from seamwitness_addons.internals.connection import Connection
 from seamwitness_addons.refuser import Refuser, ascii_host
 
 _TLS_HANDSHAKE = b"\x16"
+_LINE_BREAK = re.compile(rb"[\r\n\0]")
 _START_OF_A_METHOD = re.compile(rb"[\r\n]*[A-Za-z_-]{0,24}( |\Z)")
 
 
@@ -40,8 +42,9 @@ class Protocols:
         await self._refuse.connection(conn, reason)
         conn.close()
 
-    async def request_too_large(self, conn: Connection, flow: http.HTTPFlow) -> None:
-        await self._refuse.flow(conn, flow, "too_large")
+    async def large_request(self, conn: Connection, flow: http.HTTPFlow, size: int) -> None:
+        if size > MAX_REQUEST_BYTES and not flow.response:
+            await self._refuse.flow(conn, flow, "too_large")
 
     async def request(self, conn: Connection, flow: http.HTTPFlow) -> None:
         request = flow.request
@@ -51,6 +54,9 @@ class Protocols:
                 request.headers.pop(name, None)
         if not (request.is_http11 or request.is_http10):
             await self._refuse.flow(conn, flow, "http2")
+        elif any(_LINE_BREAK.search(value) for _, value in request.headers.fields):
+            # A lenient server would read on from there as another header, and another request.
+            await self._refuse.flow(conn, flow, "malformed")
         elif "upgrade" in request.headers:
             await self._refuse.flow(conn, flow, "upgrade")
         elif other_name := _other_name(request):

@@ -42,7 +42,7 @@ class Router:
         return None
 
     def peer(self, flow: http.HTTPFlow) -> Peer | None:
-        """None until the flow has a verified connection, so until anything could be sent."""
+        """None until the flow has a verified connection."""
         server = flow.server_conn
         if not server.peername:
             return None

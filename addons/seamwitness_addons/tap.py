@@ -15,6 +15,7 @@ class Tap:
     def __init__(self, link: Link, exchange: int, request: RequestFacts) -> None:
         self.exchange = exchange
         self.request = request
+        self.sent = False
         self.ended = False
         self.length: int | None = None
         """As HTTP/1 frames the body: its size, None if chunked, -1 if it ends with the socket."""
@@ -76,7 +77,7 @@ class Tap:
     ) -> bool:
         """Write the closing row, and say whether the reply was complete."""
         self.ended = True
-        row = rows.Response(outcome="incomplete", peer=peer, sent=peer is not None, status=status)
+        row = rows.Response(outcome="incomplete", peer=peer, sent=self.sent, status=status)
         if self._reader and self._reader.end(clean=cause is None):
             row.outcome = "complete"
         else:

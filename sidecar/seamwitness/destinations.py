@@ -58,11 +58,12 @@ class Destinations:
         address = _unwrapped(address)
         if self._is_own(address, route.dial_port):
             return "own_port"
-        if route.operator_chose_host or _any_match(self._allow, route, address):
+        if route.operator_chose_host:
             return None
         if not _is_public(address):
-            return "private_destination"
-        if self._public and not _any_match(self._public, route, address):
+            return None if _any_match(self._allow, route, address) else "private_destination"
+        listed = [*self._public, *(rule for rule in self._allow if rule.name or rule.network)]
+        if self._public and not _any_match(listed, route, address):
             return "unlisted_destination"
         return None
 

@@ -28,7 +28,7 @@ REASONS = {
     "http2": Reason(505, "HTTP/2 cannot be recorded; use HTTP/1.1"),
     "too_large": Reason(413, "a request's body is limited to 128 MiB, also after decoding"),
     "head_too_large": Reason(None, "a request's head is limited to 256 KiB"),
-    "malformed": Reason(None, "the request was malformed or broke off"),
+    "malformed": Reason(400, "the request was malformed or broke off"),
     "not_http": Reason(None, "only HTTP can be recorded, so SSH, DNS and raw TCP are refused"),
     "client_tls": Reason(None, "the TLS handshake failed; does the agent trust ca.pem?"),
     "proxy_tls": Reason(None, "the proxy URL must be https:// with --proxy-tls-cert, else http://"),

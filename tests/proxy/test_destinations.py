@@ -1,11 +1,16 @@
 """The destination rules, judged without dialling anything."""
 
+import asyncio
+import socket
 from ipaddress import ip_address
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from seamwitness.destinations import Destinations
 from seamwitness.settings import Settings
+from seamwitness_addons import router
 
 PUBLIC = "93.184.215.14"
 
@@ -65,6 +70,29 @@ def test_an_allow_list_refuses_other_names_before_any_lookup():
         refusal("api.example.com", "10.0.0.1", allow_public=["*.example.com"])
         == "private_destination"
     )
+
+
+def test_allowing_a_port_does_not_widen_the_public_allow_list():
+    settings = {"port": 8000, "allow": ["8000"], "allow_public": ["a.example"]}
+    assert refusal(PUBLIC, **settings) == "unlisted_destination"
+    assert refusal("10.0.0.1", **settings) is None
+
+
+def test_the_own_ports_are_refused_on_each_address_of_this_machine():
+    interfaces = psutil.net_if_addrs().values()
+    own = [a.address for found in interfaces for a in found if a.family == socket.AF_INET]
+    assert {refusal(address, port=8471, allow=["0.0.0.0/0"]) for address in own} == {"own_port"}
+
+
+def test_only_the_admitted_addresses_of_a_name_may_be_dialled(monkeypatch):
+    async def both(_):
+        return ["10.0.0.1", PUBLIC]
+
+    monkeypatch.setattr(router, "_resolve", both)
+    own, conn = router.Router(Destinations(Settings())), SimpleNamespace(vetted={})
+    flow = SimpleNamespace(request=SimpleNamespace(host="a.example", port=443))
+    assert asyncio.run(own.vet(conn, flow, own.route(flow))) is None
+    assert conn.vetted == {("a.example", 443): [(PUBLIC, 443)]}
 
 
 def test_connect_to_admits_only_a_target_that_it_names():

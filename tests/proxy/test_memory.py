@@ -1,9 +1,11 @@
 """A response is never buffered for a client that is slower than its server."""
 
+import threading
 import time
 from hashlib import sha256
 
-from harness import wait_for
+from harness import read_until, wait_for
+from replies import message, message_events, tool_use
 
 MIB = 2**20
 
@@ -39,3 +41,27 @@ def test_a_gibibyte_to_a_slow_client_takes_little_memory(serve, plain_upstream):
         whole.update(block)
     [row] = wait_for(lambda: own.rows("response"))
     assert row["body"] == {"sha256": whole.hexdigest(), "size": 1024 * MIB}
+
+
+def test_a_server_is_not_read_while_a_row_is_being_committed(serve, upstream):
+    own, stopped, sent = serve("--commit-seconds", 60), threading.Event(), [0]
+    events = message_events(message("msg_1", tool_use()))
+
+    def respond(peer):
+        peer.begin()
+        peer.send(events[0])
+        stopped.wait(30)
+        peer.send(b"".join(events[1:-2]))
+        for _ in range(256):
+            peer.send(b":" + b" " * MIB + b"\n\n")
+            sent[0] += 1
+
+    upstream.respond = respond
+    with own.post() as sock:
+        read_until(sock, events[0])
+        own.children("sink")[0].suspend()
+        stopped.set()
+        stalled = None
+        while stalled != (stalled := sent[0]):
+            time.sleep(0.5)
+    assert sent[0] < 32

@@ -38,6 +38,7 @@ def test_other_protocols_in_a_tunnel_go_nowhere(sidecar, run, upstream, port, da
         ("GET / HTTP/1.1\r\nHost: b.example\r\n\r\n", 421, "name_mismatch"),
         ("GET / HTTP/1.1\r\nHost: a.example\r\nHost: b.example\r\n\r\n", 421, "name_mismatch"),
         ("GET https://b.example/ HTTP/1.1\r\nHost: a.example\r\n\r\n", 421, "name_mismatch"),
+        ("GET / HTTP/1.1\r\nX: a\rContent-Length: 0\r\n\r\n", 400, "malformed"),
         ("GET this is no request\r\n\r\n", 400, "malformed"),
         ("CONNECT b.example:443 HTTP/1.1\r\n\r\n", 400, "malformed"),
         ("POST / HTTP/1.1\r\nContent-Length: x\r\n\r\n", 400, "malformed"),
@@ -73,6 +74,27 @@ def test_a_body_past_the_limit_is_refused_however_it_comes(sidecar, run, plain_u
     assert "128 MiB" in chunked.text
     assert reasons(sidecar, run) == ["too_large"] * 2
     assert plain_upstream.seen == []
+
+
+def test_a_stranger_is_refused_before_its_body_is_buffered(sidecar):
+    with sidecar.connect() as sock:
+        sock.sendall(b"PUT http://a.example/ HTTP/1.1\r\nContent-Length: 100000000\r\n\r\n")
+        assert read_until(sock, b"\r\n").startswith(b"HTTP/1.1 407")
+
+
+def test_a_request_that_names_no_host_leaves_a_row(sidecar):
+    before = len(sidecar.rows("refusal"))
+    with sidecar.connect() as sock:
+        sock.sendall(b"GET / HTTP/1.1\r\n\r\n")
+        assert read_rest(sock).startswith(b"HTTP/1.1 400")
+    wait_for(lambda: "malformed" in [row["reason"] for row in sidecar.rows("refusal")[before:]])
+
+
+def test_a_servers_endless_head_is_cut_off(sidecar, run, upstream):
+    upstream.respond = lambda peer: peer.wfile.write(b"HTTP/1.1 200 OK\r\nX: " + b"a" * 300_000)
+    with sidecar.post(run) as sock:
+        assert read_rest(sock) == b""
+    assert wait_for(lambda: sidecar.rows("response", run))[0]["outcome"] == "incomplete"
 
 
 def test_an_offer_of_h2c_is_dropped(sidecar, run, plain_upstream):
@@ -164,5 +186,9 @@ def test_a_server_that_is_down_is_a_502_whose_request_never_left(serve):
     own = serve(f"--connect-to=down.example:80:127.0.0.1:{port}")
     with own.client() as client:
         assert client.get("http://down.example/").status_code == httpx2.codes.BAD_GATEWAY
-    [row] = own.rows("response")
-    assert (row["cause"], row["sent"]) == ("connect", False)
+    with own.tunnel("down.example:80") as sock:
+        sock.sendall(b"PUT / HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 1\r\n\r\n")
+        read_until(sock, b"100 Continue")
+        sock.sendall(b"x")
+        assert read_rest(sock).startswith(b"HTTP/1.1 502")
+    assert [(row["cause"], row["sent"]) for row in own.rows("response")] == [("connect", False)] * 2

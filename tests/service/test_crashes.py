@@ -106,7 +106,7 @@ def test_sigterm_lets_a_stream_finish_and_cuts_one_that_will_not(serve, upstream
     own = serve("--drain-seconds", 3)
     events, go_on, never = message_events(message()), threading.Event(), threading.Event()
 
-    def begin(gate):
+    def begin(gate, start=own.post):
         def respond(peer):
             peer.begin()
             peer.send(events[0])
@@ -115,20 +115,30 @@ def test_sigterm_lets_a_stream_finish_and_cuts_one_that_will_not(serve, upstream
             peer.end()
 
         upstream.respond = respond
-        sock = own.post()
+        sock = start()
         read_until(sock, events[0])
         return sock
 
-    with begin(go_on) as finishing, begin(never) as stuck, own.tunnel("a.example:443") as idle:
+    def listen():
+        sock = own.tunnel("tools.example:443", None, "tools.example")
+        sock.sendall(b"GET /mcp HTTP/1.1\r\nMcp-Session-Id: 1\r\nAccept: text/event-stream\r\n\r\n")
+        return sock
+
+    with (
+        begin(go_on) as finishing,
+        begin(never) as stuck,
+        begin(never, listen) as standing,
+        own.tunnel("a.example:443") as idle,
+    ):
         own.process.terminate()
-        assert read_rest(idle) == b""
+        assert read_rest(idle) == read_rest(standing) == b""
         go_on.set()
         assert events[-1] in read_rest(finishing)
         assert read_rest(stuck) == b""
     never.set()
     assert own.process.wait(30) == 0
     endings = [(row["outcome"], row.get("cause")) for row in own.rows("response")]
-    assert endings == [("complete", None), ("incomplete", "sidecar")]
+    assert endings == [("incomplete", "sidecar"), ("complete", None), ("incomplete", "sidecar")]
     assert [row["clean"] for row in own.rows("stop")] == [True, True]
     assert own.rows("blind") == []
     assert [row["by"] for row in own.rows("run_closed")] == ["shutdown"]

@@ -8,7 +8,7 @@ import threading
 import psutil
 import pytest
 
-from harness import jsonl, read_rest, read_until, wait_for
+from harness import cli, jsonl, read_rest, read_until, wait_for
 from replies import ANTHROPIC, ASK, mcp_call, mcp_result, message, message_events, sse, tool_use
 
 EVENTS = message_events(message("msg_1", tool_use(command="rm -r /srv")))
@@ -110,6 +110,7 @@ def test_downtime_in_a_run_is_a_gap_unless_egress_is_enforced(serve, upstream, f
     run = own.open_run()
     upstream.respond = lambda peer: peer.answer(message())
     own.stop()
+    assert cli("agent", "add", "another", "--data", own.data).returncode == 0
     own.start()
     with own.client(run) as client:
         client.post(ANTHROPIC, json=ASK)

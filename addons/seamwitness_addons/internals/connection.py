@@ -38,6 +38,24 @@ class Hooks:
         return self._found[name]
 
 
+class _PatientReader(asyncio.StreamReader):
+    """Hands over what came before a reset, which may be the end of a complete reply."""
+
+    was_reset = False
+
+    def set_exception(self, exc: Exception) -> None:
+        self.was_reset = True
+        self.feed_eof()
+
+
+async def _dial(address: str, port: int) -> tuple[_PatientReader, asyncio.StreamWriter]:
+    loop, reader = asyncio.get_running_loop(), _PatientReader()
+    transport, protocol = await loop.create_connection(
+        lambda: asyncio.StreamReaderProtocol(reader), address, port
+    )
+    return reader, asyncio.StreamWriter(transport, protocol, reader, loop)
+
+
 class Connection(server.LiveConnectionHandler):
     def __init__(
         self,
@@ -51,7 +69,7 @@ class Connection(server.LiveConnectionHandler):
         self.credentials: Credentials | None = None
         self.tunnel: tuple[str, int] | None = None
         self.flow: http.HTTPFlow | None = None
-        """The newest, until it is done."""
+        """The newest."""
         self.vetted: dict[tuple[str, int], Sequence[tuple[str, int]]] = {}
         """The only addresses that may be dialled for a host and port."""
         self.vetted_until = 0.0
@@ -61,7 +79,7 @@ class Connection(server.LiveConnectionHandler):
         self.was_reset = False
         self._writer = writer
         self._hooks = hooks
-        self._upstreams: dict[str, asyncio.StreamReader] = {}
+        self._upstreams: dict[str, _PatientReader] = {}
         self._pending_hooks = 0
         self._quiet = asyncio.Event()
         self._quiet.set()
@@ -94,7 +112,7 @@ class Connection(server.LiveConnectionHandler):
 
     def upstream_was_reset(self, flow: http.HTTPFlow) -> bool:
         reader = self._upstreams.get(flow.server_conn.id)
-        return reader is not None and reader.exception() is not None
+        return reader is not None and reader.was_reset
 
     def hook_task(self, hook: commands.StartHook) -> Coroutine[Any, Any, None]:
         self._pending_hooks += 1
@@ -126,7 +144,14 @@ class Connection(server.LiveConnectionHandler):
     async def drain_writers(self) -> None:
         # Called after each read. Reading on during a commit would buffer without bound.
         await self._quiet.wait()
-        await super().drain_writers()  # type: ignore[no-untyped-call]
+        # Only a server waits, and only for the client. Requests are in memory already, and a
+        # server that answers while it reads an upload would otherwise wait for itself.
+        client = self.transports.get(self.client)
+        if client and client.handler and client.handler is not asyncio.current_task():
+            try:
+                await self._writer.drain()
+            except OSError:
+                client.handler.cancel()
 
     async def open_connection(self, command: commands.OpenConnection) -> None:
         """Dial the addresses that were vetted; the name must not be resolved a second time."""
@@ -136,7 +161,7 @@ class Connection(server.LiveConnectionHandler):
         for address in self.vetted.get(upstream.address, ()):
             try:
                 async with asyncio.timeout(CONNECT_SECONDS):
-                    reader, writer = await asyncio.open_connection(*address)
+                    reader, writer = await _dial(*address)
                 break
             except OSError as error:
                 failure = error.strerror or "timed out"
@@ -158,7 +183,10 @@ class Connection(server.LiveConnectionHandler):
             del self._upstreams[upstream.id]
 
     async def on_timeout(self) -> None:
-        self.reset("timeout") if self.flow and self.flow.live else self.close()
+        if self.flow and self.flow.live:
+            self.reset("timeout")
+        else:
+            self.close()
 
     def log(self, message: str, level: int = logging.INFO, exc_info: Any = None) -> None:
         # mitmproxy's messages quote raw bytes, which may hold credentials.

@@ -8,7 +8,7 @@ from mitmproxy.net.http import http1
 from mitmproxy.proxy import commands, events
 from mitmproxy.proxy.layer import CommandGenerator
 from mitmproxy.proxy.layers import http as stock
-from mitmproxy.proxy.layers.http import _events, _http1
+from mitmproxy.proxy.layers.http import _base, _events, _http1
 
 from seamwitness.wire import MAX_REQUEST_BYTES
 from seamwitness_addons.tap import TAP, Tap
@@ -27,10 +27,11 @@ class ResponseChunkHook(commands.StartHook):
 
 
 @dataclass
-class RequestTooLargeHook(commands.StartHook):
-    """Set `flow.response`; it is sent without waiting for the rest of the body."""
+class LargeRequestHook(commands.StartHook):
+    """A body is worth judging before it is buffered. A `flow.response` is sent at once."""
 
     flow: http.HTTPFlow
+    size: int
 
 
 @dataclass
@@ -42,6 +43,8 @@ class UnreadableRequestHook(commands.StartHook):
 
 class HeldStream(stock.HttpStream):
     """Forwards a response only as far as its tap releases it."""
+
+    _admitted_bytes = 256 * 1024
 
     def state_stream_response_body(self, event: events.Event) -> CommandGenerator[None]:
         if not isinstance(event, _events.ResponseData):
@@ -76,6 +79,20 @@ class HeldStream(stock.HttpStream):
             del self.flow.metadata[CAUSE]
         return invalid
 
+    def state_wait_for_request_headers(
+        self, event: _events.RequestHeaders
+    ) -> CommandGenerator[None]:
+        yield from super().state_wait_for_request_headers(event)
+        if not self.flow.request.host and not self.flow.error and not self.flow.response:
+            yield UnreadableRequestHook("malformed")
+
+    def make_server_connection(self) -> CommandGenerator[bool]:
+        connected = yield from super().make_server_connection()
+        # The client may have left during the dial, and the closing row says that nothing was sent.
+        tap: Tap = self.flow.metadata[TAP]
+        tap.sent = connected and not tap.ended
+        return tap.sent
+
     def check_body_size(self, request: bool) -> CommandGenerator[bool]:
         if not request:
             return False
@@ -83,18 +100,20 @@ class HeldStream(stock.HttpStream):
             size = len(self.request_body_buf) or http1.expected_http_body_size(self.flow.request)
         except ValueError:
             return False
-        if not size or size <= MAX_REQUEST_BYTES:
+        if not size or size <= self._admitted_bytes:
+            return False
+        self._admitted_bytes = MAX_REQUEST_BYTES
+        yield LargeRequestHook(self.flow, size)
+        if not self.flow.response:
             return False
         # The rest is read and dropped: a client that is cut off while sending sees no answer.
         self.request_body_buf.clear()
         self.client_state = self.server_state = self.state_errored
-        yield RequestTooLargeHook(self.flow)
         self.flow.live = False
         response = self.flow.response
-        assert response and response.raw_content
         for part in (
             _events.ResponseHeaders(self.stream_id, response),
-            _events.ResponseData(self.stream_id, response.raw_content),
+            _events.ResponseData(self.stream_id, response.raw_content or b""),
             _events.ResponseEndOfMessage(self.stream_id),
         ):
             yield stock.SendHttp(part, self.context.client)
@@ -117,6 +136,15 @@ class StrictServer(_http1.Http1Server):
         yield from super().read_headers(event)
         if broke_off or (self.state == self.done and self.request is None):
             yield UnreadableRequestHook("malformed")
+
+    def send(self, event: _base.HttpEvent) -> CommandGenerator[None]:
+        status = self.response.status_code if self.response else None
+        if isinstance(event, _events.ResponseEndOfMessage) and status in (204, 304):
+            yield from self.mark_done(response=True)  # No terminator, whatever the headers say.
+            return
+        yield from super().send(event)
+        if self.response and self.response.status_code == 100:
+            self.response = None  # Or an error could no longer be answered.
 
     def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
         yield from super()._handle_event(event)

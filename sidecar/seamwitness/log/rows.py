@@ -58,6 +58,7 @@ class Start(Row, tag="start", kw_only=True):
     role: Literal["sink", "proxy"]
     version: str
     settings_sha256: str
+    egress_enforced: bool = False
 
 
 class Stop(Row, tag="stop", kw_only=True):

@@ -48,6 +48,8 @@ class State:
     processes: dict[int, Literal["sink", "proxy"]] = field(default_factory=dict)
     """By their start rows."""
     last_time: datetime | None = None
+    egress_enforced: bool = False
+    """As the operator last declared."""
 
     def apply(self, row: rows.AnyRow) -> None:
         self.last_time = row.time
@@ -55,6 +57,8 @@ class State:
             self._apply_to_run(row, row.agent, row.run)
         elif isinstance(row, rows.Start):
             self.processes[row.seq] = row.role
+            if row.role == "sink":
+                self.egress_enforced = row.egress_enforced
         elif isinstance(row, rows.Stop):
             del self.processes[row.start]
         elif isinstance(row, rows.AgentAdded) and row.agent:

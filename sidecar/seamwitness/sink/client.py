@@ -39,7 +39,9 @@ def ask_or_write(settings: Settings, message: m.FromApi) -> m.Done:
         # Said aloud, since a mistyped --data would otherwise start a second log unnoticed.
         logger.warning("No sidecar is running on %s; writing to its log directly.", settings.data)
         writer = Writer(settings.folder, settings.origin)
-        lifecycle = Lifecycle(writer, settings)
+        # A command is not given the flags of `serve`, and must not withdraw this declaration.
+        declared = {"egress_enforced": writer.state.egress_enforced}
+        lifecycle = Lifecycle(writer, settings.model_copy(update=declared))
         answer = ApiSession(writer, lifecycle).handle(message)
         lifecycle.stop()
         return _done(answer)

@@ -30,7 +30,12 @@ class Lifecycle:
             self.abandon(exchange, "sidecar")
         for start, role in list(self._state.processes.items()):
             writer.add(rows.Stop(role=role, start=start, clean=False), "sink")
-        start_row = rows.Start(role="sink", version=__version__, settings_sha256=settings.sha256())
+        start_row = rows.Start(
+            role="sink",
+            version=__version__,
+            settings_sha256=settings.sha256(),
+            egress_enforced=settings.egress_enforced,
+        )
         self._start = writer.add(start_row, "sink")
         writer.checkpoint()
 

@@ -108,6 +108,9 @@ class ProxySession:
             _acceptable(entries[:-1], rows.ToolCall, rows.McpResult)
             and _acceptable(entries[-1:], rows.ToolCall, rows.McpResult, rows.Answer)
         ):
+            # The worker resets it, and will say no more of it.
+            del self.exchanges[exchange]
+            self._lifecycle.abandon(exchange, "sidecar")
             return m.Denied("unrecordable")
         # Some calls are known only by their reply.
         if self.exchanges[exchange] and any(getattr(e.row, "call", None) for e in entries):

@@ -7,6 +7,8 @@ MAX_CONTAINERS = 2_000_000
 """Parsed, an empty object takes twenty times its bytes."""
 MAX_RATIO = 250
 """Past MAX_VALUE_BYTES, a reply that expands more than this is a bomb."""
+MAX_TOOL_RESULTS = 10_000
+"""In one request. Each may need a place in a row, and the sink serves every agent."""
 MAX_TOOL_CALLS = 4096
 
 ARGUMENTS_CHARS = 4096
@@ -20,5 +22,6 @@ TOO_LARGE = "a value is past the size limit"
 TOO_MANY = "too many tool calls, or changes to one"
 WRONG_TYPE = "a field has the wrong type"
 WRONG_SHAPE = "not the shape that the API defines"
+TOO_MANY_RESULTS = "too many tool results"
 NO_FACTS = "the reply holds nothing that the API defines"
 PARSER_FAILED = "the parser failed"

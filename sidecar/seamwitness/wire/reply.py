@@ -1,5 +1,6 @@
 """Reads a reply as it streams past: hashes all of it, and finds the facts in those we know."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ from seamwitness.wire.sse import Event, Events, Mark
 _REQUEST_IDS = ("request-id", "x-request-id", "x-amzn-requestid", "apim-request-id")
 _SETS_SECRET = ("set-cookie", "mcp-session-id")
 _LEADING = b" \t\r\n\xef\xbb\xbf"  # Keep-alive padding, and a byte order mark.
+_NEXT_LINE = re.compile(rb"\}\r?\n\{")
 _STARTS_EVENTS = b":deir"
 _TEXT_EVENTS = (b"ping", b"keepalive", b"keep-alive", b"endpoint")
 
@@ -52,6 +54,7 @@ class ReplyReader:
         self._plain: bytearray | None = None
         self._plain_size = 0
         self._not_json = False
+        self._is_lines = False
 
     def feed(self, raw: bytes) -> None:
         """Takes de-chunked, still encoded bytes, split anywhere."""
@@ -124,8 +127,10 @@ class ReplyReader:
         return piece
 
     def _gather(self, plain: bytearray, piece: bytes) -> None:
+        # One value to a line is a stream, whose every line would otherwise look like its end.
+        self._is_lines |= bool(_NEXT_LINE.search(plain[-3:] + piece))
         if last := piece.rstrip()[-1:]:
-            self.may_be_whole = last in b"}]"
+            self.may_be_whole = last in b"}]" and not self._is_lines
         self._plain_size += len(piece)
         if self._plain_size <= limits.MAX_VALUE_BYTES:
             plain += piece

@@ -142,12 +142,13 @@ def _read_model_request(facts: RequestFacts, match: Match, request: Json, path: 
     facts.model = masker.field(model) or None
     if match.sure:
         facts.row.api, facts.row.route, facts.row.model = match.api.name, match.route, facts.model
+    sent = list(match.api.results(request, fields))
     results = (
         rows.ToolResult(
             id=masker.field(id) or None, digest=tool_results.read(value)[0], error=error
         )
-        for id, value, error in match.api.results(request, fields)
+        for id, value, error in sent[-limits.MAX_TOOL_RESULTS :]
     )
     for batch in batched(results, rows.RESULTS_PER_ROW):
         facts.entries.append(rows.Entry(rows.ToolResults(results=list(batch))))
-    return fields.fault
+    return limits.TOO_MANY_RESULTS if len(sent) > limits.MAX_TOOL_RESULTS else fields.fault

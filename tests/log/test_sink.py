@@ -1,0 +1,84 @@
+"""What the sink accepts, and what it makes of it."""
+
+import json
+
+import msgspec
+import pytest
+
+from replies import ASK, message
+from seamwitness import wire
+from seamwitness.log import rows
+from seamwitness.sink import messages as m
+from seamwitness.sink.writer import Writer
+from world import World
+
+FORGED = rows.AgentAdded(token_sha256="0" * 64)
+
+
+@pytest.fixture
+def world(tmp_path):
+    return World(tmp_path)
+
+
+def request(body=ASK):
+    data = json.dumps(body).encode()
+    return wire.read_request("POST", "https", "a.example", 443, "/v1/messages", [], data)
+
+
+def committed(world):
+    world.writer.commit()
+    return [rows.decode(body) for _, body, _ in world.writer._store.rows()]
+
+
+def test_a_commit_waits_for_the_disk(world):
+    """No kill can show this, since the kernel outlives the process."""
+    world.call(message())
+    world.writer.commit()
+    found = [
+        world.writer._store.db.execute(f"PRAGMA {p}").fetchone()
+        for p in ("synchronous", "journal_mode")
+    ]
+    assert found == [(2,), ("wal",)]
+
+
+def test_a_worker_cannot_say_whose_row_it_is(world):
+    facts = request()
+    facts.row.observer, facts.row.agent, facts.row.run, facts.row.seq = "api", "other", "run_0", 0
+    number = world.proxy.handle(m.Open(None, facts.entries)).row
+    row = committed(world)[number]
+    assert (row.observer, row.agent, row.run, row.seq) == ("proxy", "default", world.run, number)
+
+
+def test_each_socket_adds_only_its_own_kinds_of_row(world):
+    with pytest.raises(msgspec.ValidationError):
+        m.DECODERS["proxy"](m.frame(1, m.AddAgent("x", "0"))[4:])
+    exchange = world.proxy.handle(m.Open(None, request().entries)).row
+    huge = request()
+    huge.row.model = "x" * rows.MAX_BODY_BYTES
+    before = len(committed(world))
+    answers = [
+        world.proxy.handle(m.Open(None, [rows.Entry(FORGED)])),
+        world.proxy.handle(m.Open(None, huge.entries)),
+        world.operator.handle(m.AddReport("default", request().entries)),
+        world.proxy.handle(m.Append(exchange + 1, [])),
+        world.proxy.handle(m.Append(exchange, [rows.Entry(FORGED)])),
+    ]
+    assert {type(answer) for answer in answers} == {m.Denied}
+    [closing] = committed(world)[before:]
+    assert (closing.exchange, closing.outcome) == (exchange, "incomplete")
+
+
+def test_text_of_a_row_that_a_crash_lost_does_not_stick_to_its_number(world):
+    world.stop()
+    writer = Writer(world.folder)
+    lost = writer.add(FORGED, "api", agent="lost")
+    writer.content.add_texts([(lost, "of a row that was never committed")])
+    writer._lock.close()
+    assert Writer(world.folder).content.text(lost) is None
+
+
+def test_a_request_cannot_flood_the_log_with_results():
+    results = [{"type": "tool_result", "tool_use_id": f"t{n}"} for n in range(20_000)]
+    facts = request({**ASK, "messages": [{"role": "user", "content": results}]})
+    kept = [result.id for entry in facts.entries[1:] for result in entry.row.results]
+    assert (len(kept), kept[-1], bool(facts.row.unparsed)) == (10_000, "t19999", True)
