@@ -11,7 +11,7 @@ demo: install
 	$(BIN)/seamwitness demo
 
 test: install-dev
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 3 --dist loadfile
 
 lint: install-dev
 	$(BIN)/ruff check .

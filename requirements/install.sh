@@ -43,11 +43,14 @@ make_venv() {
     pwd -P >.venv/made-in
 }
 
+# pip compiles on one core, which spares the first demo a wait but would only delay the tests.
+[ "$group" = dev ] && compile=--no-compile || compile=--compile
+
 install() {
     if has_uv; then
         uv pip install --quiet --python .venv/bin/python --compile-bytecode "$@"
     else
-        .venv/bin/python -m pip install --quiet --quiet --disable-pip-version-check "$@"
+        .venv/bin/python -m pip install --quiet --quiet --disable-pip-version-check $compile "$@"
     fi
 }
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from harness import Sidecar
+from harness import Sidecar, free_port
 from upstream import Pki, Upstream
 
 
@@ -45,7 +45,9 @@ def to_stand_ins(pki, _servers):
 @pytest.fixture(scope="session")
 def sidecar(tmp_path_factory, to_stand_ins):
     """Shared, since a start takes a second or two. Each test has its own `run` in it."""
-    with Sidecar(tmp_path_factory.mktemp("shared"), *to_stand_ins) as shared:
+    # With this long a drain, a connection that any test left hanging makes the stop fail.
+    flags = ["--drain-seconds=600", f"--connect-to=down.example:80:127.0.0.1:{free_port()}"]
+    with Sidecar(tmp_path_factory.mktemp("shared"), *flags, *to_stand_ins) as shared:
         shared.open_run("first")
         yield shared
     assert shared.verify().returncode == 0

@@ -118,7 +118,10 @@ class Sidecar:
                 with suppress(psutil.NoSuchProcess):
                     child.resume()
             self.process.terminate()
-        return self.process.wait(60)
+        try:
+            return self.process.wait(60)
+        finally:
+            self.process.kill()
 
     def __enter__(self):
         return self

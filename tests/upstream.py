@@ -88,6 +88,10 @@ class Peer(BaseHTTPRequestHandler):
 
     do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = _handle
 
+    def do_PATCH(self):
+        """Leaves the body to `respond`."""
+        self.server.respond(self)
+
     def log_message(self, *_):
         pass
 

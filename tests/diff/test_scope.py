@@ -302,3 +302,10 @@ def test_http_lines_with_equal_bodies_and_a_false_status(world):
         lines.insert(0, {"type": "http", "method": "GET", "url": url, "response_sha256": digest})
     assert says(world.report(FIRST, *lines)) == []
     assert says(world.report(FIRST, lines[0] | {"status": "ok"})) == ["contradicted http status"]
+
+
+def test_an_orderly_stop_of_the_proxy_within_a_run_is_a_gap(world):
+    world.call(message())
+    world.proxy.end(clean=True)
+    world.start_worker()
+    assert says(world.report(FIRST)) == ["gap downtime"]

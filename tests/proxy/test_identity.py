@@ -83,11 +83,3 @@ def test_runs_are_cut_by_idle_time(serve):
         wait_for(lambda count=count: len(own.rows("run_closed")) == count)
     assert [row["number"] for row in own.rows("run_opened")] == [1, 2]
     assert {row["by"] for row in own.rows("run_closed")} == {"idle"}
-
-
-def test_agents_can_be_named_while_the_sidecar_is_stopped(serve):
-    own = serve()
-    own.stop()
-    url = add_agent(own, "coder")
-    own.start()
-    assert (status(own, url), status(own)) == (200, 407)

@@ -33,7 +33,7 @@ def test_a_gibibyte_to_a_slow_client_takes_little_memory(serve, plain_upstream):
                 stalled = None
                 while stalled != (stalled := sent[0]):
                     time.sleep(0.05)
-                peak, pause_at = max(peak, memory()), pause_at + 64 * MIB
+                peak, pause_at = max(peak, memory()), pause_at + 256 * MIB
     assert received > 1024 * MIB
     assert peak - before < 64 * MIB
     whole = sha256()

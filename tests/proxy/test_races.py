@@ -2,7 +2,6 @@
 
 import json
 import random
-import socket
 import threading
 import time
 from hashlib import sha256
@@ -12,7 +11,6 @@ import pytest
 
 from harness import proxy_authorization, read_rest, read_until, wait_for
 from replies import ASK, message, message_events, tool_use
-from upstream import head
 
 
 def put(run, body, url="http://a.example/"):
@@ -82,22 +80,17 @@ def test_a_reply_survives_a_reset_right_behind_it(sidecar, run, plain_upstream):
             assert client.post("http://a.example/v1/messages", json=ASK).content == b"".join(events)
 
 
-def test_a_server_may_answer_while_it_reads_an_upload(serve):
-    size = 32 * 2**20
+def test_a_server_may_answer_while_it_reads_an_upload(sidecar, run, plain_upstream):
+    body = bytes(32 * 2**20)
 
-    def echo(listener):
-        with listener.accept()[0] as peer:
-            left = size - len(read_until(peer, b"\r\n\r\n").partition(b"\r\n\r\n")[2])
-            peer.sendall(head(200, {"content-length": left}))
-            while left and (data := peer.recv(65536)):
-                peer.sendall(data)
-                left -= len(data)
+    def echo(peer):
+        peer.begin(framing=len(body))
+        for _ in range(0, len(body), 65536):
+            peer.send(peer.rfile.read(65536))
 
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=echo, args=[listener], daemon=True).start()
-        own = serve(f"--connect-to=echo.example:80:127.0.0.1:{listener.getsockname()[1]}")
-        with own.client() as client:
-            assert len(client.put("http://echo.example/", content=bytes(size)).content) > size / 2
+    plain_upstream.respond = echo
+    with sidecar.client(run) as client:
+        assert client.patch("http://a.example/", content=body).content == body
 
 
 def test_one_json_value_to_a_line_streams(sidecar, run, upstream):

@@ -7,7 +7,7 @@ import httpx2
 import pytest
 
 from harness import proxy_authorization, read_rest, read_until, wait_for
-from upstream import Pki, Upstream, head
+from upstream import Pki, head
 
 LIMIT = 128 * 2**20
 
@@ -131,18 +131,14 @@ def test_a_client_that_does_not_trust_the_ca_leaves_a_row_and_a_hint(sidecar, ru
     assert "does the agent trust ca.pem?" in sidecar.output
 
 
-def test_a_server_is_always_verified(serve, pki, tmp_path):
-    with Upstream(Pki(tmp_path)) as stranger, Upstream(pki) as misnamed:
-        misnamed.tls = pki.context("other.example")
-        own = serve(
-            f"--connect-to=stranger.example:443:127.0.0.1:{stranger.port}",
-            f"--connect-to=misnamed.example:443:127.0.0.1:{misnamed.port}",
-        )
-        for host in ("stranger", "misnamed"):
-            with own.client() as client:
-                assert client.get(f"https://{host}.example/").status_code == 502
-        assert stranger.seen == misnamed.seen == []
-    assert [(row["cause"], row["sent"]) for row in own.rows("response")] == [("tls", False)] * 2
+def test_a_server_is_always_verified(sidecar, run, upstream, pki, tmp_path, monkeypatch):
+    for impostor in (Pki(tmp_path).context("a.example"), pki.context("other.example")):
+        monkeypatch.setattr(upstream, "tls", impostor)
+        with sidecar.client(run) as client:
+            assert client.get("https://a.example/").status_code == 502
+    assert upstream.seen == []
+    endings = [(row["cause"], row["sent"]) for row in sidecar.rows("response", run)]
+    assert endings == [("tls", False)] * 2
 
 
 @pytest.mark.parametrize(
@@ -180,15 +176,14 @@ def test_a_flood_of_refusals_is_counted_in_few_rows(sidecar, run):
     assert len(rows) < 50
 
 
-def test_a_server_that_is_down_is_a_502_whose_request_never_left(serve):
-    with Upstream() as gone:
-        port = gone.port
-    own = serve(f"--connect-to=down.example:80:127.0.0.1:{port}")
-    with own.client() as client:
+def test_a_server_that_is_down_is_a_502_whose_request_never_left(sidecar, run):
+    with sidecar.client(run) as client:
         assert client.get("http://down.example/").status_code == httpx2.codes.BAD_GATEWAY
-    with own.tunnel("down.example:80") as sock:
+    with sidecar.tunnel("down.example:80", run) as sock:
         sock.sendall(b"PUT / HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 1\r\n\r\n")
         read_until(sock, b"100 Continue")
         sock.sendall(b"x")
         assert read_rest(sock).startswith(b"HTTP/1.1 502")
-    assert [(row["cause"], row["sent"]) for row in own.rows("response")] == [("connect", False)] * 2
+    assert [(row["cause"], row["sent"]) for row in sidecar.rows("response", run)] == [
+        ("connect", False)
+    ] * 2

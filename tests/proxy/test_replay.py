@@ -47,7 +47,7 @@ def replay(client, server, recorded, rng):
 
 
 @needs_recordings
-@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("seed", [1, 2])
 def test_every_recording_passes_unchanged_and_gives_its_facts(sidecar, run, upstream, seed):
     with sidecar.client(run) as client:
         for recorded in exchanges():

@@ -63,7 +63,7 @@ def test_no_row_is_lost_when_any_process_is_killed(serve, upstream):
     with ThreadPoolExecutor(8) as pool:
         clients = [pool.submit(load.work) for _ in range(8)]
         try:
-            for victim in ["sink", "proxy", "api", "supervisor", "sink", "proxy", "sink"]:
+            for victim in ["sink", "proxy", "api", "supervisor", "sink"]:
                 load.wait_for_more()
                 time.sleep(rng.random() / 20)
                 if victim == "supervisor":

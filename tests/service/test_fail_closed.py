@@ -102,17 +102,18 @@ def test_nothing_completes_without_a_row(serve, upstream, fault):
     assert "Traceback" not in own.output
 
 
-@pytest.mark.parametrize(
-    ("flags", "verdict"), [([], "unknown"), (["--egress-enforced"], "consistent")]
-)
-def test_downtime_in_a_run_is_a_gap_unless_egress_is_enforced(serve, upstream, flags, verdict):
-    own = serve(*flags)
+def test_with_enforced_egress_a_restart_is_no_gap_and_agents_can_be_named_meanwhile(
+    serve, upstream
+):
+    own = serve("--egress-enforced")
     run = own.open_run()
     upstream.respond = lambda peer: peer.answer(message())
     own.stop()
-    assert cli("agent", "add", "another", "--data", own.data).returncode == 0
+    url = cli("agent", "add", run["agent"], "--data", own.data).stdout.strip()
     own.start()
-    with own.client(run) as client:
+    with own.client({"proxy_url": url}) as client:
         client.post(ANTHROPIC, json=ASK)
     own.close_run(run)
-    assert own.report(run, jsonl({"response_id": "msg_1"}))["verdict"] == verdict
+    report = own.report(run, jsonl({"response_id": "msg_1"}))
+    assert report["verdict"] == "consistent"
+    assert {note["rule"] for note in report["explained"]} == {"egress_enforced"}

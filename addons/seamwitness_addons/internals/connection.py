@@ -95,6 +95,7 @@ class Connection(server.LiveConnectionHandler):
 
     def close(self) -> None:
         self._writer.close()
+        self._stop_reading()
 
     def reset(self, cause: Cause = "sidecar") -> None:
         """An orderly close would make a body without a length look complete."""
@@ -106,7 +107,10 @@ class Connection(server.LiveConnectionHandler):
                         sock = writer.get_extra_info("socket")
                         sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
                 writer.transport.abort()
-        # Layers that wait for a hook will never see the close, so they would never end it.
+        self._stop_reading()
+
+    def _stop_reading(self) -> None:
+        """mitmproxy leaves it to a layer to end the connection; one that gave up never does."""
         if (io := self.transports.get(self.client)) and io.handler:
             asyncio.get_running_loop().call_soon(io.handler.cancel)
 

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-import clevercsv
-
 from seamwitness.ledgers import limits
 from seamwitness.ledgers.forms.records import (
     NO_COLUMNS,
@@ -133,6 +131,8 @@ def _delimiter(line: str) -> str:
     """Of the header alone: JSON in the cells would pass for other quotes and escapes."""
     # Without its words, on which CleverCSV takes quadratic time.
     shape = _WORDS.sub("a", line.rstrip("\r\n"))[:_SNIFFED_LENGTH]
+    import clevercsv  # Late, since importing it takes a third of a second.
+
     dialect = clevercsv.Sniffer().sniff(shape, delimiters=_DELIMITERS)
     return (dialect and dialect.delimiter) or ","
 
