@@ -17,17 +17,22 @@ def _servers(pki):
         yield tls, plain
 
 
+@pytest.fixture(autouse=True)
+def _forget_the_last_test(request):
+    if "_servers" in request.fixturenames:
+        for server in request.getfixturevalue("_servers"):
+            server.clear()
+
+
 @pytest.fixture
 def upstream(_servers):
     """Stands in for port 443 of every host."""
-    _servers[0].clear()
     return _servers[0]
 
 
 @pytest.fixture
 def plain_upstream(_servers):
     """Stands in for port 80 of every host."""
-    _servers[1].clear()
     return _servers[1]
 
 

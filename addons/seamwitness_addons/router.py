@@ -4,8 +4,9 @@ import asyncio
 import socket
 import time
 from ipaddress import ip_address
+from weakref import WeakKeyDictionary
 
-from mitmproxy import http
+from mitmproxy import connection, http
 
 from seamwitness.destinations import Destinations, Route
 from seamwitness.hosts import authority, literal
@@ -19,6 +20,7 @@ _VETTED_SECONDS = 60
 class Router:
     def __init__(self, rules: Destinations) -> None:
         self.rules = rules
+        self._peers: WeakKeyDictionary[connection.Server, Peer] = WeakKeyDictionary()
 
     def route(self, flow: http.HTTPFlow) -> Route:
         return self.rules.route(ascii_host(flow.request.host), flow.request.port)
@@ -46,7 +48,12 @@ class Router:
         server = flow.server_conn
         if not server.peername:
             return None
-        address, port = server.peername[:2]
+        if server not in self._peers:
+            self._peers[server] = self._describe(flow, *server.peername[:2])
+        return self._peers[server]
+
+    def _describe(self, flow: http.HTTPFlow, address: str, port: int) -> Peer:
+        server = flow.server_conn
         return Peer(
             address=authority(address, port),
             server_name=server.sni if server.tls_established else None,

@@ -12,12 +12,12 @@ from typing import Any
 from mitmproxy import http, options
 from mitmproxy.connection import ConnectionState
 from mitmproxy.proxy import commands, events, mode_specs, server, server_hooks
-from mitmproxy.proxy.layers import modes
 
 from seamwitness.errors import SinkDownError
 from seamwitness.faults import where
 from seamwitness.log.rows import Cause
 from seamwitness.runs.admission import Credentials
+from seamwitness_addons.internals.layers import Outermost
 
 CONNECT_SECONDS = 15
 _MODE = mode_specs.ProxyMode.parse("regular")
@@ -65,7 +65,7 @@ class Connection(server.LiveConnectionHandler):
         hooks: Hooks,
     ) -> None:
         super().__init__(reader, writer, opts, _MODE)
-        self.layer = modes.HttpProxy(self.layer.context)
+        self.layer = Outermost(self.layer.context)
         self.credentials: Credentials | None = None
         self.tunnel: tuple[str, int] | None = None
         self.flow: http.HTTPFlow | None = None

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain, groupby
 
-from mitmproxy import http
+from mitmproxy import connection, http
 from mitmproxy.net.http import http1
 from mitmproxy.proxy import commands, events
 from mitmproxy.proxy.layer import CommandGenerator
 from mitmproxy.proxy.layers import http as stock
+from mitmproxy.proxy.layers import modes
 from mitmproxy.proxy.layers.http import _base, _events, _http1
 
 from seamwitness.wire import MAX_REQUEST_BYTES
@@ -162,10 +164,41 @@ class PatientClient(_http1.Http1Client):
                 break
         yield from super().read_headers(event)
 
+    def read_body(self, event: events.Event) -> CommandGenerator[None]:
+        """Chunks that came in one read go through the layers as one, which is far cheaper."""
+        parts: list[bytes] = []
+        stream_id = self.stream_id
+        assert stream_id is not None
+        for command in chain(super().read_body(event), [None]):
+            received = getattr(command, "event", None)
+            if isinstance(received, _events.ResponseData):
+                parts.append(received.data)
+                continue
+            if parts:
+                yield _base.ReceiveHttp(_events.ResponseData(stream_id, b"".join(parts)))
+                parts.clear()
+            if command:
+                yield command
+
     def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
         yield from super()._handle_event(event)
         if len(self.buf) > MAX_HEAD_BYTES:
             raise OverflowError("a response's head")
+
+
+class Outermost(modes.HttpProxy):
+    """Joins a message's head and body, and whatever else is due at once, into one write."""
+
+    def handle_event(self, event: events.Event) -> CommandGenerator[None]:
+        for target, group in groupby(super().handle_event(event), _sends_to):
+            if target:
+                yield commands.SendData(target, b"".join(c.data for c in group))  # type: ignore[attr-defined]
+            else:
+                yield from group
+
+
+def _sends_to(command: commands.Command) -> connection.Connection | None:
+    return command.connection if isinstance(command, commands.SendData) else None
 
 
 def _is_interim(start: bytes) -> bool:
