@@ -14,7 +14,7 @@ from seamwitness.errors import SinkDownError, TooLargeError
 from seamwitness.log import rows
 from seamwitness.sink import messages as m
 from seamwitness_addons.internals.connection import Connection
-from seamwitness_addons.internals.layers import CAUSE
+from seamwitness_addons.internals.stream import CAUSE
 from seamwitness_addons.link import Link
 from seamwitness_addons.refuser import Refuser
 from seamwitness_addons.router import Router

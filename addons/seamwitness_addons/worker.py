@@ -15,9 +15,9 @@ from seamwitness.errors import SinkDownError
 from seamwitness.settings import Settings
 from seamwitness.sink import messages as m
 from seamwitness.trust import Trust
+from seamwitness_addons import internals
 from seamwitness_addons.drain import Drain
 from seamwitness_addons.identity import Identity
-from seamwitness_addons.internals import layers
 from seamwitness_addons.internals.connection import Connection, Hooks
 from seamwitness_addons.link import Link
 from seamwitness_addons.protocols import Protocols
@@ -44,7 +44,7 @@ def embed(settings: Settings, trust: Trust) -> tuple[options.Options, TlsConfig]
         ssl_insecure=False,
         ssl_verify_upstream_trusted_ca=str(trust.upstream_roots),
     )
-    layers.install()
+    internals.install()
     return opts, stock_tls
 
 
@@ -76,6 +76,7 @@ async def serve(
             drain.connections.remove(conn)
 
     gc.freeze()  # Keeps the collector from walking mitmproxy's modules again and again.
+    gc.set_threshold(20_000)
     linking = asyncio.create_task(link.keep_connected())
     with suppress(TimeoutError):  # Without a sink it serves all the same, with 503.
         await asyncio.wait_for(link.up.wait(), settings.commit_seconds)

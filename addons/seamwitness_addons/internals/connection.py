@@ -17,7 +17,7 @@ from seamwitness.errors import SinkDownError
 from seamwitness.faults import where
 from seamwitness.log.rows import Cause
 from seamwitness.runs.admission import Credentials
-from seamwitness_addons.internals.layers import Outermost
+from seamwitness_addons.internals.outermost import Outermost
 
 CONNECT_SECONDS = 15
 _MODE = mode_specs.ProxyMode.parse("regular")
@@ -65,7 +65,7 @@ class Connection(server.LiveConnectionHandler):
         hooks: Hooks,
     ) -> None:
         super().__init__(reader, writer, opts, _MODE)
-        self.layer = Outermost(self.layer.context)
+        self.layer = Outermost(self.layer.context, self._run_hook_now)
         self.credentials: Credentials | None = None
         self.tunnel: tuple[str, int] | None = None
         self.flow: http.HTTPFlow | None = None
@@ -132,6 +132,11 @@ class Connection(server.LiveConnectionHandler):
             self._pending_hooks -= 1
             if not self._pending_hooks:
                 self._quiet.set()
+
+    def _run_hook_now(self, hook: commands.StartHook) -> None:
+        for method in self._hooks.named(hook.name):
+            if method(self, *hook.args()) is not None:
+                raise TypeError(f"{hook.name} cannot wait")
 
     async def handle_hook(self, hook: commands.StartHook) -> None:
         try:

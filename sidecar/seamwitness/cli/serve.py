@@ -31,7 +31,9 @@ def serve(settings: Settings) -> None:
 @click.command()
 @with_settings("data", "role", "api_port")
 def health(settings: Settings) -> int:
-    """Exit with 0 if the sidecar, or one role of it, is ready; else with 1.
+    """Say whether the sidecar, or one role of it, is ready.
+
+    The exit code is 0 if it is, else 1.
 
     \b
     Example:

@@ -26,7 +26,9 @@ from seamwitness.settings import Settings
 )
 @json_option
 def verify(folder: Path, key: Path, kept: tuple[Path, ...], as_json: bool) -> int:
-    """Check a data folder's log, or a copy of log.db, with the public key alone.
+    """Check a log with its public key alone.
+
+    DIR is a data folder, or a copy of its log.db.
 
     \b
     Example:
@@ -59,7 +61,9 @@ def verify(folder: Path, key: Path, kept: tuple[Path, ...], as_json: bool) -> in
 @click.command()
 @with_settings("data")
 def checkpoint(settings: Settings) -> None:
-    """Print the log's newest checkpoint, to be kept where its owner cannot change it.
+    """Print the log's newest checkpoint.
+
+    Keep it where the log's owner cannot change it.
 
     \b
     Example:

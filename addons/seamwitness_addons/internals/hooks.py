@@ -1,0 +1,30 @@
+"""The hooks that recording first needs, and that mitmproxy lacks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from mitmproxy import http
+from mitmproxy.proxy import commands
+
+
+@dataclass
+class ResponseChunkHook(commands.StartHook):
+    """A chunk completed something, and waits for its rows."""
+
+    flow: http.HTTPFlow
+    body_has_ended: Callable[[], bool]
+
+
+@dataclass
+class LargeRequestHook(commands.StartHook):
+    """A body is worth judging before it is buffered. A `flow.response` is sent at once."""
+
+    flow: http.HTTPFlow
+    size: int
+
+
+@dataclass
+class UnreadableRequestHook(commands.StartHook):
+    """Bytes that never became a flow."""
+
+    reason: str
