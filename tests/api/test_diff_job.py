@@ -153,3 +153,21 @@ def test_changes_wait_for_their_minute_but_a_close_does_not_and_a_restart_repeat
     own.start()
     let_the_job_come_round()
     assert hasty.verdicts(2) == ["consistent", "discrepant"]
+
+
+def test_a_long_history_before_recording_is_not_blamed_on_the_next_run(watching, agent):
+    old = [{"response_id": f"old_{n}", "time": "2020-01-01T00:00:00Z"} for n in range(5010)]
+    verdicts = []
+    for number in range(2):
+        old.append(agent.call(f"msg_{number}"))
+        agent.write(*old)
+        verdicts.append(watching.api.post(f"/v1/runs/{agent.run['id']}/close").json()["verdict"])
+        agent.open_run()
+    assert verdicts == ["unknown", "consistent"]
+
+
+def test_many_gaps_do_not_keep_a_hidden_call_young_for_ever(agent):
+    uncovered = [{"type": "mcp", "name": f"tool{n}", "arguments": {}} for n in range(120)]
+    agent.write(*uncovered)
+    agent.call("msg_1")
+    assert wait_for(lambda: [report for report in agent.reports() if report["findings"]])

@@ -119,9 +119,13 @@ def test_a_rejected_attempt_is_no_success(world):
     world.call(message())
     other = {"response_id": "msg_1"}
     assert says(world.report(other, {"request_id": "req_1", "status": "error"})) == []
-    for output in ({"output_tokens": 9}, {"text": "Done."}, {"stop_reason": "end_turn"}):
+    for output in ({"output_tokens": 9}, {"stop_reason": "end_turn"}):
         lie = world.report(other, {"request_id": "req_1"} | output)
         assert says(lie) == ["contradicted llm status"]
+    assert says(world.report(other, {"request_id": "req_1", "stop_reason": "error"})) == []
+    assert says(world.report(other, {"request_id": "req_1", "text": "Done."})) == [
+        "gap unconfirmed"
+    ]
 
 
 def test_a_claimed_failure_may_never_have_left_but_one_with_output_did(world):

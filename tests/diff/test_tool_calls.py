@@ -208,9 +208,11 @@ def test_an_mcp_line_cannot_rename_a_tool(world, name):
     run_tool(world, "done", tool_use(name=name, path="a"))
     world.mcp("read", path="a")
     assert says(world.report(*CALLS, MCP)) == ["unreported tool"]
-    assert says(world.report(*CALLS, MCP | {"tool_call_id": "toolu_1"})) == [
-        "contradicted tool name"
-    ]
+    assert says(world.report(*CALLS, MCP | {"tool_call_id": "toolu_1"})) == ["gap unconfirmed"]
+    world.open_run()
+    world.call(message("msg_3", tool_use("toolu_2", name, path="a")))
+    lie = world.report({"response_id": "msg_3"}, MCP | {"tool_call_id": "toolu_2"})
+    assert says(lie) == ["contradicted tool name"]
 
 
 def test_an_mcp_line_that_follows_a_listed_call_rewrites_nothing(world):
@@ -272,3 +274,19 @@ def test_pruning_a_round_trip_raises_no_alarm(world):
     world.mcp("read", path="a")
     world.report(MCP, record=True)
     assert says(world.report(watched=True)) == []
+
+
+@pytest.mark.parametrize("name", ["read_mcp_files", "filesRead", "mcp__files__read_1a2b3c"])
+def test_clients_add_words_to_a_servers_name_for_a_tool(world, name):
+    run_tool(world, "done", tool_use(name=name, path="a"))
+    world.mcp("read", path="a")
+    assert says(world.report(*CALLS, MCP | {"tool_call_id": "toolu_1"})) == []
+
+
+def test_pruning_may_leave_a_runs_last_line_at_the_top(world):
+    world.call(message("msg_1"))
+    world.mcp("read", path="a")
+    world.next_run()
+    world.call(message("msg_2"))
+    assert says(world.report(MCP, CALLS[1])) == []
+    assert says(world.report(CALLS[1], MCP)) == ["gap uncovered_server"]

@@ -1,10 +1,12 @@
 """A response is never buffered for a client that is slower than its server."""
 
+import queue
 import threading
 import time
+from contextlib import suppress
 from hashlib import sha256
 
-from harness import read_until, wait_for
+from harness import proxy_authorization, read_until, wait_for
 from replies import message, message_events, tool_use
 
 MIB = 2**20
@@ -65,3 +67,25 @@ def test_a_server_is_not_read_while_a_row_is_being_committed(serve, upstream):
         while stalled != (stalled := sent[0]):
             time.sleep(0.5)
     assert sent[0] < 32
+
+
+def test_uploads_do_not_pile_up_for_a_server_that_does_not_read(sidecar, run, plain_upstream):
+    sent, taken = queue.Queue(), 0
+
+    def answer_unread(peer):
+        while sent.get(timeout=30):
+            time.sleep(0.5)  # For the proxy to have passed the request on.
+            peer.answer()
+
+    plain_upstream.respond = answer_unread
+    request = f"PATCH http://a.example/ HTTP/1.1\r\nContent-Length: {16 * MIB}\r\n"
+    request = f"{request}{proxy_authorization(run)}\r\n".encode() + bytes(16 * MIB)
+    with sidecar.connect() as sock, suppress(TimeoutError):
+        sock.settimeout(4)
+        for _ in range(6):
+            sock.sendall(request)
+            sent.put(True)
+            read_until(sock, b"ok")
+            taken += 1
+    sent.put(False)
+    assert 0 < taken < 4

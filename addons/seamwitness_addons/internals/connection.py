@@ -153,14 +153,16 @@ class Connection(server.LiveConnectionHandler):
     async def drain_writers(self) -> None:
         # Called after each read. Reading on during a commit would buffer without bound.
         await self._quiet.wait()
-        # Only a server waits, and only for the client. Requests are in memory already, and a
-        # server that answers while it reads an upload would otherwise wait for itself.
+        # Each side waits only for the other: a server may answer while it reads an upload.
         client = self.transports.get(self.client)
-        if client and client.handler and client.handler is not asyncio.current_task():
-            try:
-                await self._writer.drain()
-            except OSError:
-                client.handler.cancel()
+        from_client = client is not None and client.handler is asyncio.current_task()
+        for io in list(self.transports.values()):
+            if io.writer and io.handler and (io is client) != from_client:
+                try:
+                    await io.writer.drain()
+                except OSError:
+                    if io is client:  # A server's last bytes may still be waiting to be read.
+                        io.handler.cancel()
 
     async def open_connection(self, command: commands.OpenConnection) -> None:
         """Dial the addresses that were vetted; the name must not be resolved a second time."""
@@ -187,7 +189,7 @@ class Connection(server.LiveConnectionHandler):
             await self.server_event(events.OpenConnectionCompleted(command, None))
             await self.handle_connection(upstream)
         finally:
-            writer.close()
+            writer.transport.abort()  # A close would wait for a server that no longer reads.
             await self._quiet.wait()
             del self._upstreams[upstream.id]
 

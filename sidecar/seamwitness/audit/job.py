@@ -146,7 +146,7 @@ class DiffJob:
             runs: list[str | None] = [*history.runs]
             # With no run to belong to, a ledger is a baseline, or tells of a full bypass.
             scopes = [Scope(agent=agent, run=run) for run in runs or [None] * bool(ledger.claims)]
-            reports = (_to_record(comparison.report(scope), history) for scope in scopes)
+            reports = map(comparison.report, scopes)
             due = [report for report in reports if self._is_due(report, history, view, watch)]
             if due:
                 recording.keep_ledger(folder, view.content, sources)
@@ -157,7 +157,8 @@ class DiffJob:
 
     def _is_due(self, report: Report, history: History, view: LogView, watch: _Watch) -> bool:
         run = history.runs.get(report.scope.run or "")
-        clock, rules = time.monotonic(), {note.rule for note in report.unknown}
+        clock, rules = time.monotonic(), {n.rule for n in (*report.unknown, *report.explained)}
+        _shorten(report, closed=bool(run and run.closed))
         if run and run.closed and not run.is_judged:
             if run.closed.time < report.time:
                 return True
@@ -165,7 +166,7 @@ class DiffJob:
             return False
         if "young" in rules:
             watch.again_at = min(watch.again_at, clock + self._settings.settle_seconds / 10)
-        if not self._says_something_new(report, history, view):
+        if not self._says_something_new(report, history, view, "pruned" in rules):
             return False
         key = (report.scope.agent, report.scope.run)
         if clock < self._quiet_until.get(key, 0):
@@ -174,7 +175,9 @@ class DiffJob:
         self._quiet_until[key] = clock + self._settings.report_seconds
         return True
 
-    def _says_something_new(self, report: Report, history: History, view: LogView) -> bool:
+    def _says_something_new(
+        self, report: Report, history: History, view: LogView, pruned: bool
+    ) -> bool:
         new = Result.of(report)
         if report.supersedes is None:
             return bool(new.findings or report.matched or {gap[0] for gap in new.gaps} - _PASSING)
@@ -187,7 +190,6 @@ class DiffJob:
             return True
         # A run that was judged is not cleared by the mere pruning of its ledger, nor clouded by
         # a line that a later run is writing.
-        pruned = any(note.rule == "pruned" for note in report.explained)
         is_last = report.scope.run == next(reversed(history.runs))
         clouded = any(is_last or gap[0] != "unreadable" for gap in new.gaps - old.gaps)
         if clouded and pruned and old.findings:
@@ -200,9 +202,8 @@ class DiffJob:
             logger.warning("%s", message)
 
 
-def _to_record(report: Report, history: History) -> Report:
-    if report.scope.run and history.runs[report.scope.run].closed:
-        return recording.shortened(report)
-    # Listed in full each minute, these would grow the log quadratically.
-    report.matches = []
-    return recording.shortened(report, 100)
+def _shorten(report: Report, closed: bool) -> None:
+    if closed:
+        recording.shortened(report)
+    else:  # Listed in full each minute, these would grow the log quadratically.
+        recording.shortened(report, 100).matches = []

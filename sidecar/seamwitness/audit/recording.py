@@ -46,10 +46,8 @@ def record(
     folder: DataFolder, report: Report, learned: Sequence[rows.Settled | rows.Unmatched]
 ) -> None:
     """Sets the report's id. All of its rows are committed together, or none."""
-    unmatched = [entry for entry in learned if isinstance(entry, rows.Unmatched)]
-    kept: list[rows.Settled | rows.Unmatched] = [
-        *(e for e in learned if isinstance(e, rows.Settled)),
-        *unmatched[:MAX_ITEMS],
-    ]
+    # A baseline comes once, and any of it that was forgotten would be blamed on the next run.
+    capped = [e for e in learned if isinstance(e, rows.Unmatched) and not e.early]
+    kept = [e for e in learned if isinstance(e, rows.Settled) or e.early] + capped[:MAX_ITEMS]
     entries = [rows.Entry(row) for row in report_rows.split(report, kept)]
     report.id = client.ask(folder, m.AddReport(report.scope.agent, entries)).row

@@ -10,7 +10,9 @@ from seamwitness.log.report import Value
 from seamwitness.log.rows import Arguments
 from seamwitness.wire import canonical
 
+_SUCCESSES = ("end_turn", "stop", "stop_sequence", "tool_use", "tool_calls", "completed")
 _NO_TEXT = canonical.digest("")
+_UNSAID_FAILURE = "the call failed, which the ledger does not say"
 _COUNTS = (
     "input_tokens",
     "output_tokens",
@@ -63,24 +65,28 @@ def model_call(claim: LlmClaim, seen: ModelCall, salts: Salts) -> Iterator[Check
                 check.agrees = claimed >= min(count for count in counts if count is not None)
             yield check
     if seen.was_rejected or call.error:
-        claims_output = (
-            claim.output_tokens or claim.stop_reason or claim.text not in (None, _NO_TEXT)
-        )
+        claims_output = claim.output_tokens or claim.stop_reason in _SUCCESSES
         implied = "ok" if seen.was_rejected and claims_output else None
         yield from _check("status", claim.status or implied, "error")
     elif whole:
         yield from _check("status", claim.status, "ok")
     run, read = seen.best.request.run, seen.succeeded and not seen.is_unread
     text = call.text or salts.key(run, _NO_TEXT) if read else None
-    yield from _check("text", salts.key(run, claim.text), text)
+    for check in _check("text", salts.key(run, claim.text), text):
+        if seen.was_rejected and not claim.status and claim.text != _NO_TEXT:
+            check.doubt = _UNSAID_FAILURE
+        yield check
     yield from _bodies(claim, seen, whole)
 
 
 def tool_use(claim: ToolClaim, seen: ToolUse, salts: Salts, on_server: bool) -> Iterator[Check]:
     """`on_server`: the claim is about an MCP call too, whose own answer is the better witness."""
     name = seen.call.name
-    prefixed = isinstance(claim, McpClaim) and tool_names.is_offered_as(claim.name or "", name)
-    yield from _check("name", claim.name, claim.name if prefixed else name)
+    offered = isinstance(claim, McpClaim) and tool_names.is_offered_as(claim.name or "", name)
+    for check in _check("name", claim.name, claim.name if offered else name):
+        if on_server and not check.agrees:
+            check.agrees, check.doubt = None, "the server got it under another than the model used"
+        yield check
     for check in _arguments(claim.arguments, seen.call.arguments, seen, salts):
         if seen.call.partial and not check.agrees:
             check.agrees, check.doubt = None, "the stream was cut before they were complete"
@@ -126,7 +132,7 @@ def mcp_use(claim: ToolClaim, seen: McpUse, salts: Salts, host: str | None) -> I
             # A `tool` line has what the model was sent, which a client may have wrapped.
             check.agrees, check.doubt = None, "the server's differs, and no `mcp` line reports it"
         elif check.agrees is None and status == "error" and not claim.status:
-            check.doubt = "the call failed, which the ledger does not say"
+            check.doubt = _UNSAID_FAILURE
         yield check
 
 

@@ -27,9 +27,13 @@ class Matching:
         placing.anchor(claims, self.partner)
         model_keys.weakly(self.llm, placing)
         told_of = {call.run for _, call, _ in self.llm.pairs}
-        self.foreign_runs = {c.run for c in wire.model_calls if c.succeeded and told_of} - told_of
-        """Runs that this ledger is not about: it has model calls, but none of theirs."""
-        self.foreign_runs -= placing.live
+        last_calls = {call.run: call.row for call in wire.model_calls if call.succeeded and told_of}
+        self.foreign_runs = {
+            run: row
+            for run, row in last_calls.items()
+            if run not in told_of and run not in placing.live
+        }
+        """Runs that this ledger has none of the model calls of, each with the row of its last."""
 
         keys = ToolKeys(self.llm, salts, placing, self.foreign_runs, self.partner)
         keys.tools_by_id(self.tools)

@@ -6,7 +6,7 @@ The best hint is the nearest earlier claim that matched, since the agent's clock
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from seamwitness.diff.observed import Observed
 from seamwitness.ledgers.claims import Claim
@@ -43,11 +43,13 @@ class Placing:
         closed = history.runs[self.focus].closed if self.focus else None
         self._default_time = closed.time if closed else now
         self._anchors: dict[int, tuple[Claim, Observed]] = {}
+        self._leading: set[int] = set()
 
     def anchor(self, claims: Sequence[Claim], partner: Callable[[Claim], Observed | None]) -> None:
         anchor = next(((c, thing) for c in claims if (thing := partner(c))), None)
         if anchor is None:
             return
+        self._leading = {id(c) for c in takewhile(lambda c: not partner(c), claims)}
         for claim in claims:
             if thing := partner(claim):
                 anchor = (claim, thing)
@@ -73,6 +75,10 @@ class Placing:
         """The run that answers for a claim if it matches nothing."""
         anchor = self._anchors.get(id(claim))
         return anchor[1].run if anchor and anchor[1].run in self.live else self.focus
+
+    def comes_first(self, claim: Claim) -> bool:
+        """Before any claim that matched."""
+        return id(claim) in self._leading
 
     def run_after(self, run: str | None) -> str | None:
         return self._next.get(run)

@@ -4,7 +4,7 @@ Their digests are keyed with each run's salt, so such a key is made for one run 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from itertools import product
 
@@ -27,7 +27,7 @@ class ToolKeys:
         calls: Pairing[LlmClaim, ModelCall],
         salts: Salts,
         placing: Placing,
-        foreign_runs: set[str | None],
+        foreign_runs: Mapping[str | None, int],
         partner: Callable[[Claim], Observed | None],
     ) -> None:
         self._calls, self._salts, self._placing = calls, salts, placing
@@ -54,7 +54,7 @@ class ToolKeys:
 
         def offers(o: ToolUse) -> Iterable[Hashable]:
             # An id that matched nothing may only be one that the client made up for lack of one.
-            names = tool_names.without_prefixes(o.call.name)
+            names = tool_names.parts(o.call.name)
             return product({False, not o.ids}, names, [o.call.arguments.digest])
 
         self._nearby(
@@ -111,9 +111,7 @@ class ToolKeys:
                 return None
             # While a person is asked for approval, the run may be cut by idle time.
             run = self._placing.run_after(use.run) if later else use.run
-            name = next(
-                (n for n in tool_names.without_prefixes(use.call.name) if n in served), None
-            )
+            name = next((n for n in tool_names.parts(use.call.name) if n in served), None)
             return run, name, self._salts.key(run, _arguments(c))
 
         def offers(o: McpUse, final: bool) -> list[Hashable]:
@@ -166,11 +164,19 @@ class ToolKeys:
 
         def key(claim: C) -> Hashable | None:
             run = only_run or self._placing.likely_run(claim)
+            if run in self._foreign_runs and not self._placing.comes_first(claim):
+                return None
             found = key_of(claim, partial(self._salts.key, run))
-            # An equal call in a run that the ledger is not about witnesses nothing.
-            return None if found is None or run in self._foreign_runs else (run, found)
+            return None if found is None else (run, found)
 
-        pairing.pair(by, key, lambda thing: product([thing.run], keys_of(thing)))
+        def keys(thing: O) -> Iterable[Hashable]:
+            # An equal call in a run that the ledger is not about witnesses nothing, except that
+            # pruning may leave that run's last turn at the ledger's top.
+            if thing.row < self._foreign_runs.get(thing.run, 0):
+                return ()
+            return product([thing.run], keys_of(thing))
+
+        pairing.pair(by, key, keys)
 
     def _anywhere[C: Claim, O: Observed](
         self, pairing: Pairing[C, O], by: str, key_of: KeyOf[C], keys_of: KeysOf[O]
@@ -183,10 +189,9 @@ class ToolKeys:
         for thing in pairing.observed:
             by_run[thing.run].append(thing)
         for run in dict.fromkeys([self._placing.focus, *reversed(by_run)]):
-            if run not in self._foreign_runs:
-                pairing.observed = by_run[run]
-                self._nearby(pairing, by, key_of, keys_of, run)
-                by_run[run] = pairing.observed
+            pairing.observed = by_run[run]
+            self._nearby(pairing, by, key_of, keys_of, run)
+            by_run[run] = pairing.observed
         pairing.claims += aside
         pairing.observed = sorted((t for ts in by_run.values() for t in ts), key=lambda t: t.row)
 

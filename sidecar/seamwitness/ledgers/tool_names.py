@@ -2,19 +2,24 @@
 
 import re
 
-_MAX_PREFIX_WORDS = 8
+_MAX_WORDS = 12
+_BETWEEN_WORDS = re.compile(r"[\W_]+|(?<=[a-z0-9])(?=[A-Z])")
 
 
 def plain(name: str) -> str:
     """Clients replace the punctuation that a model's API does not take."""
-    return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
+    return _BETWEEN_WORDS.sub("_", name).lower().strip("_")
 
 
-def without_prefixes(model_name: str) -> list[str]:
-    """For `mcp__files__read`: `mcp_files_read`, `files_read` and `read`. Never half a word."""
-    words = plain(model_name).split("_")
-    return ["_".join(words[start:]) for start in range(min(len(words), _MAX_PREFIX_WORDS))]
+def parts(model_name: str) -> list[str]:
+    """Each run of whole words, the longest first: clients add a server's name, or a hash."""
+    words = plain(model_name).split("_", _MAX_WORDS)
+    return [
+        "_".join(words[start : start + count])
+        for count in range(len(words), 0, -1)
+        for start in range(len(words) - count + 1)
+    ]
 
 
 def is_offered_as(name: str, model_name: str) -> bool:
-    return plain(name) in without_prefixes(model_name)
+    return plain(name) in parts(model_name)
