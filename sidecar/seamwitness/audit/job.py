@@ -146,8 +146,13 @@ class DiffJob:
             runs: list[str | None] = [*history.runs]
             # With no run to belong to, a ledger is a baseline, or tells of a full bypass.
             scopes = [Scope(agent=agent, run=run) for run in runs or [None] * bool(ledger.claims)]
-            reports = map(comparison.report, scopes)
-            due = [report for report in reports if self._is_due(report, history, view, watch)]
+            due = []
+            for report in map(comparison.report, scopes):
+                # Taken first, since shortening may drop the only note of a rule.
+                rules = {note.rule for note in (*report.unknown, *report.explained)}
+                _shorten(report, history)
+                if self._is_due(report, rules, history, view):
+                    due.append(report)
             if due:
                 recording.keep_ledger(folder, view.content, sources)
             for report in due:
@@ -155,10 +160,9 @@ class DiffJob:
                 about = report.scope.run or "with no run"
                 logger.info("report %s: %s, %s, is %s", report.id, agent, about, report.verdict)
 
-    def _is_due(self, report: Report, history: History, view: LogView, watch: _Watch) -> bool:
+    def _is_due(self, report: Report, rules: set[str], history: History, view: LogView) -> bool:
         run = history.runs.get(report.scope.run or "")
-        clock, rules = time.monotonic(), {n.rule for n in (*report.unknown, *report.explained)}
-        _shorten(report, closed=bool(run and run.closed))
+        clock, watch = time.monotonic(), self._watches[report.scope.agent]
         if run and run.closed and not run.is_judged:
             if run.closed.time < report.time:
                 return True
@@ -202,8 +206,8 @@ class DiffJob:
             logger.warning("%s", message)
 
 
-def _shorten(report: Report, closed: bool) -> None:
-    if closed:
+def _shorten(report: Report, history: History) -> None:
+    if report.scope.run and history.runs[report.scope.run].closed:
         recording.shortened(report)
     else:  # Listed in full each minute, these would grow the log quadratically.
         recording.shortened(report, 100).matches = []

@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -101,9 +101,12 @@ class ToolUse(Observed):
     issuer: ModelCall
     results: list[SentResult] = field(default_factory=list)
     """What the agent sent back to a model for it, the first first."""
-    id_is_unique: bool = True
-    namesakes: Container[str] = ()
+    namesakes: Collection[str] = ()
     """If other calls have its id, the digests of all their results. A run records each once."""
+
+    @property
+    def id_is_unique(self) -> bool:
+        return not self.namesakes
 
     @property
     def ids(self) -> list[str]:
@@ -199,7 +202,7 @@ def _attach_results(uses: list[ToolUse], history: History) -> None:
         # Each call gets what was sent between it and the next call with that id.
         starts = [bisect(sent, use.row, key=lambda one: one.carrier.seq) for use in namesakes]
         for use, start, end in zip(namesakes, starts, [*starts[1:], len(sent)], strict=True):
-            use.results, use.namesakes, use.id_is_unique = sent[start:end], digests, not digests
+            use.results, use.namesakes = sent[start:end], digests
 
 
 def _mcp_uses(history: History) -> Iterator[McpUse]:
