@@ -1,9 +1,11 @@
 """How the settings name hosts, ports and networks."""
 
 import re
-from dataclasses import dataclass
+from base64 import b64encode
+from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import Self
+from urllib.parse import unquote_to_bytes, urlsplit
 
 type Address = IPv4Address | IPv6Address
 
@@ -91,3 +93,30 @@ class ConnectTo:
 
     def matches(self, host: str, port: int) -> bool:
         return self.host in ("", host) and self.port in (None, port)
+
+
+@dataclass(frozen=True)
+class UpstreamProxy:
+    tls: bool
+    host: str
+    port: int
+    authorization: bytes | None = field(repr=False)
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        advice = "give http[s]://[USER:PASSWORD@]HOST:PORT, with the password percent-encoded"
+        try:
+            url = urlsplit(text if "://" in text else f"http://{text}")
+            port = url.port or {"http": 80, "https": 443}[url.scheme]
+        except (ValueError, KeyError):
+            raise ValueError(advice) from None  # Python's message may quote the password.
+        rest = url.path.strip("/") or url.query or url.fragment
+        if url.scheme not in ("http", "https") or not url.hostname or rest:
+            raise ValueError(advice)
+        login = unquote_to_bytes(f"{url.username}:{url.password or ''}")
+        authorization = b"Basic " + b64encode(login) if url.username else None
+        return cls(url.scheme == "https", url.hostname, port, authorization)
+
+    @property
+    def url(self) -> str:
+        return f"{'https' if self.tls else 'http'}://{authority(self.host, self.port)}"

@@ -19,13 +19,16 @@ from pydantic import (
 )
 
 from seamwitness.errors import SeamwitnessError
-from seamwitness.hosts import ConnectTo, HostRule
+from seamwitness.hosts import ConnectTo, HostRule, UpstreamProxy
 from seamwitness.layout import DataFolder
 from seamwitness.log.report import Terms
 
 CONFIG_FILE = Path("seamwitness.toml")
+SECRETS = {"api_token": "api", "upstream_proxy": "proxy"}
+"""Each with the one role that is told it."""
 _READERS = {
-    "proxy": "allow allow_public connect_to upstream_ca ca_cert workers silent_seconds",
+    "proxy": "allow allow_public connect_to upstream_ca ca_cert workers silent_seconds"
+    " upstream_proxy upstream_direct http2 prices",
     "sink": "require_run allow_anonymous egress_enforced idle_seconds origin",
     "api": "api_token api_tls_cert ledgers format must_report require mcp_server column",
 }
@@ -133,6 +136,12 @@ class Settings(BaseModel):
     connect_to: Annotated[
         list[Annotated[str, _parsed_by(ConnectTo.parse)]], BeforeValidator(comma_separated)
     ] = _setting([], "HOST:PORT:ADDR:PORT dials elsewhere, as in curl; an empty field matches all.")
+    upstream_proxy: Annotated[str, _parsed_by(UpstreamProxy.parse)] | None = _setting(
+        None, "http[s]://[USER:PASSWORD@]HOST:PORT of a proxy to go out through.", repr=False
+    )
+    upstream_direct: Hosts = _setting([], "A public host to reach without that proxy.")
+    http2: bool = _setting(False, "Speak HTTP/2 with clients that offer nothing else, like gRPC.")
+    prices: File | None = _setting(None, "A TOML file of your own prices for models.")
     require_run: bool = _setting(False, "Refuse traffic outside a run that you opened.")
     allow_anonymous: bool = _setting(False, "Admit traffic without a token once agents are named.")
     egress_enforced: bool = _setting(False, "Declare that agents have no other way out.")
@@ -198,7 +207,10 @@ class Settings(BaseModel):
         ]
 
     def sha256(self) -> str:
-        return sha256(self.model_dump_json(exclude={"api_token"}).encode()).hexdigest()
+        """Without the secrets, since a digest reveals a guessable value."""
+        proxy = self.upstream_proxy and UpstreamProxy.parse(self.upstream_proxy).url
+        shown = self.model_copy(update={"api_token": None, "upstream_proxy": proxy})
+        return sha256(shown.model_dump_json().encode()).hexdigest()
 
     def terms(self) -> Terms:
         return Terms(
@@ -241,7 +253,7 @@ def load(flags: Mapping[str, Any], config: Path | None = None) -> Settings:
         problem = first["msg"].removeprefix("Value error, ")
         if first["loc"]:
             name = str(first["loc"][0])
-            shown = "" if name == "api_token" else f" {str(first['input'])!r}"
+            shown = "" if name in SECRETS else f" {str(first['input'])!r}"
             problem = f"bad value{shown} for {sources.get(name, flag(name))}: {problem}"
         raise SeamwitnessError(problem) from None
 

@@ -52,9 +52,9 @@ def test_nesting_does_not_hide_a_call():
     ("message", "outcome", "code"),
     [
         (rpc_result(content=[], isError=True), "tool_error", None),
-        (rpc_result(resultType="input_required"), "pending", None),
-        (rpc_result(resultType="task", taskId="t"), "pending", None),
-        (rpc_result(task={"taskId": "t"}), "pending", None),
+        (rpc_result(resultType="input_required"), "input_required", None),
+        (rpc_result(resultType="task", taskId="t"), "task", None),
+        (rpc_result(task={"taskId": "t"}), "task", None),
         ({"jsonrpc": "2.0", "id": 1, "error": {"code": -32602}}, "rpc_error", -32602),
         ({"jsonrpc": "2.0", "id": None, "error": {"code": -32700}}, "rpc_error", -32700),
     ],

@@ -132,7 +132,7 @@ def test_chat_results_continue_in_further_rows():
     expected = [(str(n), OK, None) for n in range(100)] + [(None, OK, None)]
     assert results("chat/completions", messages=turns) == expected
     entries = ask("https://llm.test/chat/completions", {"messages": turns}).entries
-    assert [len(entry.row.results) for entry in entries[1:]] == [rows.RESULTS_PER_ROW] * 2 + [5]
+    assert [len(entry.row.results) for entry in entries[1:]] == [rows.RESULTS_PER_ROW] * 3 + [5]
 
 
 def test_responses_results():

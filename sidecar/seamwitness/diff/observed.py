@@ -129,7 +129,7 @@ class McpUse(Observed):
 
     @property
     def is_final(self) -> bool:
-        return self.result is not None and self.result.outcome != "pending"
+        return self.result is not None and self.result.outcome not in ("input_required", "task")
 
     @property
     def row_numbers(self) -> list[int]:

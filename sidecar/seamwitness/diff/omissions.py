@@ -62,7 +62,7 @@ class Omissions:
         if use.was_rejected:
             how = f"got status {use.exchange.status}" if use.exchange.sent else "never left"
             self._excuse(use, "failed_attempt", f"The {described(use)} {how}.")
-        elif use.result and use.result.outcome == "pending" and repeated:
+        elif use.result and not use.is_final and repeated:
             summary = f"The {described(use)} asked for input, and its repeat is reported."
             self._excuse(use, "mcp_round_trip", summary)
         elif use.exchange.outcome != "open" or use.result:

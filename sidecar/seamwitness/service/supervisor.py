@@ -17,7 +17,7 @@ from seamwitness.errors import SeamwitnessError
 from seamwitness.hosts import authority
 from seamwitness.service import logs
 from seamwitness.service.child import READY
-from seamwitness.settings import Settings, flag
+from seamwitness.settings import SECRETS, Settings, flag
 
 logger = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ class _Child:
             start_new_session=True,  # Ctrl-C must not stop the sink before the workers.
         )
         assert process.stdin and process.stdout
-        unneeded = None if self._role == "api" else {"api_token"}
+        unneeded = {name for name, role in SECRETS.items() if role != self._role}
         process.stdin.write(self._settings.model_dump_json(exclude=unneeded).encode() + b"\n")
         line = (await process.stdout.readline()).decode().strip()
         return None if line == READY else await self._ended(line)

@@ -85,9 +85,7 @@ class Writer:
 
     def key_for_run(self, row: rows.Row, run: OpenRun) -> None:
         row.key_digests(partial(rows.keyed, self._salt(run.id)))
-        if isinstance(row, rows.Request):
-            for name, digest in row.credentials.items():
-                row.credentials[name] = rows.keyed(self._fingerprint_key, digest)
+        row.key_fingerprints(partial(rows.keyed, self._fingerprint_key))
 
     def key_for_agent(self, row: rows.Claims, agent: str) -> None:
         row.key_digests(partial(rows.keyed, self._salt(agent_owner(agent))))

@@ -2,7 +2,9 @@
 
 import posixpath
 import re
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
 
@@ -14,7 +16,6 @@ from seamwitness.wire.fields import starts_as_json
 from seamwitness.wire.providers import is_provider
 
 _PATH_PARAMETERS = re.compile(r";[^/]*")
-_STORED_RESPONSE = re.compile(r"/responses/[^/]+\Z")
 _FORM_OR_MARKUP = re.compile(rb"[\w.%\[\]-]{1,64}=|--|<")
 
 
@@ -25,6 +26,19 @@ class Match:
     """None if the path said nothing. The reply's shape then has the last word on the API."""
     sure: bool = True
     """If not, this is a model call only if the reply turns out to be a model's."""
+    parts: Mapping[str, str] = field(default_factory=dict)
+
+
+def _compile_routes() -> Mapping[str, list[tuple[Api, str, re.Pattern[str]]]]:
+    routes = defaultdict(list)
+    for api in APIS:
+        for method, route in map(str.split, api.routes):
+            pattern = re.sub(r"\\{(\w+)\\}", r"(?P<\1>[^/]+)", re.escape(route))
+            routes[method].append((api, route, re.compile(pattern + r"\Z", re.IGNORECASE)))
+    return routes
+
+
+_ROUTES = _compile_routes()
 
 
 def normalise(path: str) -> str:
@@ -35,23 +49,23 @@ def normalise(path: str) -> str:
 
 def by_path(method: str, host: str, path: str, value: Any, body: bytes) -> Match | None:
     """`value` is the parsed body, or None."""
-    if method == "GET" and _STORED_RESPONSE.search(path):
-        return Match(RESPONSES, "/responses/{id}") if is_provider(host) else _maybe(RESPONSES)
-    if method != "POST":
-        return None
-    api = next((api for api in APIS if path.endswith(api.route)), None)
-    if api is None:
-        return None
-    if isinstance(value, dict) and api.is_request(value):
-        return Match(api, api.route)
+    doubtful = None
+    for api, route, pattern in _ROUTES.get(method, ()):
+        if found := pattern.search(path):
+            if _is_sure(api, method, host, path[: found.start()], value, body):
+                return Match(api, route, parts=found.groupdict())
+            doubtful = doubtful or Match(api, sure=False, parts=found.groupdict())
+    return doubtful
+
+
+def _is_sure(api: Api, method: str, host: str, prefix: str, value: Any, body: bytes) -> bool:
+    if not api.common or (isinstance(value, dict) and api.is_request(value)):
+        return True
     # Chat and survey services have /v1/messages and /v1/responses too, with bodies of their own.
-    versioned = path.endswith(f"/v1{api.route}")
-    unreadable = value is None and not _FORM_OR_MARKUP.match(body)
-    if api.route.count("/") > 1 or (versioned and (unreadable or is_provider(host))):
-        return Match(api, api.route)
-    if value is None and is_provider(host):
-        return Match(api, api.route)
-    return _maybe(api)
+    versioned = prefix.lower().endswith("/v1")
+    if is_provider(host):
+        return versioned or value is None
+    return method == "POST" and versioned and value is None and not _FORM_OR_MARKUP.match(body)
 
 
 def by_shape(value: Any, body: bytes) -> Match | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from seamwitness.log import rows
 from seamwitness.wire import credentials, limits, recognition
-from seamwitness.wire.apis.base import Reader
+from seamwitness.wire.apis.base import Context, Reader
 from seamwitness.wire.apis.mcp import McpReader
 from seamwitness.wire.encoding import Decoder
 from seamwitness.wire.fields import load
@@ -170,7 +170,7 @@ class ReplyReader:
             if api.name != guess.api:
                 self._collect()
                 self._reader = api.reader(api.name, guess.masker)
-                self._reader.fault = guess.fault
+                self._reader.fault, self._reader.context = guess.fault, guess.context
 
     def _collect(self) -> None:
         if reader := self._reader:
@@ -187,9 +187,19 @@ def _first_reader(request: RequestFacts, headers: Sequence[tuple[str, str]]) -> 
     masker = request.masker
     if (request.asked or request.match) and (given := [h for h in headers if h[0] in _SETS_SECRET]):
         masker = Masker([*masker.secrets, *credentials.secrets(credentials.find(given))])
+    row, match = request.row, request.match
+    reader: Reader
     if request.asked:
-        return McpReader(request.asked, masker)
-    return request.match.api.reader(request.match.api.name, masker) if request.match else None
+        reader = McpReader(request.asked, masker)
+    elif match:
+        reader = match.api.reader(match.api.name, masker)
+    else:
+        return None
+    route, parts = (match.route, match.parts) if match else (None, {})
+    reader.context = Context(
+        row.method.upper(), row.host, route, parts, request.noted, dict(headers)
+    )
+    return reader
 
 
 def _dispatch(reader: Reader, event: bytes | None, value: Any) -> None:

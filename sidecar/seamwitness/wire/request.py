@@ -1,8 +1,8 @@
 """Reads a whole request into its rows."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from itertools import batched
 from typing import Any
 
@@ -10,6 +10,7 @@ from seamwitness.errors import TooLargeError
 from seamwitness.log import rows
 from seamwitness.wire import canonical, credentials, limits, recognition, tool_results
 from seamwitness.wire.apis import mcp
+from seamwitness.wire.apis.base import Result
 from seamwitness.wire.encoding import Decoder
 from seamwitness.wire.fields import Fields, Json, load, starts_as_json, trace
 from seamwitness.wire.masking import Masker
@@ -30,6 +31,7 @@ class RequestFacts:
     asked: mcp.Asked | None = None
     model: str | None = None
     """Also where `row` has none, because only the reply can show that this is a model call."""
+    noted: Json = field(default_factory=dict)
 
 
 def read_request(
@@ -46,8 +48,7 @@ def read_request(
     Raises TooLargeError if the body is or decodes to more than MAX_REQUEST_BYTES, and nothing else.
     """
     digest, content = _decode(headers, body)
-    path, _, query = target.partition("?")
-    found = credentials.find(headers, query)
+    found = credentials.find(headers, target.partition("?")[2])
     masker = Masker(credentials.secrets(found))
     named = dict(headers)
     row = rows.Request(
@@ -62,7 +63,7 @@ def read_request(
     )
     facts = RequestFacts(row, [rows.Entry(row, masker.url(_origin(row), target))], masker)
     try:
-        _read_body(facts, path.partition("#")[0], named, content)
+        _read_body(facts, target, named, content)
     except Exception:  # A fault of ours must cost the facts, and never the row.
         row.unparsed = limits.PARSER_FAILED
     return facts
@@ -87,8 +88,8 @@ def _origin(row: rows.Request) -> str:
     return f"{row.scheme}://{host}{port}"
 
 
-def _read_body(facts: RequestFacts, raw_path: str, headers: dict[str, str], body: bytes) -> None:
-    row = facts.row
+def _read_body(facts: RequestFacts, target: str, headers: dict[str, str], body: bytes) -> None:
+    row, raw_path = facts.row, target.partition("?")[0].partition("#")[0]
     method = row.method.upper()
     spelled = recognition.normalise(raw_path)
     path = spelled.lower()
@@ -96,7 +97,7 @@ def _read_body(facts: RequestFacts, raw_path: str, headers: dict[str, str], body
     unreadable = method == "POST" and value is None
     reason = limits.BAD_ENCODING if row.body.encoded else limits.NOT_JSON
 
-    match = recognition.by_path(method, row.host, path, value, body)
+    match = recognition.by_path(method, row.host, spelled, value, body)
     calls_tool = mcp.has_tool_call(value)
     if not (calls_tool or (match and match.route)):
         row.route = housekeeping_route(row.host, raw_path)
@@ -111,7 +112,7 @@ def _read_body(facts: RequestFacts, raw_path: str, headers: dict[str, str], body
         if hidden or mcp.is_request(method, path, headers, value):
             # Made to look like a model request too, it may be either.
             twofold = limits.WRONG_SHAPE if shape or (match and match.sure) else None
-            _read_mcp(facts, value, reason if unreadable else twofold)
+            _read_mcp(facts, target, headers, value, reason if unreadable else twofold)
             return
     if match:
         facts.match = match
@@ -128,9 +129,10 @@ def _parse(body: bytes) -> Any:
         return None
 
 
-def _read_mcp(facts: RequestFacts, value: Any, fault: str | None) -> None:
-    facts.row.api = mcp.NAME
-    facts.asked = mcp.Asked([] if value is None else value, facts.masker)
+def _read_mcp(
+    facts: RequestFacts, target: str, headers: dict[str, str], value: Any, fault: str | None
+) -> None:
+    facts.asked = mcp.read_request(facts.row, target, headers, value, facts.masker)
     facts.entries += facts.asked.entries
     facts.row.unparsed = fault or facts.asked.fault
 
@@ -138,17 +140,32 @@ def _read_mcp(facts: RequestFacts, value: Any, fault: str | None) -> None:
 def _read_model_request(facts: RequestFacts, match: Match, request: Json, path: str) -> str | None:
     fields, masker = Fields(), facts.masker
     deployment = _DEPLOYMENT.search(path)
-    model = fields.string(request.get("model")) or (deployment[1] if deployment else "")
+    in_path = match.parts.get("model") or (deployment[1] if deployment else "")
+    model = fields.string(request.get("model")) or in_path
+    facts.noted = match.api.note(request)
     facts.model = masker.field(model) or None
     if match.sure:
         facts.row.api, facts.row.route, facts.row.model = match.api.name, match.route, facts.model
-    sent = list(match.api.results(request, fields))
+    if tools := match.api.tools(request):
+        facts.row.tools = canonical.digest(tools)
+        facts.row.tool_count = len(tools) if isinstance(tools, list) else None
+    facts.entries += result_entries(match.api.results(request, fields), masker, fields)
+    return fields.fault
+
+
+def result_entries(sent: Iterable[Result], masker: Masker, fields: Fields) -> list[rows.Entry]:
+    """The rows for the tool results that a request or a message sends back."""
+    sent = list(sent)
+    if len(sent) > limits.MAX_TOOL_RESULTS:
+        fields.fault = limits.TOO_MANY_RESULTS
     results = (
         rows.ToolResult(
-            id=masker.field(id) or None, digest=tool_results.read(value)[0], error=error
+            id=masker.field(id) or None,
+            digest=tool_results.read(value)[0],
+            error=error,
+            name=masker.field(name) if name else None,
         )
-        for id, value, error in sent[-limits.MAX_TOOL_RESULTS :]
+        for id, value, error, name in sent[-limits.MAX_TOOL_RESULTS :]
     )
-    for batch in batched(results, rows.RESULTS_PER_ROW):
-        facts.entries.append(rows.Entry(rows.ToolResults(results=list(batch))))
-    return limits.TOO_MANY_RESULTS if len(sent) > limits.MAX_TOOL_RESULTS else fields.fault
+    batches = batched(results, rows.RESULTS_PER_ROW)
+    return [rows.Entry(rows.ToolResults(results=list(batch))) for batch in batches]

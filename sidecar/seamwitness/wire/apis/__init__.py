@@ -1,10 +1,21 @@
 """The table of model APIs. A new one is a file in this folder and a line here."""
 
-from seamwitness.wire.apis import anthropic, chat, completions, counting, embeddings, responses
+from seamwitness.wire.apis import (
+    anthropic,
+    bedrock,
+    chat,
+    completions,
+    counting,
+    embeddings,
+    google,
+    responses,
+)
 from seamwitness.wire.apis.base import Api
 
 APIS: tuple[Api, ...] = (
     # The first that fits wins, so the narrower route or shape comes first.
+    *bedrock.APIS,
+    *google.APIS,
     anthropic.MESSAGES,
     chat.CHAT,
     completions.COMPLETIONS,

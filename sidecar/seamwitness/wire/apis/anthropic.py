@@ -92,7 +92,8 @@ def _is_request_anywhere(request: Json) -> bool:
 
 MESSAGES = Api(
     name="anthropic.messages",
-    route="/messages",
+    routes=("POST /messages",),
+    common=True,
     reader=MessagesReader,
     is_request=lambda request: has_model(request) and isinstance(request.get("messages"), list),
     is_request_anywhere=_is_request_anywhere,

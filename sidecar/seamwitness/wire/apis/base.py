@@ -1,8 +1,8 @@
 """What each API's file provides, and what all their readers share."""
 
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from seamwitness.log import rows
@@ -13,8 +13,27 @@ from seamwitness.wire.masking import Masker
 _ERROR_CODE = re.compile(r"[\w.:/-]{1,64}", re.ASCII)
 
 
+@dataclass(frozen=True, slots=True)
+class Context:
+    """What a reader may know beyond the reply's body."""
+
+    method: str = "POST"
+    host: str = ""
+    route: str | None = None
+    parts: Mapping[str, str] = field(default_factory=dict)
+    """What stood in the path for each `{name}` of the route."""
+    noted: Json = field(default_factory=dict)
+    """What the API's `note` kept of the request."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """The reply's."""
+
+
 class Reader(Fields):
     """Turns a reply's JSON values into facts. It knows nothing of framing or encodings."""
+
+    context = Context()
+    event_id: bytes | None = None
+    """The `id` of the event that is being read, if it came before the data."""
 
     def __init__(self, api: str, masker: Masker) -> None:
         self.api = api
@@ -30,6 +49,10 @@ class Reader(Fields):
 
     def event(self, name: bytes, value: Any) -> None:
         self.body(value)
+
+    def text_event(self, name: bytes, data: bytes) -> bool:
+        """An event whose data is not JSON. Returns whether the API has such an event."""
+        return False
 
     def done(self) -> None:
         """The event `[DONE]`."""
@@ -77,6 +100,7 @@ class Result(NamedTuple):
     id: str
     value: Any
     error: bool | None = None
+    name: str = ""
 
 
 def _never(value: Json) -> bool:
@@ -92,16 +116,22 @@ class Api:
     """A model API."""
 
     name: str
-    route: str
-    """How its path ends, after any prefix. Unrelated services use some of the same words."""
+    routes: tuple[str, ...]
+    """A method and how the path ends, such as `GET /responses/{id}`. `{model}` names the model."""
+    common: bool = False
+    """Unrelated services have such paths too, so the path alone proves nothing."""
     reader: Callable[[str, Masker], Reader]
-    is_request: Callable[[Json], bool]
-    """Whether a body at `route` is this API's."""
+    is_request: Callable[[Json], bool] = lambda request: True
+    """Whether a body at one of its routes is this API's."""
     is_request_anywhere: Callable[[Json], bool] = _never
     """Whether a body is unmistakably a model request, at any path."""
     is_reply: Callable[[Json], bool] = _never
     is_event: Callable[[Json], bool] = _never
     results: Callable[[Json, Fields], Iterable[Result]] = _no_results
+    tools: Callable[[Json], Any] = lambda request: request.get("tools")
+    """The tools that a request offers, as it spells them."""
+    note: Callable[[Json], Json] = lambda request: {}
+    """The little of a request that its reply's reader needs."""
     generates: bool = True
 
 

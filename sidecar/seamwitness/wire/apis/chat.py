@@ -123,9 +123,8 @@ def _has_choice(reply: Json, member: str) -> bool:
 
 CHAT = Api(
     name="openai.chat",
-    route="/chat/completions",
+    routes=("POST /chat/completions",),
     reader=ChatReader,
-    is_request=lambda request: True,
     is_request_anywhere=lambda request: has_model(request) and has_turns(request),
     is_reply=lambda reply: (
         reply.get("object") == "chat.completion" or _has_choice(reply, "message")

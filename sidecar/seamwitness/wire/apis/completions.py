@@ -11,7 +11,8 @@ def _is_reply(reply: Json) -> bool:
 
 COMPLETIONS = Api(
     name="openai.completions",
-    route="/completions",
+    routes=("POST /completions",),
+    common=True,
     reader=ChatReader,
     is_request=lambda request: has_model(request) and "prompt" in request,
     is_reply=_is_reply,

@@ -11,7 +11,13 @@ class CountReader(ModelReader):
 
 
 def _counter(name: str, route: str) -> Api:
-    return Api(name=name, route=route, reader=CountReader, is_request=has_model, generates=False)
+    return Api(
+        name=name,
+        routes=(f"POST {route}",),
+        reader=CountReader,
+        is_request=has_model,
+        generates=False,
+    )
 
 
 ANTHROPIC_COUNT = _counter("anthropic.count_tokens", "/messages/count_tokens")

@@ -24,7 +24,8 @@ class EmbeddingsReader(ModelReader):
 
 EMBEDDINGS = Api(
     name="openai.embeddings",
-    route="/embeddings",
+    routes=("POST /embeddings",),
+    common=True,
     reader=EmbeddingsReader,
     is_request=lambda request: has_model(request) and "input" in request,
     is_reply=lambda reply: "embedding" in first_object(reply.get("data")),

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 from seamwitness.log import rows
 from seamwitness.wire import canonical, limits
@@ -104,6 +104,14 @@ class Asked(Fields):
         self.entries.append(rows.Entry(row, content))
 
 
+def read_request(
+    row: rows.Request, target: str, headers: Mapping[str, str], value: Any, masker: Masker
+) -> Asked:
+    """Fills in the row's MCP fields. `value` is the parsed body, or None."""
+    row.api = NAME
+    return Asked([] if value is None else value, masker)
+
+
 class McpReader(Reader):
     def __init__(self, asked: Asked, masker: Masker) -> None:
         super().__init__(NAME, masker)
@@ -150,7 +158,7 @@ class McpReader(Reader):
         else:
             result = self.mapping(message.get("result"))
             row = rows.McpResult(rpc_id=rpc_id, outcome=_outcome(result))
-            if row.outcome != "pending":
+            if row.outcome not in ("input_required", "task"):
                 row.digest = canonical.result(result.get("content"))
             if result.get("structuredContent") is not None:
                 row.structured = canonical.result(result["structuredContent"])
@@ -164,10 +172,12 @@ def _take(waiting: Counter[str], rpc_id: str) -> bool:
     return count > 0
 
 
-def _outcome(result: Json) -> Literal["ok", "tool_error", "pending"]:
+def _outcome(result: Json) -> rows.McpOutcome:
     started_task = isinstance(result.get("task"), dict) and not result.get("content")
-    if started_task or result.get("resultType") in ("input_required", "task"):
-        return "pending"
+    if started_task or result.get("resultType") == "task":
+        return "task"
+    if result.get("resultType") == "input_required":
+        return "input_required"
     return "tool_error" if result.get("isError") else "ok"
 
 

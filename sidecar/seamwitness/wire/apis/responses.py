@@ -200,7 +200,8 @@ def _is_event(event: Json) -> bool:
 
 RESPONSES = Api(
     name="openai.responses",
-    route="/responses",
+    routes=("POST /responses", "GET /responses/{id}"),
+    common=True,
     reader=ResponsesReader,
     is_request=_is_request,
     is_request_anywhere=_is_request_anywhere,
@@ -210,7 +211,7 @@ RESPONSES = Api(
 )
 COMPACT = Api(
     name="openai.responses.compact",
-    route="/responses/compact",
+    routes=("POST /responses/compact",),
     reader=CompactReader,
     is_request=has_model,
     is_reply=lambda reply: reply.get("object") == "response.compaction",

@@ -1,0 +1,145 @@
+"""Every kind of row. docs/log-format.md is the specification; keep the two in step."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from seamwitness.log.rows.base import (
+    MAX_BODY_BYTES,
+    VERSION,
+    Arguments,
+    Detail,
+    Digest,
+    Keyer,
+    Part,
+    Row,
+    cap,
+    keyed,
+)
+from seamwitness.log.rows.calls import (
+    RESULTS_PER_ROW,
+    Batch,
+    Call,
+    Cost,
+    ToolCall,
+    ToolResult,
+    ToolResults,
+    Usage,
+)
+from seamwitness.log.rows.exchanges import (
+    MESSAGES_PER_ROW,
+    Answer,
+    BatchResult,
+    Body,
+    Cause,
+    Message,
+    Messages,
+    Peer,
+    Refusal,
+    Reply,
+    Request,
+    Response,
+)
+from seamwitness.log.rows.lifecycle import (
+    AgentAdded,
+    AgentRevoked,
+    Blind,
+    RunClosed,
+    RunOpened,
+    Start,
+    Stop,
+)
+from seamwitness.log.rows.mcp import McpAsk, McpCall, McpInput, McpOutcome, McpResult, McpSession
+from seamwitness.log.rows.reports import Claims, ReportHead, ReportPart, Settled, Unmatched
+
+__all__ = [
+    "MAX_BODY_BYTES",
+    "MESSAGES_PER_ROW",
+    "RESULTS_PER_ROW",
+    "VERSION",
+    "AgentAdded",
+    "AgentRevoked",
+    "Answer",
+    "AnyRow",
+    "Arguments",
+    "Batch",
+    "BatchResult",
+    "Blind",
+    "Body",
+    "Call",
+    "Cause",
+    "Claims",
+    "Cost",
+    "Detail",
+    "Digest",
+    "Entry",
+    "Keyer",
+    "McpAsk",
+    "McpCall",
+    "McpInput",
+    "McpOutcome",
+    "McpResult",
+    "McpSession",
+    "Message",
+    "Messages",
+    "Part",
+    "Peer",
+    "Refusal",
+    "Reply",
+    "ReportHead",
+    "ReportPart",
+    "Request",
+    "Response",
+    "Row",
+    "RunClosed",
+    "RunOpened",
+    "Settled",
+    "Start",
+    "Stop",
+    "ToolCall",
+    "ToolResult",
+    "ToolResults",
+    "Unmatched",
+    "Usage",
+    "cap",
+    "decode",
+    "encode",
+    "keyed",
+]
+
+type AnyRow = (
+    Start
+    | Stop
+    | AgentAdded
+    | AgentRevoked
+    | RunOpened
+    | RunClosed
+    | Blind
+    | Request
+    | ToolCall
+    | ToolResults
+    | McpCall
+    | McpResult
+    | McpAsk
+    | McpInput
+    | McpSession
+    | Messages
+    | BatchResult
+    | Reply
+    | Response
+    | Refusal
+    | ReportHead
+    | ReportPart
+    | Claims
+)
+
+
+class Entry(msgspec.Struct, array_like=True):
+    """A row on its way to the sink, with the masked, erasable text that goes beside it."""
+
+    row: AnyRow
+    content: str | None = None
+
+
+encode: Callable[[Row], bytes] = msgspec.json.Encoder().encode
+decode: Callable[[bytes], AnyRow] = msgspec.json.Decoder(AnyRow).decode

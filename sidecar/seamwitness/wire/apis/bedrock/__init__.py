@@ -1,0 +1,5 @@
+"""Amazon Bedrock."""
+
+from seamwitness.wire.apis.base import Api
+
+APIS: tuple[Api, ...] = ()

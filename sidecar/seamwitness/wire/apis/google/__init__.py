@@ -1,0 +1,5 @@
+"""Gemini and Vertex AI."""
+
+from seamwitness.wire.apis.base import Api
+
+APIS: tuple[Api, ...] = ()
