@@ -99,7 +99,10 @@ class Call(Part, kw_only=True):
     text: Digest | None = None
     extra_usage: list[Usage] = []
     units: dict[str, int] = {}
-    """What else has a price, by the names in genai-prices: `cache_write_1h_tokens` and so on."""
+    """What else has a price, by the names in genai-prices: `cache_write_1h_tokens` and so on.
+
+    `input_tokens` and `output_tokens` here are billed in place of the totals, as Cohere does.
+    """
     service_tier: str | None = None
     provider_tools: dict[str, int] = {}
     """The tools that the provider ran itself, and how often."""

@@ -1,12 +1,13 @@
-"""Gathers a model's reply: its ids, usage, text and tool calls."""
+"""Gathers a model's reply: its ids, text and tool calls."""
 
 import copy
 from dataclasses import dataclass, field
 from typing import Any
 
 from seamwitness.log import rows
-from seamwitness.wire import canonical, limits, usage
-from seamwitness.wire.apis.base import Reader, check_room, read_arguments
+from seamwitness.wire import canonical, limits
+from seamwitness.wire.apis.base import check_room, read_arguments
+from seamwitness.wire.apis.billing import BillingReader
 from seamwitness.wire.fields import Json
 from seamwitness.wire.masking import Masker
 
@@ -32,7 +33,7 @@ class Draft:
     row: rows.ToolCall | None = None
 
 
-class ModelReader(Reader):
+class ModelReader(BillingReader):
     def __init__(self, api: str, masker: Masker) -> None:
         super().__init__(api, masker)
         self.understood = False
@@ -42,7 +43,6 @@ class ModelReader(Reader):
         self.drafts: list[Draft] = []
         self.texts: dict[int, list[str]] = {}
         """By position in the reply, since choices and items may interleave."""
-        self._usage: Json = {}
         self._held = 0
 
     def body(self, value: Any) -> None:
@@ -74,12 +74,6 @@ class ModelReader(Reader):
         self.response_id = self.response_id or self.string(reply.get("id"))
         self.model = self.string(reply.get("model")) or self.model
         self.read_usage(reply.get("usage"))
-
-    def read_usage(self, value: Any) -> None:
-        """Counts are running totals: the last one given wins."""
-        if value is not None:
-            stated = self.mapping(value)
-            self._usage |= {key: stated[key] for key in usage.NAMES if stated.get(key) is not None}
 
     def hold(self, size: int) -> bool:
         """Account for memory that stays in use until the reply ends."""
@@ -174,7 +168,6 @@ class ModelReader(Reader):
         call.stop_reason = self.name(self.stop_reason)
         if self.texts and self._held <= limits.MAX_VALUE_BYTES:
             call.text = canonical.digest(self._text())
-        usage.count_tokens(call, self._usage, self)
         return call
 
     def excerpt(self) -> str | None:
