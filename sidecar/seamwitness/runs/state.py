@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+from msgspec.structs import astuple
+
 from seamwitness.log import rows
 
 
@@ -15,7 +17,7 @@ class OpenRun:
     active: datetime
     count: int = 0
     exchanges: set[int] = field(default_factory=set)
-    results: set[tuple[str | None, str, bool | None]] = field(default_factory=set)
+    results: set[tuple[object, ...]] = field(default_factory=set)
     saw_anonymous: bool = False
 
 
@@ -95,7 +97,7 @@ class State:
             case rows.Reply():
                 self.exchanges[row.exchange].replied = True
             case rows.ToolResults():
-                run.results.update((r.id, r.digest, r.error) for r in row.results)
+                run.results.update(map(astuple, row.results))
             case rows.Blind(cause="anonymous"):
                 run.saw_anonymous = True
             case rows.RunClosed():

@@ -39,6 +39,8 @@ class Admit(Message):
 class Open(Message):
     credentials: Credentials | None
     entries: list[rows.Entry]
+    by_agent: bool = False
+    """The proxy was only told of it, through the intake."""
 
 
 class Append(Message):

@@ -7,11 +7,13 @@ must not be sent before the writer has committed.
 import logging
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import astuple
 
 from seamwitness.log import rows
 from seamwitness.refusals import REASONS
 from seamwitness.runs.admission import AGENT_NAME, DEFAULT_AGENT, Admission, Credentials, admit
-from seamwitness.runs.state import OpenRun
 from seamwitness.settings import Settings
 from seamwitness.sink import messages as m
 from seamwitness.sink.lifecycle import Lifecycle
@@ -30,10 +32,20 @@ def _acceptable(entries: Sequence[rows.Entry], *kinds: type[rows.Row]) -> bool:
     )
 
 
+def _are_details(entries: Sequence[rows.Entry]) -> bool:
+    closes_early = any(isinstance(entry.row, rows.Response) for entry in entries[:-1])
+    return not closes_early and _acceptable(entries, rows.Detail)
+
+
+class _Exchange(NamedTuple):
+    observer: str
+    anonymous: bool
+
+
 class ProxySession:
     def __init__(self, writer: Writer, lifecycle: Lifecycle, settings: Settings) -> None:
-        self.exchanges: dict[int, bool] = {}
-        """Its open exchanges, and whether each is anonymous."""
+        self.exchanges: dict[int, _Exchange] = {}
+        """Those of its own that are open."""
         self._writer = writer
         self._lifecycle = lifecycle
         self._settings = settings
@@ -43,8 +55,9 @@ class ProxySession:
         match message:
             case m.Append(exchange, entries):
                 return self._append(exchange, entries)
-            case m.Open(credentials, entries) if self._start is not None:
-                return self._open(self._admit(credentials), entries)
+            case m.Open(credentials, entries, by_agent) if self._start is not None:
+                observer = "agent" if by_agent else "proxy"
+                return self._open(self._admit(credentials), entries, observer)
             case m.Admit(credentials):
                 refusal = self._admit(credentials).refusal
                 return m.Denied(refusal) if refusal else m.Done()
@@ -82,57 +95,52 @@ class ProxySession:
             require_run=self._settings.require_run,
         )
 
-    def _open(self, who: Admission, entries: list[rows.Entry]) -> m.Done | m.Denied:
+    def _open(self, who: Admission, entries: list[rows.Entry], observer: str) -> m.Done | m.Denied:
         if who.refusal or not who.agent:
             return m.Denied(who.refusal or "wrong_token")
-        if not (
-            entries
-            and _acceptable(entries[:1], rows.Request)
-            and _acceptable(entries[1:], rows.ToolResults, rows.McpCall)
-        ):
+        if not (entries and _acceptable(entries[:1], rows.Request) and _are_details(entries[1:])):
             return m.Denied("unrecordable")
-        run = who.run or self._lifecycle.open_run(who.agent, "sink")
         request = entries[0].row
+        assert isinstance(request, rows.Request)
+        if request.socket is not None and request.socket not in self.exchanges:
+            return m.Denied("run_closed")
+        run = who.run or self._lifecycle.open_run(who.agent, "sink")
         self._writer.key_for_run(request, run)
-        exchange = self._writer.add(request, "proxy", run=run, content=entries[0].content)
-        self._add_details(exchange, run, entries[1:])
-        self.exchanges[exchange] = who.anonymous
-        if who.anonymous and isinstance(request, rows.Request) and request.api:
+        exchange = self._writer.add(request, observer, run=run, content=entries[0].content)
+        self.exchanges[exchange] = _Exchange(observer, who.anonymous)
+        if who.anonymous and request.api:
             self._lifecycle.anonymous_call(exchange)
+        self._add_details(exchange, entries[1:])
         return m.Done(exchange)
 
     def _append(self, exchange: int, entries: list[rows.Entry]) -> m.Done | m.Denied:
         if exchange not in self.exchanges:
             return m.Denied("run_closed")
-        if not (
-            _acceptable(entries[:-1], rows.ToolCall, rows.McpResult)
-            and _acceptable(entries[-1:], rows.ToolCall, rows.McpResult, rows.Answer)
-        ):
+        if not _are_details(entries):
             # The worker resets it, and will say no more of it.
             del self.exchanges[exchange]
             self._lifecycle.abandon(exchange, "sidecar")
             return m.Denied("unrecordable")
-        # Some calls are known only by their reply.
-        if self.exchanges[exchange] and any(getattr(e.row, "call", None) for e in entries):
-            self._lifecycle.anonymous_call(exchange)
-        self._add_details(exchange, self._writer.state.exchanges[exchange].run, entries)
-        if exchange not in self._writer.state.exchanges:
-            del self.exchanges[exchange]
+        self._add_details(exchange, entries)
         return m.Done()
 
-    def _add_details(self, exchange: int, run: OpenRun, entries: list[rows.Entry]) -> None:
+    def _add_details(self, exchange: int, entries: list[rows.Entry]) -> None:
+        own, run = self.exchanges[exchange], self._writer.state.exchanges[exchange].run
+        # Some calls are known only by their reply.
+        if own.anonymous and any(getattr(entry.row, "call", None) for entry in entries):
+            self._lifecycle.anonymous_call(exchange)
         for entry in entries:
             row = entry.row
             assert isinstance(row, rows.Detail)
             row.exchange = exchange
             self._writer.key_for_run(row, run)
             if isinstance(row, rows.ToolResults):
-                row.results = [
-                    r for r in row.results if (r.id, r.digest, r.error) not in run.results
-                ]
+                row.results = [r for r in row.results if astuple(r) not in run.results]
                 if not row.results:
                     continue
-            self._writer.add(row, "proxy", run=run, content=entry.content)
+            self._writer.add(row, own.observer, run=run, content=entry.content)
+        if exchange not in self._writer.state.exchanges:
+            del self.exchanges[exchange]
 
     def _refuse(self, who: Admission, row: rows.Refusal) -> None:
         row.agent, row.run = who.agent, who.run.id if who.run else None
