@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import struct
 import zlib
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -36,6 +37,30 @@ def ask(url, body=b"", headers=(), method="POST"):
 
 def sse(*events):
     return b"".join(b"data: " + encode(event) + b"\n\n" for event in events)
+
+
+def lines(*values):
+    return b"".join(encode(value) + b"\n" for value in values)
+
+
+def array(*values):
+    return b"[" + b",\r\n".join(json.dumps(value, indent=1).encode() for value in values) + b"\n]"
+
+
+def frame(payload, **headers):
+    """One frame of an AWS event stream. `event_type` stands for the header `:event-type`."""
+    head, payload = b"", encode(payload)
+    for name, value in ({"message_type": "event"} | headers).items():
+        name = f":{name.replace('_', '-')}".encode()
+        head += bytes([len(name)]) + name + struct.pack("!BH", 7, len(value)) + value.encode()
+    data = struct.pack("!II", len(head) + len(payload) + 16, len(head))
+    data += struct.pack("!I", zlib.crc32(data)) + head + payload
+    return data + struct.pack("!I", zlib.crc32(data))
+
+
+def frames(*events):
+    """Each event is an object with one member, as boto3 gives it."""
+    return b"".join(frame(v, event_type=name) for event in events for name, v in event.items())
 
 
 def split(data, rng):

@@ -3,8 +3,8 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,6 +13,7 @@ from seamwitness.wire.apis.base import Api, has_model, has_turns
 from seamwitness.wire.apis.chat import CHAT
 from seamwitness.wire.apis.responses import RESPONSES
 from seamwitness.wire.fields import starts_as_json
+from seamwitness.wire.forms import read_form
 from seamwitness.wire.providers import is_provider
 
 _PATH_PARAMETERS = re.compile(r";[^/]*")
@@ -27,6 +28,8 @@ class Match:
     sure: bool = True
     """If not, this is a model call only if the reply turns out to be a model's."""
     parts: Mapping[str, str] = field(default_factory=dict)
+    candidates: tuple[Api, ...] = ()
+    """The `only_by_reply` APIs that have this path. The reply can then be no other's."""
 
 
 def _compile_routes() -> Mapping[str, list[tuple[Api, str, re.Pattern[str]]]]:
@@ -49,16 +52,23 @@ def normalise(path: str) -> str:
 
 def by_path(method: str, host: str, path: str, value: Any, body: bytes) -> Match | None:
     """`value` is the parsed body, or None."""
-    doubtful = None
+    doubtful, candidates = None, []
     for api, route, pattern in _ROUTES.get(method, ()):
         if found := pattern.search(path):
-            if _is_sure(api, method, host, path[: found.start()], value, body):
+            if api.only_by_reply:
+                candidates.append(Match(api, route, sure=False, parts=found.groupdict()))
+            elif _is_sure(api, method, host, path[: found.start()], value, body):
                 return Match(api, route, parts=found.groupdict())
-            doubtful = doubtful or Match(api, sure=False, parts=found.groupdict())
+            else:
+                doubtful = doubtful or Match(api, route, sure=False, parts=found.groupdict())
+    if candidates:
+        return replace(candidates[0], candidates=tuple(match.api for match in candidates))
     return doubtful
 
 
 def _is_sure(api: Api, method: str, host: str, prefix: str, value: Any, body: bytes) -> bool:
+    if api.form and value is None:
+        value = read_form(body) or None
     if not api.common or (isinstance(value, dict) and api.is_request(value)):
         return True
     # Chat and survey services have /v1/messages and /v1/responses too, with bodies of their own.
@@ -83,10 +93,10 @@ def by_shape(value: Any, body: bytes) -> Match | None:
     return None
 
 
-def by_reply(value: Any, streamed: bool) -> Api | None:
+def by_reply(value: Any, streamed: bool, apis: Sequence[Api] = APIS) -> Api | None:
     if not isinstance(value, dict):
         return None
-    return next((api for api in APIS if (api.is_event if streamed else api.is_reply)(value)), None)
+    return next((api for api in apis if (api.is_event if streamed else api.is_reply)(value)), None)
 
 
 def _maybe(api: Api) -> Match:

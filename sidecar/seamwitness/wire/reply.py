@@ -1,25 +1,22 @@
 """Reads a reply as it streams past: hashes all of it, and finds the facts in those we know."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from seamwitness.log import rows
-from seamwitness.wire import credentials, limits, recognition
+from seamwitness.wire import credentials, framings, limits, recognition
 from seamwitness.wire.apis.base import Context, Reader
 from seamwitness.wire.apis.mcp import McpReader
 from seamwitness.wire.encoding import Decoder
-from seamwitness.wire.fields import load
+from seamwitness.wire.framings.base import Event, Framing, Mark
+from seamwitness.wire.framings.lines import Lines
 from seamwitness.wire.masking import Masker
 from seamwitness.wire.request import RequestFacts
-from seamwitness.wire.sse import Event, Events, Mark
 
 _REQUEST_IDS = ("request-id", "x-request-id", "x-amzn-requestid", "apim-request-id")
 _SETS_SECRET = ("set-cookie", "mcp-session-id")
 _LEADING = b" \t\r\n\xef\xbb\xbf"  # Keep-alive padding, and a byte order mark.
-_NEXT_LINE = re.compile(rb"\}\r?\n\{")
-_STARTS_EVENTS = b":deir"
+_STREAM_TYPES = ("text/event-stream", "application/vnd.amazon.eventstream")
 _TEXT_EVENTS = (b"ping", b"keepalive", b"keep-alive", b"endpoint")
 
 
@@ -48,33 +45,35 @@ class ReplyReader:
         self._model = request.model
         self._decoder = Decoder(headers, _allowance)
         self._reader = _first_reader(request, headers)
-        self._sure = request.match is None or request.match.sure
-        self._guessed = request.match is not None and request.match.route is None
-        self._events: Events | None = None
-        self._plain: bytearray | None = None
-        self._plain_size = 0
+        match = request.match
+        self._sure = match is None or match.sure
+        self._guessed = match is not None and not (match.sure and match.route)
+        self._candidates = match.candidates if match else ()
+        self._may_be_opaque = match is not None and match.api.opaque
+        self._head: bytes | None = b""
+        """The body's start, until it has shown the framing."""
+        self._framing: Framing | None = None
         self._not_json = False
-        self._is_lines = False
 
     def feed(self, raw: bytes) -> None:
         """Takes de-chunked, still encoded bytes, split anywhere."""
         for piece in self._decoder.feed(raw):
-            if self._reader and self._events is None and self._plain is None:
-                piece = self._sniff(piece)
-            if self._events:
-                self._read_events(self._events.feed(piece))
-            elif self._plain is not None:
-                self._gather(self._plain, piece)
+            if self._head is not None:
+                piece = self._sniff(self._head + piece)
+            if self._framing:
+                self._read_all(self._framing.feed(piece))
+        self.may_be_whole = self._framing is not None and self._framing.may_be_whole
         self._collect()
 
     def end(self, clean: bool) -> bool:
         """The body ended, or was cut. Returns whether the reply is complete."""
         if clean:
             self._decoder.close()
-        if self._events:
-            self._read_events(self._events.flush(), cut=not clean)
-        elif self._plain:
-            self._read_plain(self._plain)
+        if self._head:
+            head = self._sniff(self._head, last=True)
+            self._read_all(self._framing.feed(head) if self._framing else ())
+        if self._framing:
+            self._read_all(self._framing.flush(), cut=not clean)
         self.may_be_whole = False
         if self._reader:
             self._reader.close()
@@ -83,7 +82,7 @@ class ReplyReader:
             return self.finished
         if not (self._reader and self._sure and self._succeeded and self._streamed()):
             return True
-        return self._reader.may_end(self._events is not None and self._events.resumable)
+        return self._reader.may_end(self._framing is not None and self._framing.resumable)
 
     def summary(self) -> Summary:
         body, reader = self._decoder.body(), self._reader
@@ -103,6 +102,8 @@ class ReplyReader:
             return None
         if self._decoder.broken:
             return limits.BAD_ENCODING
+        if self._may_be_opaque and not (self._framing or body.encoded):
+            return None
         if reader.fault or not reader.lacks_facts(self._status, self._streamed()):
             return reader.fault
         if body.encoded:
@@ -110,73 +111,76 @@ class ReplyReader:
         return limits.NOT_JSON if self._not_json else limits.NO_FACTS
 
     def _streamed(self) -> bool:
-        if self._plain is not None:
-            return False
+        if self._framing and self._framing.streamed is not None:
+            return self._framing.streamed
         # The label counts only where there is too little of the body to tell.
-        labelled = self._headers.get("content-type", "").startswith("text/event-stream")
-        return (self._events is not None and self._events.seen) or labelled
+        return self._headers.get("content-type", "").startswith(_STREAM_TYPES)
 
-    def _sniff(self, piece: bytes) -> bytes:
-        piece = piece.lstrip(_LEADING)
-        if piece.startswith((b"{", b"[")):
-            self._plain = bytearray()
-        elif piece and (self._sure or piece[0] in _STARTS_EVENTS):
-            self._events = Events()
-        elif piece:
-            self._reader = None
-        return piece
+    def _sniff(self, head: bytes, last: bool = False) -> bytes:
+        head = self._head = head.lstrip(_LEADING) if self._reader else b""
+        needed = framings.HEAD_BYTES if self._may_be_opaque and not last else 1
+        if self._reader and len(head) < needed:
+            return b""
+        self._head = None
+        if self._reader and (not self._may_be_opaque or framings.is_structured(head)):
+            self._framing = framings.choose(head, self._reader, self._sure)
+        if not (self._sure or self._framing) or (self._candidates and head[:1] != b"{"):
+            self._give_up()
+        return head
 
-    def _gather(self, plain: bytearray, piece: bytes) -> None:
-        # One value to a line is a stream, whose every line would otherwise look like its end.
-        self._is_lines |= bool(_NEXT_LINE.search(plain[-3:] + piece))
-        if last := piece.rstrip()[-1:]:
-            self.may_be_whole = last in b"}]" and not self._is_lines
-        self._plain_size += len(piece)
-        if self._plain_size <= limits.MAX_VALUE_BYTES:
-            plain += piece
-        elif self._reader:
-            plain.clear()
-            self._reader.fail(limits.TOO_LARGE)
+    def _give_up(self) -> None:
+        """This is no model's reply."""
+        self._reader = self._framing = None
 
-    def _read_plain(self, plain: bytearray) -> None:
-        try:
-            value = load(plain)
-        except ValueError:
-            self._not_json = True
-        else:
-            self._read(None, value)
-        plain.clear()
-
-    def _read_events(self, events: Iterable[Event], cut: bool = False) -> None:
-        for name, value in events:
+    def _read_all(self, events: Iterable[Event], cut: bool = False) -> None:
+        for event in events:
+            if not (reader := self._reader):
+                return
+            if event.value is Mark.NOT_JSON and event.name is None:
+                self._not_json = True
             # Half an event is what a cut looks like, and the outcome already says so.
-            if not (cut and value is Mark.NOT_JSON):
-                self._read(name, value)
+            elif not (cut and event.value is Mark.NOT_JSON):
+                self._read(reader, event)
+        spans_lines = isinstance(self._framing, Lines) and self._framing.spans_lines
+        if spans_lines and self._candidates and self._reader and self._reader.expects_lines():
+            self._give_up()
 
-    def _read(self, event: bytes | None, value: Any) -> None:
-        """One event, or with None the whole of a plain body."""
-        assert self._reader
+    def _read(self, reader: Reader, event: Event) -> None:
         try:
             if self._guessed:
-                self._settle(self._reader, value, streamed=event is not None)
+                reader = self._settle(reader, event)
             if self._sure:
-                _dispatch(self._reader, event, value)
+                reader.event_id, reader.event_data = event.id, event.data
+                _dispatch(reader, event)
+                reader.event_data = b""
         except Exception:  # A fault of ours must cost some facts, and never the exchange.
-            self._reader.fail(limits.PARSER_FAILED)
+            reader.fail(limits.PARSER_FAILED)
 
-    def _settle(self, guess: Reader, value: Any, streamed: bool) -> None:
-        if api := recognition.by_reply(value, streamed):
-            self._sure, self._guessed = True, False
-            if api.name != guess.api:
-                self._collect()
-                self._reader = api.reader(api.name, guess.masker)
-                self._reader.fault, self._reader.context = guess.fault, guess.context
+    def _settle(self, guess: Reader, event: Event) -> Reader:
+        if self._candidates:
+            fitting = (
+                recognition.by_reply(event.value, s, self._candidates) for s in (True, False)
+            )
+            api = next(filter(None, fitting), None)
+        else:
+            api = recognition.by_reply(event.value, streamed=event.name is not None)
+        if api is None:
+            if self._candidates:
+                self._give_up()
+            return guess
+        was_sure = self._sure
+        self._sure, self._guessed, self._candidates = True, False, ()
+        if api.name != guess.api or not was_sure:
+            self._collect()
+            self._reader = api.reader(api.name, guess.masker)
+            self._reader.fault, self._reader.context = guess.fault, guess.context
+        return self._reader or guess
 
     def _collect(self) -> None:
         if reader := self._reader:
             self.entries += reader.entries
             reader.entries.clear()
-            self.finished = reader.finished and self._events is not None
+            self.finished = reader.finished and bool(self._framing and self._framing.streamed)
 
 
 def _allowance(raw_size: int) -> int:
@@ -202,16 +206,21 @@ def _first_reader(request: RequestFacts, headers: Sequence[tuple[str, str]]) -> 
     return reader
 
 
-def _dispatch(reader: Reader, event: bytes | None, value: Any) -> None:
-    if event is None:
+def _dispatch(reader: Reader, event: Event) -> None:
+    name, value = event.name, event.value
+    if name is None:
         reader.body(value)
     elif not isinstance(value, Mark):
-        reader.event(event, value)
+        reader.event(name, value)
     elif value is Mark.DONE:
         reader.done()
     elif value is Mark.TOO_LARGE:
         reader.fail(limits.TOO_LARGE)
-    elif event == b"error":
+    elif value is Mark.DAMAGED:
+        reader.fail(limits.DAMAGED)
+    elif reader.text_event(name, bytes(event.data)) or value is Mark.EMPTY:
+        pass
+    elif name == b"error":
         reader.abort(None)
-    elif event not in _TEXT_EVENTS:
+    elif name not in _TEXT_EVENTS:
         reader.fail(limits.NOT_JSON)

@@ -13,6 +13,7 @@ from seamwitness.wire.apis import mcp
 from seamwitness.wire.apis.base import Result
 from seamwitness.wire.encoding import Decoder
 from seamwitness.wire.fields import Fields, Json, load, starts_as_json, trace
+from seamwitness.wire.forms import read_form
 from seamwitness.wire.masking import Masker
 from seamwitness.wire.providers import housekeeping_route
 from seamwitness.wire.recognition import Match
@@ -99,9 +100,10 @@ def _read_body(facts: RequestFacts, target: str, headers: dict[str, str], body: 
 
     match = recognition.by_path(method, row.host, spelled, value, body)
     calls_tool = mcp.has_tool_call(value)
-    if not (calls_tool or (match and match.route)):
+    if not (calls_tool or (match and match.sure)):
         row.route = housekeeping_route(row.host, raw_path)
         if row.route:
+            facts.match = match if match and match.candidates else None
             return
     shape = recognition.by_shape(value, body) if method == "POST" else None
     if not (match and match.sure):
@@ -116,6 +118,8 @@ def _read_body(facts: RequestFacts, target: str, headers: dict[str, str], body: 
             return
     if match:
         facts.match = match
+        if match.api.form and unreadable and not (row.body.encoded or starts_as_json(body)):
+            value, unreadable = read_form(body), False
         fault = _read_model_request(facts, match, value if isinstance(value, dict) else {}, spelled)
         if match.sure:
             shapeless = method == "POST" and not isinstance(value, dict)

@@ -1,5 +1,6 @@
 """What each API's file provides, and what all their readers share."""
 
+import hashlib
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -34,6 +35,8 @@ class Reader(Fields):
     context = Context()
     event_id: bytes | None = None
     """The `id` of the event that is being read, if it came before the data."""
+    event_data: bytes | bytearray = b""
+    """The bytes of the line, event or plain body that is being read."""
 
     def __init__(self, api: str, masker: Masker) -> None:
         self.api = api
@@ -43,6 +46,23 @@ class Reader(Fields):
         """The stream's terminal event has come."""
         self.error: str | None = None
 
+    def expects_lines(self) -> bool:
+        """Whether a successful reply is JSON Lines: each goes to `event`, also if it is alone.
+
+        The bytes have the last word. A value that spans lines goes to `body` all the same, and a
+        second line makes any reply a stream. Lines that simply end are whole if `may_end`.
+        """
+        return False
+
+    def expects_elements(self) -> bool:
+        """Whether a reply that is an array is a stream: elements go to `event`, then `done`."""
+        return False
+
+    def event_body(self) -> rows.Body:
+        """Of the line that is being read, without the white space around it."""
+        data = self.event_data.strip()
+        return rows.Body(sha256=hashlib.sha256(data).hexdigest(), size=len(data))
+
     def body(self, value: Any) -> None:
         """A whole reply."""
         raise NotImplementedError
@@ -51,7 +71,10 @@ class Reader(Fields):
         self.body(value)
 
     def text_event(self, name: bytes, data: bytes) -> bool:
-        """An event whose data is not JSON. Returns whether the API has such an event."""
+        """An event whose data is not JSON. Returns whether the API has such an event.
+
+        An `id` that came without data, or after it, is offered too, with no name and no data.
+        """
         return False
 
     def done(self) -> None:
@@ -120,6 +143,17 @@ class Api:
     """A method and how the path ends, such as `GET /responses/{id}`. `{model}` names the model."""
     common: bool = False
     """Unrelated services have such paths too, so the path alone proves nothing."""
+    only_by_reply: bool = False
+    """Its routes carry other things too, on any host: a file may or may not hold a batch's results.
+
+    The request is plain traffic, or housekeeping. So is the reply, unless its first JSON value
+    passes `is_event` or `is_reply`; reading stops at one that does not. Where the reader
+    `expects_lines`, it also stops at a first line that is no value.
+    """
+    form: bool = False
+    """The request may be a multipart form or binary. A form's short fields stand for its JSON."""
+    opaque: bool = False
+    """The reply may be audio or bare text, which the reader is not given and which is no fault."""
     reader: Callable[[str, Masker], Reader]
     is_request: Callable[[Json], bool] = lambda request: True
     """Whether a body at one of its routes is this API's."""

@@ -1,36 +1,22 @@
 """Server-sent events, each given out as early as any client could act on it."""
 
 from collections.abc import Iterator
-from enum import Enum, auto
 from typing import Any
 
 from seamwitness.wire import limits
-from seamwitness.wire.fields import load
+from seamwitness.wire.framings.base import Event, Framing, Mark, parse
 
 _FIELDS = (b"data", b"event", b"id", b"retry", b"")
 
 
-class Mark(Enum):
-    """Stands for an event's data where that is not JSON."""
-
-    DONE = auto()
-    NOT_JSON = auto()
-    TOO_LARGE = auto()
-
-
-type Event = tuple[bytes, Any]
-"""The name, and the parsed data or a Mark."""
-
-
-class Events:
+class Events(Framing):
     def __init__(self) -> None:
-        self.seen = False
-        """A line had the form of a field or a comment, so this really is an event stream."""
-        self.resumable = False
         self._line = bytearray()
         self._after_cr = False
         self._skipping = False
         self._name = b""
+        self._id: bytes | None = None
+        self._id_is_new = False
         self._data = bytearray()
         """Data lines that did not parse alone."""
 
@@ -69,25 +55,32 @@ class Events:
         self._skipping = True
         self._line.clear()
         self._data.clear()
-        yield b"", Mark.TOO_LARGE
+        yield Event(b"", Mark.TOO_LARGE)
 
     def _read(self, line: bytes) -> Event | None:
         if not line:
-            name, self._name = self._name, b""
-            if not self._data:
-                return None
-            data, self._data = self._data, bytearray()
-            return name, _parse(data)
+            return self._end_event()
         field, colon, value = line.partition(b":")
         if colon and field in _FIELDS:
-            self.seen = True
+            self.streamed = True
         if field == b"data":
             return self._read_data(value)
         if field == b"event":
             self._name = value.strip()
         elif field == b"id":
-            self.resumable = True
+            self._id = value.removeprefix(b" ")
+            self.resumable = self._id_is_new = True
         return None
+
+    def _end_event(self) -> Event | None:
+        event = None
+        if self._data:
+            data, self._data = self._data[:-1], bytearray()
+            event = Event(self._name, _parse(data), data, self._id)
+        elif self._id_is_new:
+            event = Event(b"", Mark.EMPTY, b"", self._id)
+        self._name, self._id, self._id_is_new = b"", None, False
+        return event
 
     def _read_data(self, value: bytes) -> Event | None:
         if not self._data:
@@ -95,15 +88,11 @@ class Events:
                 return None
             # Line-based clients do not wait for the blank line.
             if (data := _parse(value)) is not Mark.NOT_JSON:
-                return self._name, data
+                self._id_is_new = False
+                return Event(self._name, data, value, self._id)
         self._data += value.removeprefix(b" ") + b"\n"
         return None
 
 
 def _parse(data: bytes | bytearray) -> Any:
-    if data.startswith((b" [DONE]", b"[DONE]")):
-        return Mark.DONE
-    try:
-        return load(data)
-    except ValueError:
-        return Mark.NOT_JSON
+    return Mark.DONE if data.startswith((b" [DONE]", b"[DONE]")) else parse(data)
