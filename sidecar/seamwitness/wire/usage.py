@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from seamwitness.log.rows import Call
+from seamwitness.log.rows import Call, Usage
 from seamwitness.wire.fields import Fields, Json
 
 NAMES = (
@@ -21,8 +21,26 @@ NAMES = (
     "num_cached_tokens",
     "prompt_cache_hit_tokens",
     "reasoning_tokens",
+    "cache_creation",
+    "input_token_details",
+    "prompt_audio_seconds",
+    "server_tool_use",
+    "server_tool_use_details",
+    "num_search_queries",
 )
 """The members that are read, and so all that a stream's reader need keep."""
+
+_SENT = ("input_tokens_details", "prompt_tokens_details", "input_token_details")
+_MADE = ("output_tokens_details", "completion_tokens_details")
+# Each unit's name, the objects that may hold it, and its name there.
+_UNITS = (
+    ("cache_write_5m_tokens", ("cache_creation",), "ephemeral_5m_input_tokens"),
+    ("cache_write_1h_tokens", ("cache_creation",), "ephemeral_1h_input_tokens"),
+    *((f"input_{kind}_tokens", _SENT, f"{kind}_tokens") for kind in ("audio", "image", "video")),
+    *((f"output_{kind}_tokens", _MADE, f"{kind}_tokens") for kind in ("audio", "image")),
+    ("web_searches", ("server_tool_use", "server_tool_use_details"), "web_search_requests"),
+)
+_PLAIN_UNITS = {"web_searches": "num_search_queries", "input_audio_seconds": "prompt_audio_seconds"}
 
 
 def api_of(usage: Json) -> str:
@@ -46,13 +64,16 @@ def count_tokens(call: Call, usage: Json, fields: Fields) -> None:
     call.output_tokens = stated_output = first(usage.get(f"{made}_tokens"))
     call.cache_read_tokens = first(
         sent_details.get("cached_tokens"),
+        sent_details.get("cache_read_input_tokens"),
         usage.get("cache_read_input_tokens"),
         usage.get("prompt_cache_hit_tokens"),
         usage.get("num_cached_tokens"),
         usage.get("cached_tokens"),
     )
     call.cache_write_tokens = first(
-        sent_details.get("cache_write_tokens"), usage.get("cache_creation_input_tokens")
+        sent_details.get("cache_write_tokens"),
+        sent_details.get("cache_creation_input_tokens"),
+        usage.get("cache_creation_input_tokens"),
     )
     call.reasoning_tokens = first(
         made_details.get("reasoning_tokens"),
@@ -72,3 +93,26 @@ def count_tokens(call: Call, usage: Json, fields: Fields) -> None:
             call.output_tokens = stated_output + gap
     call.stated_input_tokens = None if call.input_tokens == stated_input else stated_input
     call.stated_output_tokens = None if call.output_tokens == stated_output else stated_output
+
+
+def count_units(usage: Json, fields: Fields) -> dict[str, int]:
+    """What has a price of its own, by the names in genai-prices."""
+    given = [(unit, usage.get(name)) for unit, name in _PLAIN_UNITS.items()]
+    for unit, holders, name in _UNITS:
+        given += [(unit, fields.mapping(usage[at]).get(name)) for at in holders if at in usage]
+    return {unit: count for unit, value in given if (count := fields.count(value))}
+
+
+def extra(kind: str, model: str, usage: Json, fields: Fields) -> Usage:
+    """A usage object whose tokens are outside the call's totals."""
+    counted = Call(api="")
+    count_tokens(counted, usage, fields)
+    return Usage(
+        kind=kind,
+        model=model or None,
+        input_tokens=counted.input_tokens,
+        output_tokens=counted.output_tokens,
+        cache_read_tokens=counted.cache_read_tokens,
+        cache_write_tokens=counted.cache_write_tokens,
+        units=count_units(usage, fields),
+    )

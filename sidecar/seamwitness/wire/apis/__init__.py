@@ -17,6 +17,7 @@ APIS: tuple[Api, ...] = (
     *bedrock.APIS,
     *google.APIS,
     anthropic.MESSAGES,
+    anthropic.COMPLETE,
     chat.CHAT,
     completions.COMPLETIONS,
     embeddings.EMBEDDINGS,

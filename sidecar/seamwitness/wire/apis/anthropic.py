@@ -1,21 +1,29 @@
-"""Anthropic Messages."""
+"""Anthropic Messages, and the Text Completions that came before it."""
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 import jiter
 
-from seamwitness.wire import canonical
+from seamwitness.log import rows
+from seamwitness.wire import canonical, usage
 from seamwitness.wire.apis.base import Api, Result, has_model, has_turns
-from seamwitness.wire.apis.model import Draft, ModelReader
+from seamwitness.wire.apis.billing import mcp_tool
+from seamwitness.wire.apis.model import Draft, ModelReader, offered
 from seamwitness.wire.fields import Fields, Json
 from seamwitness.wire.masking import Masker
+
+_SAMPLING = ("message", "fallback_message")
+_CACHE_WRITES = ("cache_write_5m_tokens", "cache_write_1h_tokens")
+_TOOL_CHANGES = ("tool_addition", "tool_removal")
 
 
 class MessagesReader(ModelReader):
     def __init__(self, api: str, masker: Masker) -> None:
         super().__init__(api, masker)
         self._open: dict[int, Draft] = {}
+        self._fast = False
 
     def read_reply(self, reply: Json) -> None:
         if not isinstance(reply.get("content"), list) and reply.get("type") != "message":
@@ -38,7 +46,9 @@ class MessagesReader(ModelReader):
             if draft := self._read_block(index, self.mapping(event.get("content_block"))):
                 self._open[index] = draft
         elif kind == "content_block_stop":
-            if draft := self._open.get(index):
+            if (draft := self._open.get(index)) and event.get("incomplete"):
+                draft.dropped = True
+            elif draft:
                 self._stop(draft)
         elif kind == "message_start":
             self.read_reply({"type": "message"} | self.mapping(event.get("message")))
@@ -49,6 +59,39 @@ class MessagesReader(ModelReader):
         elif kind == "message_stop":
             self.finish()
 
+    def read_usage(self, value: Any) -> None:
+        super().read_usage(value)
+        stated = self.mapping(value)
+        if stated.get("speed"):
+            self._fast = stated["speed"] == "fast"
+        if iterations := self.mappings(stated.get("iterations")):
+            self._read_iterations(iterations)
+
+    def _read_iterations(self, iterations: list[Json]) -> None:
+        """The totals cover only the sampling of the model that answered."""
+        parts = [
+            usage.extra(self.string(part.get("type")), self.string(part.get("model")), part, self)
+            for part in iterations
+        ]
+        served = next((p.model for p in reversed(parts) if p.kind == "fallback_message"), None)
+        for part in parts:
+            if served and part.kind in _SAMPLING and part.model not in (None, served):
+                part.kind = "declined"
+        self.set_extra_usage(part for part in parts if part.kind not in _SAMPLING)
+        # A stream's last totals do not say for how long the cache was written.
+        for unit in _CACHE_WRITES:
+            written = [p.units[unit] for p in parts if p.kind in _SAMPLING and unit in p.units]
+            self.set_unit(unit, sum(written) or None)
+
+    def call(self) -> rows.Call:
+        call = super().call()
+        if self._fast:
+            call.service_tier = "fast"
+        if sum(call.units.get(unit, 0) for unit in _CACHE_WRITES) > (call.cache_write_tokens or 0):
+            # They are from the stream's start, and a model that then declined.
+            call.units = {name: n for name, n in call.units.items() if name not in _CACHE_WRITES}
+        return call
+
     def _read_block(self, index: int, block: Json) -> Draft | None:
         kind = block.get("type")
         if kind == "text":
@@ -56,6 +99,11 @@ class MessagesReader(ModelReader):
         elif kind == "fallback":
             # Another model took over in mid-stream, and the SDK reports that one.
             self.model = self.string(self.mapping(block.get("to")).get("model")) or self.model
+        elif kind == "server_tool_use":
+            self.ran_tool(self.string(block.get("name")))
+        elif kind == "mcp_tool_use":
+            server = self.string(block.get("server_name"))
+            self.ran_tool(mcp_tool(server, self.string(block.get("name"))))
         elif kind == "tool_use" and (draft := self.new_draft()):
             self.label(draft, block.get("id"), block.get("name"))
             self.set_arguments(draft, block.get("input"))
@@ -72,13 +120,38 @@ class MessagesReader(ModelReader):
         self.complete(draft)
 
 
-def _results(request: Json, fields: Fields) -> Iterator[Result]:
+class CompleteReader(ModelReader):
+    def read_reply(self, reply: Json) -> None:
+        if isinstance(reply.get("completion"), str):
+            self.read_head(reply)
+            self.add_text(0, reply["completion"])
+            self.stop_reason = self.string(reply.get("stop_reason")) or self.stop_reason
+            if self.stop_reason:
+                self.finish()
+
+
+def _blocks(request: Json, fields: Fields) -> Iterator[Json]:
     for message in fields.mappings(request.get("messages")):
-        content = message.get("content")
-        for block in () if isinstance(content, str) else fields.mappings(content):
-            if block.get("type") == "tool_result":
-                call_id = fields.string(block.get("tool_use_id"))
-                yield Result(call_id, block.get("content"), bool(block.get("is_error")))
+        if not isinstance(content := message.get("content"), str):
+            yield from fields.mappings(content)
+
+
+def _results(request: Json, fields: Fields) -> Iterator[Result]:
+    for block in _blocks(request, fields):
+        if block.get("type") == "tool_result":
+            failed = bool(block.get("is_error")) or block.get("status") == "failed"
+            yield Result(fields.string(block.get("tool_use_id")), block.get("content"), failed)
+
+
+def _tools(request: Json) -> Any:
+    fields = Fields()
+    # A server's token changes while its tools stay the same.
+    more = [
+        {name: value for name, value in server.items() if name != "authorization_token"}
+        for server in fields.mappings(request.get("mcp_servers"))
+    ]
+    more += [block for block in _blocks(request, fields) if block.get("type") in _TOOL_CHANGES]
+    return offered(request.get("tools"), more)
 
 
 def _is_request_anywhere(request: Json) -> bool:
@@ -88,6 +161,10 @@ def _is_request_anywhere(request: Json) -> bool:
     if "anthropic_version" in request:
         return True
     return has_model(request) and ("system" in request or any(_results(request, Fields())))
+
+
+def _is_completion(reply: Json) -> bool:
+    return isinstance(reply.get("completion"), str) and "stop_reason" in reply and "model" in reply
 
 
 MESSAGES = Api(
@@ -104,4 +181,14 @@ MESSAGES = Api(
     ),
     is_event=lambda event: event.get("type") == "message_start" and "message" in event,
     results=_results,
+    tools=_tools,
+)
+COMPLETE = Api(
+    name="anthropic.complete",
+    routes=("POST /complete",),
+    common=True,
+    reader=CompleteReader,
+    is_request=lambda request: has_model(request) and "max_tokens_to_sample" in request,
+    is_reply=_is_completion,
+    is_event=_is_completion,
 )

@@ -21,6 +21,7 @@ OTHER_TOOLS = "(other)"
 
 _NUMBER = re.compile(r"\d{1,30}(?:\.\d{1,30})?(?:[eE][+-]?\d{1,3})?", re.ASCII)
 _MAX_USD = 10**9
+_XAI_TICKS = 10**10
 _FINEST_USD = Decimal("1e-15")
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
@@ -44,6 +45,23 @@ class BillingReader(Reader):
         if value is not None:
             stated = self.mapping(value)
             self._usage |= {key: stated[key] for key in usage.NAMES if stated.get(key) is not None}
+            self.set_service_tier(stated.get("service_tier"))
+            self._read_cost(stated)
+
+    def _read_cost(self, stated: Json) -> None:
+        cost = stated.get("cost")
+        if isinstance(cost, dict):  # Perplexity.
+            if cost.get("currency") in (None, "USD"):
+                self.set_cost(cost.get("total_cost"))
+        elif stated.get("is_byok"):
+            # With the customer's own key, OpenRouter's `cost` is only its fee.
+            upstream = self.mapping(stated.get("cost_details")).get("upstream_inference_cost")
+            if (paid := decimal(upstream)) is not None:
+                self.set_cost(paid + (decimal(cost) or 0))
+        elif "is_byok" in stated or self.context.host == "openrouter.ai":
+            self.set_cost(cost)  # Elsewhere, a bare `cost` may be in any currency.
+        self.set_cost(stated.get("cost_in_usd_ticks"), per_usd=_XAI_TICKS)
+        self.set_cost(stated.get("estimated_cost"))  # DeepInfra.
 
     def set_totals(
         self,
@@ -122,12 +140,18 @@ class BillingReader(Reader):
         if call.stated_output_tokens == call.output_tokens:
             call.stated_output_tokens = None
         # None of a unit is the same as no such unit, unless it stands in for a total.
-        call.units |= {name: n for name, n in self._units.items() if n or name in _COUNTS}
+        units = usage.count_units(self._usage, self) | self._units
+        call.units = {name: n for name, n in units.items() if n or name in _COUNTS}
         call.extra_usage = list(self._extra)
         call.provider_tools = dict(+self._tools)
         call.service_tier = self.name(self._tier)
         call.cost = self._cost
         return call
+
+
+def mcp_tool(server: str, name: str) -> str:
+    """How `provider_tools` names a tool that the provider called on an MCP server."""
+    return f"mcp:{server}/{name}"
 
 
 def decimal(value: Any) -> Decimal | None:

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from seamwitness.log import rows
 from seamwitness.wire import canonical
 from seamwitness.wire.apis.base import Api, Result, check_room, has_model, has_turns
 from seamwitness.wire.apis.closing import Closing
-from seamwitness.wire.apis.model import Draft, ModelReader
+from seamwitness.wire.apis.model import Draft, ModelReader, offered
 from seamwitness.wire.fields import Fields, Json, first_object
 from seamwitness.wire.masking import Masker
 
@@ -34,27 +35,35 @@ class ChatReader(ModelReader):
     def may_end(self, resumable: bool) -> bool:
         return bool(self._stopped) and all(self._stopped.values())
 
+    def call(self) -> rows.Call:
+        call = super().call()
+        if self.stop_reason == "error":  # Mistral says no more than this.
+            call.error = call.error or "error"
+        return call
+
     def _read(self, reply: Json, whole: bool) -> None:
         choices = self.mappings(reply.get("choices"))
         if choices or (reply.get("usage") and ("choices" in reply or not whole)):
             self.read_head(reply)
-        if "x_groq" in reply:
-            self.read_usage(self.mapping(reply["x_groq"]).get("usage"))
+        groq = self.mapping(reply.get("x_groq"))
+        self.read_usage(groq.get("usage"))
         for position, choice in enumerate(choices):
             number = self.count(choice.get("index", position)) or 0
             if number in self._stopped or check_room(len(self._stopped), self):
                 self._read_choice(number, choice, whole)
+        if groq.get("error"):
+            self.abort({"code": groq["error"]})
 
     def _read_choice(self, number: int, choice: Json, whole: bool) -> None:
         # Perplexity sends both, with all the text so far in `message`.
         streamed = choice.get("delta") is not None and not (whole and choice.get("message"))
         message = self.mapping(choice.get("delta" if streamed else "message"))
-        self._read_content(number, message.get("content") if message else choice.get("text"))
-        calls = self.mappings(message.get("tool_calls"))
-        if legacy := message.get("function_call"):
-            calls.append({"function": legacy})
-        for call in calls:
-            self._read_call(number, call, streamed)
+        if message:
+            self.read_message(number, message, streamed)
+        elif choice.get("messages"):
+            self._read_turns(number, self.mappings(choice["messages"]))
+        else:
+            self._read_content(number, choice.get("text"))
         self.read_usage(choice.get("usage"))
 
         reason = self.string(choice.get("finish_reason"))
@@ -66,6 +75,32 @@ class ChatReader(ModelReader):
                 self.complete(draft)
         if choice.get("error"):
             self.abort(choice["error"])
+
+    def read_message(self, number: int, message: Json, streamed: bool) -> None:
+        if message.get("role") == "tool":
+            return
+        self._read_content(number, message.get("content"))
+        calls = self.mappings(message.get("tool_calls"))
+        if legacy := message.get("function_call"):
+            calls.append({"function": legacy})
+        for call in calls:
+            self._read_call(number, call, streamed)
+        # Groq streams each of these twice: when it starts, and with its output.
+        for position, tool in enumerate(self.mappings(message.get("executed_tools"))):
+            name = self.string(tool.get("name") or tool.get("type"))
+            self.ran_tool(name, key=(number, self.count(tool.get("index", position))))
+
+    def _read_turns(self, number: int, messages: list[Json]) -> None:
+        """Mistral lists the turns in which it ran tools itself, with their results."""
+        answered = {self.string(message.get("tool_call_id")) for message in messages} - {""}
+        for message in messages:
+            left = []
+            for call in self.mappings(message.get("tool_calls")):
+                if self.string(call.get("id")) in answered:
+                    self.ran_tool(self.string(self.mapping(call.get("function")).get("name")))
+                else:
+                    left.append(call)
+            self.read_message(number, message | {"tool_calls": left}, streamed=False)
 
     def _read_content(self, number: int, content: Any) -> None:
         if not isinstance(content, list):
@@ -114,7 +149,9 @@ def _starts_another(draft: Draft, closing: Closing, call_id: str, name: str, tex
 def _results(request: Json, fields: Fields) -> Iterator[Result]:
     for message in fields.mappings(request.get("messages")):
         if message.get("role") in ("tool", "function"):
-            yield Result(fields.string(message.get("tool_call_id")), message.get("content"))
+            call_id = fields.string(message.get("tool_call_id"))
+            name = "" if call_id else fields.string(message.get("name"))
+            yield Result(call_id, message.get("content"), name=name)
 
 
 def _has_choice(reply: Json, member: str) -> bool:
@@ -123,7 +160,12 @@ def _has_choice(reply: Json, member: str) -> bool:
 
 CHAT = Api(
     name="openai.chat",
-    routes=("POST /chat/completions",),
+    routes=(
+        "POST /chat/completions",
+        "GET /chat/completions/{id}",
+        "POST /agents/completions",
+        "POST /fim/completions",
+    ),
     reader=ChatReader,
     is_request_anywhere=lambda request: has_model(request) and has_turns(request),
     is_reply=lambda reply: (
@@ -131,4 +173,5 @@ CHAT = Api(
     ),
     is_event=lambda event: _has_choice(event, "delta"),
     results=_results,
+    tools=lambda request: offered(request.get("tools"), request.get("functions")),
 )

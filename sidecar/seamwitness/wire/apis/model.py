@@ -29,6 +29,8 @@ class Draft:
     parts: list[str] = field(default_factory=list)
     """Streamed text, which stands in for `arguments` if there is any."""
     changed: bool = True
+    dropped: bool = False
+    """The provider said that it was cut short, so the reply's end does not complete it."""
     versions: int = 0
     row: rows.ToolCall | None = None
 
@@ -73,6 +75,7 @@ class ModelReader(BillingReader):
         self.understood = True
         self.response_id = self.response_id or self.string(reply.get("id"))
         self.model = self.string(reply.get("model")) or self.model
+        self.set_service_tier(reply.get("service_tier"))
         self.read_usage(reply.get("usage"))
 
     def hold(self, size: int) -> bool:
@@ -126,8 +129,9 @@ class ModelReader(BillingReader):
         if self.finished:
             return
         self.finished = True
-        for draft in self.drafts if whole else ():
-            self.complete(draft)
+        for draft in self.drafts:
+            if whole and not draft.dropped:
+                self.complete(draft)
         self.close()
 
     def abort(self, error: Any) -> None:
@@ -175,3 +179,9 @@ class ModelReader(BillingReader):
 
     def _text(self) -> str:
         return "".join("".join(parts) for _, parts in sorted(self.texts.items()))
+
+
+def offered(*members: Any) -> list[Any]:
+    """One list of the tools that a request offers in several places."""
+    lists = (given if isinstance(given, list) else [given] for given in members if given)
+    return [tool for tools in lists for tool in tools]

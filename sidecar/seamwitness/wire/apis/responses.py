@@ -4,25 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from seamwitness.log import rows
+from seamwitness.wire import usage
+from seamwitness.wire.apis import response_items as items
 from seamwitness.wire.apis.base import Api, Result, has_model
-from seamwitness.wire.apis.model import Draft, ModelReader
+from seamwitness.wire.apis.model import Draft, ModelReader, offered
 from seamwitness.wire.fields import Fields, Json, first_object
 from seamwitness.wire.masking import Masker
 
-# The items that a client may have to run, and the member that holds their arguments.
-_CALLS = {
-    "function_call": "arguments",
-    "custom_tool_call": "input",
-    "local_shell_call": "action",
-    "shell_call": "action",
-    "apply_patch_call": "operation",
-    "computer_call": "action",
-    "tool_search_call": "arguments",
-    "video_metadata_call": None,
-    "video_read_call": None,
-}
-_OUTPUTS = {f"{kind}_output": "output" for kind in _CALLS} | {"tool_search_output": "tools"}
-_ENVELOPE = ("type", "id", "call_id", "status", "execution", "pending_safety_checks")
 _ARGUMENT_DELTAS = (
     "response.function_call_arguments.delta",
     "response.custom_tool_call_input.delta",
@@ -32,6 +21,7 @@ _ARGUMENTS_DONE = {
     "response.custom_tool_call_input.done": "input",
 }
 _ENDINGS = ("response.completed", "response.failed", "response.incomplete")
+_TOOL_CHANGES = ("additional_tools", "configuration_update")
 _UNFINISHED = ("queued", "in_progress")
 
 
@@ -41,6 +31,9 @@ class ResponsesReader(ModelReader):
         self._current: dict[int, Draft] = {}
         """By output index."""
         self._commands: defaultdict[int, list[str]] = defaultdict(list)
+        self._pages_read: set[int] = set()
+        """The web search items that made no search, by the hash of their keys."""
+        self._billed_searches: int | None = None
 
     def read_reply(self, reply: Json) -> None:
         if isinstance(reply.get("output"), list) or reply.get("object") == "response":
@@ -79,18 +72,50 @@ class ResponsesReader(ModelReader):
             known[earlier.id or earlier.item_id].append(earlier)
         for index, item in enumerate(output):
             self._read_text(index, item)
-            if _is_client_call(item):
+            self._read_hosted(index, item)
+            if items.is_client_call(item):
                 same = known[self.string(item.get("call_id"))] or known[self.string(item.get("id"))]
                 if draft := same.pop() if same else self.new_draft():
                     self._current.setdefault(index, draft)
                     self._read_call(draft, item, final or item.get("status") == "completed")
+        self._read_tool_usage(response)
         if response.get("error"):
             self.abort(response["error"])
+
+    def _read_hosted(self, index: int, item: Json) -> None:
+        if name := items.provider_tool(item, self):
+            key = (name, self.string(item.get("id")) or index)
+            self.ran_tool(name, key)
+            action = self.mapping(item.get("action")) if name == "web_search" else {}
+            if action.get("type") not in (None, "search") and self.hold(0):
+                self._pages_read.add(hash(key))
+
+    def _read_tool_usage(self, response: Json) -> None:
+        used = self.mapping(response.get("tool_usage"))
+        self._billed_searches = self.count(self.mapping(used.get("web_search")).get("num_requests"))
+        images = self.mapping(used.get("image_gen"))
+        if images.get("total_tokens"):
+            tools = self.mappings(response.get("tools"))
+            tool = next((tool for tool in tools if tool.get("type") == "image_generation"), {})
+            # It is never the call's own model, whose price would be the wrong one.
+            model = self.string(tool.get("model")) or "unknown"
+            self.set_extra_usage([usage.extra("image_generation", model, images, self)])
+
+    def call(self) -> rows.Call:
+        call = super().call()
+        searches = call.provider_tools.get("web_search", 0) - len(self._pages_read)
+        units = {
+            "web_searches": searches if self._billed_searches is None else self._billed_searches,
+            "storage_searches": call.provider_tools.get("file_search", 0),
+        }
+        call.units = {name: count for name, count in units.items() if count > 0} | call.units
+        return call
 
     def _read_item(self, index: int, item: Json, done: bool) -> None:
         if done:
             self._read_text(index, item)
-        if not _is_client_call(item):
+        self._read_hosted(index, item)
+        if not items.is_client_call(item):
             return
         draft = self._current.get(index)
         if draft is None or (draft.id and draft.id != item.get("call_id", draft.id)):
@@ -109,7 +134,7 @@ class ResponsesReader(ModelReader):
     def _read_call(self, draft: Draft, item: Json, done: bool) -> None:
         name = item.get("name") or item["type"].removesuffix("_call")
         self.label(draft, item.get("call_id"), name, draft.item_id or item.get("id"))
-        if arguments := _arguments(item):
+        if arguments := items.arguments(item):
             self.set_arguments(draft, arguments)
         if done and item.get("status") != "incomplete":
             self.complete(draft)
@@ -136,45 +161,28 @@ class CompactReader(ModelReader):
             self.read_head(reply)
 
 
-def _is_client_call(item: Json) -> bool:
-    return isinstance(item.get("type"), str) and item["type"] in _CALLS and not _is_hosted(item)
+def _input(request: Json, fields: Fields) -> list[Json]:
+    given = request.get("input")
+    return [] if isinstance(given, str) else fields.mappings(given)
 
 
-def _is_hosted(item: Json) -> bool:
-    environment = item.get("environment")
-    in_container = isinstance(environment, dict) and environment.get("type") not in (None, "local")
-    return in_container or item.get("execution") == "server"
-
-
-def _arguments(item: Json) -> Any:
-    member = _CALLS[item["type"]]
-    if member in ("arguments", "input"):
-        return item.get(member)
-    if member and item.get(member) is not None:
-        return _without_nulls(item[member])
-    return _without_nulls({name: item[name] for name in item if name not in _ENVELOPE})
-
-
-def _without_nulls(value: Any) -> Any:
-    """An SDK dumps the absent members of a built-in tool's action as null."""
-    if isinstance(value, dict):
-        return {name: _without_nulls(item) for name, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+def _tools(request: Json) -> Any:
+    added = (item for item in _input(request, Fields()) if item.get("type") in _TOOL_CHANGES)
+    return offered(request.get("tools"), *(item.get("tools") for item in added))
 
 
 def _results(request: Json, fields: Fields) -> Iterator[Result]:
-    items = request.get("input")
     hosted = set()
-    for item in () if isinstance(items, str) else fields.mappings(items):
+    for item in _input(request, fields):
         kind = fields.string(item.get("type"))
-        if kind not in _CALLS and kind not in _OUTPUTS:
+        if kind not in items.CALLS and kind not in items.OUTPUTS:
             continue
         call_id = fields.string(item.get("call_id") or item.get("id"))
-        if _is_hosted(item):
+        if items.is_hosted(item):
             hosted.add(call_id)
-        elif kind in _OUTPUTS and call_id not in hosted:
+        elif kind in items.OUTPUTS and call_id not in hosted:
             failed = item.get("status") == "failed" if kind == "apply_patch_call_output" else None
-            yield Result(call_id, item.get(_OUTPUTS[kind]), failed)
+            yield Result(call_id, item.get(items.OUTPUTS[kind]), failed)
 
 
 def _is_request(request: Json) -> bool:
@@ -208,6 +216,7 @@ RESPONSES = Api(
     is_reply=_is_reply,
     is_event=_is_event,
     results=_results,
+    tools=_tools,
 )
 COMPACT = Api(
     name="openai.responses.compact",
@@ -216,4 +225,5 @@ COMPACT = Api(
     is_request=has_model,
     is_reply=lambda reply: reply.get("object") == "response.compaction",
     results=_results,
+    tools=_tools,
 )
