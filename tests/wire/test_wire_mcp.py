@@ -73,7 +73,7 @@ def test_structured_content():
 def test_a_batch_finishes_with_its_last_answer():
     request = mcp([rpc(1), rpc("1", "tools/list"), {"jsonrpc": "2.0", "method": "notifications/x"}])
     reader = ReplyReader(request, 200, [])
-    reader.feed(sse(rpc(1, "sampling/createMessage"), rpc_result("1")))
+    reader.feed(sse(rpc(1, "ping"), rpc_result("1")))
     assert (reader.entries, reader.finished) == ([], False)
     reader.feed(sse(rpc_result(1.0)))
     assert ([entry.row for entry in reader.entries], reader.finished) == ([DONE], True)

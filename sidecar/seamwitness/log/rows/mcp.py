@@ -43,6 +43,9 @@ class McpResult(Detail, tag="mcp_result", kw_only=True):
     digest: Digest | None = None
     structured: Digest | None = None
     code: int | None = None
+    status_only: bool = False
+    """A task's status was given without its result, so `tool_error` stands for either kind of
+    error. A row of that task without this mark outranks it, whichever came first."""
 
     def key_digests(self, key: Keyer) -> None:
         self.digest = self.digest and key(self.digest)

@@ -1,0 +1,40 @@
+"""JSON-RPC, as both sides of MCP use it."""
+
+from typing import Any
+
+from seamwitness.log import rows
+from seamwitness.wire import canonical
+from seamwitness.wire.fields import Json
+from seamwitness.wire.masking import Masker
+
+NAME = "mcp"
+TOOL_CALL = "tools/call"
+ID_IN_USE = "two requests that await an answer have the same id"
+
+
+def batch(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def is_answer(message: Json) -> bool:
+    return message.get("method") is None and ("result" in message or "error" in message)
+
+
+def rpc_id(value: Any, masker: Masker) -> str | None:
+    return None if value is None else masker.field(canonical.canonical(value).decode())
+
+
+def handle(value: Any) -> rows.Digest | None:
+    """For a task's id or a call's state: whoever holds one may be able to use it."""
+    return None if value is None else canonical.digest(value)
+
+
+def member(value: Any, *names: str) -> Any:
+    """What lies at that path, or None. For messages whose kind is not yet known."""
+    for name in names:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def is_sampling_result(result: Any) -> bool:
+    return isinstance(result, dict) and {"role", "content"} <= result.keys()
