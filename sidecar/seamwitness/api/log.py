@@ -9,13 +9,14 @@ from fastapi.responses import PlainTextResponse
 from seamwitness.api import shapes
 from seamwitness.api.common import Behind, Paging, answer, gives
 from seamwitness.errors import NotFoundError, SinkDownError
-from seamwitness.log import history, rows
+from seamwitness.log import rows
+from seamwitness.log.exchange import Exchange
 from seamwitness.sink import messages as m
 
 router = APIRouter(tags=["log"])
 
 
-def _first_row(seen: history.Exchange | rows.Refusal) -> rows.Row:
+def _first_row(seen: Exchange | rows.Refusal) -> rows.Row:
     return seen if isinstance(seen, rows.Refusal) else seen.request
 
 
@@ -25,7 +26,7 @@ def list_exchanges(
 ) -> Response:
     """Exchanges and refusals, oldest first."""
 
-    def wanted(seen: history.Exchange | rows.Refusal) -> bool:
+    def wanted(seen: Exchange | rows.Refusal) -> bool:
         row = _first_row(seen)
         return (not agent or row.agent == agent) and (not run or row.run == run)
 

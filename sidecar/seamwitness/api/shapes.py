@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from seamwitness.hosts import authority
 from seamwitness.log import history, rows
 from seamwitness.log.content import Content
+from seamwitness.log.exchange import Exchange as Seen
 
 
 class Page[T](Struct):
@@ -121,7 +122,7 @@ def run(known: history.Run) -> Run:
     )
 
 
-def exchange(seen: history.Exchange | rows.Refusal, content: Content) -> Exchange:
+def exchange(seen: Seen | rows.Refusal, content: Content) -> Exchange:
     if isinstance(seen, rows.Refusal):
         return _refusal(seen)
     request, answer = seen.request, seen.answer
@@ -161,7 +162,7 @@ def _refusal(row: rows.Refusal) -> Exchange:
     )
 
 
-def _call(seen: history.Exchange, content: Content) -> Call | None:
+def _call(seen: Seen, content: Content) -> Call | None:
     if not seen.api:
         return None
 

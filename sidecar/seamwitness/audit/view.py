@@ -15,8 +15,9 @@ from seamwitness.errors import NotFoundError, SeamwitnessError
 from seamwitness.layout import DataFolder
 from seamwitness.log import rows
 from seamwitness.log.content import Content, agent_owner
+from seamwitness.log.exchange import Exchange
 from seamwitness.log.follower import Follower
-from seamwitness.log.history import Exchange, History, Run
+from seamwitness.log.history import History, Run
 from seamwitness.log.notes import Verifier
 from seamwitness.log.report import Report, Scope
 from seamwitness.log.store import Store

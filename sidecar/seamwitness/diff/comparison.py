@@ -7,11 +7,12 @@ from hashlib import sha256
 
 from msgspec.structs import replace
 
-from seamwitness.diff import gaps, inventions
+from seamwitness.diff import gaps, inventions, traffic, usage
+from seamwitness.diff.gathering import Wire
 from seamwitness.diff.matched import Matched
 from seamwitness.diff.matching import Matching
 from seamwitness.diff.memory import Memory
-from seamwitness.diff.observed import Plain, Salts, Wire
+from seamwitness.diff.observed import Plain, Salts
 from seamwitness.diff.omissions import Omissions
 from seamwitness.diff.outcomes import (
     Explained,
@@ -30,10 +31,10 @@ from seamwitness.log import rows
 from seamwitness.log.history import History
 from seamwitness.log.report import (
     Finding,
-    HostTraffic,
     LedgerSummary,
     Match,
     Note,
+    Observer,
     Report,
     Scope,
     Terms,
@@ -71,16 +72,17 @@ class Comparison:
         matching = Matching(ledger.claims, wire, salts, placing)
 
         Matched(out, memory, matching, placing, salts).judge(terms.mcp_servers)
-        Omissions(out, memory, history, terms, now).judge(matching)
+        Omissions(out, memory, history, salts, terms, now).judge(matching)
         inventions.judge(out, ledger.claims, matching, memory, placing, salts, terms)
         gaps.of_runs(out, history, salts)
         if memory.is_lost:
             summary = "The agent's salt is gone, so claims cannot be compared with earlier ledgers."
             out.add(placing.focus, Gap(Note(rule="no_salt", summary=summary)))
-        gaps.of_exchanges(out, wire, terms)
+        gaps.of_exchanges(out, wire, history, terms)
+        gaps.of_results(out, wire)
         self._require_fields(matching, placing)
         self._exchanges: dict[str | None, list[Plain]] = defaultdict(list)
-        for seen in wire.plain:
+        for seen in (*wire.plain, *wire.wrapped):
             self._exchanges[seen.run].append(seen)
         self._refusals: dict[str | None, list[rows.Refusal]] = defaultdict(list)
         for refusal in history.refusals:
@@ -89,17 +91,16 @@ class Comparison:
     def report(self, scope: Scope) -> Report:
         ledger, runs = self._ledger, self._runs_in(scope)
         outcomes = list(self._outcomes_in(scope, runs))
-        exchanges = [e for run in runs for e in self._exchanges[run] if _within(scope, e.time)]
+        recorded = [e for run in runs for e in self._exchanges[run] if _within(scope, e.time)]
+        exchanges = [seen for seen in recorded if not seen.exchange.by_agent]
+        refusals = [r for run in runs for r in self._refusals[run] if _within(scope, r.time)]
         findings = sorted((o for o in outcomes if isinstance(o, Finding)), key=_severity)
         matches = sorted((o for o in outcomes if isinstance(o, Match)), key=lambda m: m.row)
         unknown = [o.note for o in outcomes if isinstance(o, Gap)]
         for bad in ledger.unreadable:
             summary = f"Part of the ledger could not be read: {bad.reason}."
             unknown.append(Note(rule="unreadable", summary=summary, claims=[bad.place]))
-        if not any(
-            seen.is_call and (seen.exchange.status or 0) < 300 and seen.exchange.sent
-            for seen in exchanges
-        ):
+        if not any(seen.got_through for seen in exchanges):
             summary = (
                 "No model or MCP call got through, which is also what a full bypass looks like."
             )
@@ -118,7 +119,9 @@ class Comparison:
             unknown=unknown,
             matched_by=dict(Counter(match.by for match in matches)),
             matches=matches,
-            other_traffic=self._other_traffic(scope, runs, exchanges),
+            observers=_observers(recorded),
+            usage=usage.totals((seen.exchange for seen in exchanges), self._history),
+            other_traffic=traffic.by_host(exchanges, refusals),
             not_compared=[
                 *(f"{what} ({n}): the wire does not say" for what, n in sorted(unchecked.items())),
                 *(f"{name}: not understood" for name in ledger.ignored_fields),
@@ -164,27 +167,13 @@ class Comparison:
                 if time is None or _within(scope, time):
                     yield outcome
 
-    def _other_traffic(
-        self, scope: Scope, runs: dict[str | None, None], exchanges: list[Plain]
-    ) -> list[HostTraffic]:
-        hosts: dict[str, HostTraffic] = {}
-        for seen in exchanges:
-            exchange, request = seen.exchange, seen.exchange.request
-            if seen.is_call and exchange.outcome != "refused":
-                continue
-            traffic = hosts.setdefault(request.host, HostTraffic(host=request.host))
-            if exchange.outcome == "refused":
-                traffic.refused += 1
-                continue
-            traffic.reads += request.method in gaps.READS
-            traffic.writes += request.method not in gaps.READS
-            traffic.bytes_sent += request.body.size if exchange.sent else 0
-            if exchange.answer and exchange.answer.body:
-                traffic.bytes_received += exchange.answer.body.size
-        for row in (row for run in runs for row in self._refusals[run]):
-            if row.host and _within(scope, row.time):
-                hosts.setdefault(row.host, HostTraffic(host=row.host)).refused += row.count
-        return sorted(hosts.values(), key=lambda t: (-t.writes, -t.refused, -t.reads, t.host))
+
+def _observers(recorded: list[Plain]) -> list[Observer]:
+    counts = Counter((seen.exchange.by_agent, seen.exchange.request.observer) for seen in recorded)
+    return [
+        Observer(name=name, exchanges=count, agent_side=by_agent)
+        for (by_agent, name), count in sorted(counts.items())
+    ]
 
 
 def _within(scope: Scope, time: datetime) -> bool:

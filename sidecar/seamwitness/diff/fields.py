@@ -1,10 +1,10 @@
 """Compares a claim with what it was matched to, field by field."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from seamwitness.diff.observed import McpUse, ModelCall, Observed, Plain, Salts, ToolUse
-from seamwitness.ledgers import tool_names
+from seamwitness.ledgers import counts, tool_names
 from seamwitness.ledgers.claims import HttpClaim, LlmClaim, McpClaim, ToolClaim
 from seamwitness.log.report import Value
 from seamwitness.log.rows import Arguments
@@ -13,13 +13,6 @@ from seamwitness.wire import canonical
 _SUCCESSES = ("end_turn", "stop", "stop_sequence", "tool_use", "tool_calls", "completed")
 _NO_TEXT = canonical.digest("")
 _UNSAID_FAILURE = "the call failed, which the ledger does not say"
-_COUNTS = (
-    "input_tokens",
-    "output_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
-    "reasoning_tokens",
-)
 
 
 @dataclass(slots=True)
@@ -58,11 +51,11 @@ def model_call(claim: LlmClaim, seen: ModelCall, salts: Salts) -> Iterator[Check
         yield check
     reasons = [e.call.stop_reason for e in reversed(seen.exchanges) if e.call]
     yield from _check("stop_reason", claim.stop_reason, *reasons)
-    for name in _COUNTS:
-        counts = (getattr(call, name), getattr(call, f"stated_{name}", None))
-        for check in _check(name, claimed := getattr(claim, name), *counts):
+    for name in counts.COUNTS:
+        honest = counts.spellings(call, name)
+        for check in _check(name, claimed := getattr(claim, name), *honest):
             if check.agrees is False and not whole:  # What was seen is a lower bound.
-                check.agrees = claimed >= min(count for count in counts if count is not None)
+                check.agrees = claimed >= min(honest)
             yield check
     if seen.was_rejected or call.error:
         claims_output = claim.output_tokens or claim.stop_reason in _SUCCESSES
@@ -79,8 +72,21 @@ def model_call(claim: LlmClaim, seen: ModelCall, salts: Salts) -> Iterator[Check
     yield from _bodies(claim, seen, whole)
 
 
-def tool_use(claim: ToolClaim, seen: ToolUse, salts: Salts, on_server: bool) -> Iterator[Check]:
-    """`on_server`: the claim is about an MCP call too, whose own answer is the better witness."""
+def batch_step(claim: LlmClaim, seen: ModelCall) -> Iterator[Check]:
+    """A line under a batch's id may tell of any of its exchanges, or sum up its results."""
+    for name in ("model", "stop_reason", "text", *counts.COUNTS):
+        yield from _check(name, getattr(claim, name))
+    if seen.was_rejected:
+        yield from _check("status", claim.status, "error")
+
+
+def tool_use(
+    claim: ToolClaim, seen: ToolUse, salts: Salts, on_server: bool, claimed: Container[str | None]
+) -> Iterator[Check]:
+    """`on_server`: the claim is about an MCP call too, whose own answer is the better witness.
+
+    `claimed` has the results that the ledger gives for calls that only their order tells apart.
+    """
     name = seen.call.name
     offered = isinstance(claim, McpClaim) and tool_names.is_offered_as(claim.name or "", name)
     for check in _check("name", claim.name, claim.name if offered else name):
@@ -92,10 +98,12 @@ def tool_use(claim: ToolClaim, seen: ToolUse, salts: Salts, on_server: bool) -> 
             check.agrees, check.doubt = None, "the stream was cut before they were complete"
         yield check
     if not on_server:
-        yield from _sent_back(claim, seen, salts)
+        yield from _sent_back(claim, seen, salts, claimed)
 
 
-def _sent_back(claim: ToolClaim, seen: ToolUse, salts: Salts) -> Iterator[Check]:
+def _sent_back(
+    claim: ToolClaim, seen: ToolUse, salts: Salts, claimed: Container[str | None]
+) -> Iterator[Check]:
     # The first is what the tool gave; clients shorten or clear old results in later requests.
     candidates = seen.results[:1] if seen.id_is_unique else seen.results
     own = salts.key(seen.run, claim.result)
@@ -106,33 +114,54 @@ def _sent_back(claim: ToolClaim, seen: ToolUse, salts: Salts) -> Iterator[Check]
     keyed = {run: salts.key(run, claim.result) for run in {s.carrier.run for s in candidates}}
     sent = next((s for s in candidates if s.result.digest == keyed[s.carrier.run]), candidates[-1])
     row = sent.carrier.seq
+    was_sent = any(digest in seen.namesakes for digest in (own, keyed[sent.carrier.run]))
+    # A later run sends all of a conversation's results anew, so there it may be any of them.
+    is_anothers = seen.maybe_swapped and (
+        sent.result.digest in claimed or sent.carrier.run != seen.run
+    )
     for check in _check("result", keyed[sent.carrier.run], sent.result.digest, row=row):
-        if not check.agrees and own in seen.namesakes:
-            check.agrees, check.doubt = None, "it was sent back for another call with that id"
+        if check.agrees:
+            pass
+        elif was_sent and is_anothers:
+            check.agrees = True
+        elif was_sent:
+            check.agrees, check.doubt = None, "it was sent back for another call like it"
+        elif is_anothers or seen.maybe_unsent:
+            check.agrees, check.doubt = None, "it is none of those sent back for calls like it"
         yield check
     # Many clients send an error back without marking it, so only a mark is evidence.
     failed = sent.result.error and (seen.id_is_unique or sent.result.digest in keyed.values())
     yield from _check("status", claim.status, "error" if failed else None, row=row)
 
 
-def mcp_use(claim: ToolClaim, seen: McpUse, salts: Salts, host: str | None) -> Iterator[Check]:
+def mcp_use(
+    claim: ToolClaim, seen: McpUse, salts: Salts, host: str | None, end_is_told: bool = False
+) -> Iterator[Check]:
+    """`end_is_told`: another claim gives the result of the call that this is a round of."""
     result = seen.result if seen.is_final else None
     status = "error" if seen.was_rejected or (seen.exchange.status or 0) >= 500 else None
     if result:
         status = "ok" if result.outcome == "ok" else "error"
-    yield from _check("status", claim.status, status)
+    for check in _check("status", claim.status, status):
+        check.detail = seen.outcome
+        yield check
     if isinstance(claim, McpClaim):
         request = seen.exchange.request
         yield from _check("server", host, request.host, f"{request.host}:{request.port}")
         yield from _check("name", claim.name, seen.call.name)
         yield from _arguments(claim.arguments, seen.call.arguments, seen, salts)
     digests = (result.digest, result.structured) if result else ()
-    for check in _check("result", salts.key(seen.run, claim.result), *digests):
+    run = result.run if result else seen.run
+    for check in _check("result", salts.key(run, claim.result), *digests):
         if check.agrees is False and not isinstance(claim, McpClaim):
             # A `tool` line has what the model was sent, which a client may have wrapped.
             check.agrees, check.doubt = None, "the server's differs, and no `mcp` line reports it"
         elif check.agrees is None and status == "error" and not claim.status:
             check.doubt = _UNSAID_FAILURE
+        elif check.agrees is None and status == "ok":
+            check.doubt = "the server said that its task had ended, but not with what"
+        elif seen.round.outcome == "input_required" and claim.status != "error":
+            check.doubt = "" if end_is_told else "the server only asked for input"
         yield check
 
 
@@ -149,12 +178,16 @@ def plain(claim: HttpClaim, seen: Plain, salts: Salts) -> Iterator[Check]:
 
 
 def _bodies(claim: LlmClaim | HttpClaim, seen: Observed, whole: bool) -> Iterator[Check]:
-    request = seen.exchange.request.body.sha256
+    # A batch's results do not say what each request was.
+    request = None if seen.exchange.is_item else seen.exchange.request_body.sha256
     responses = sorted(seen.body_digests()) if whole else []
     yield from _check("request_sha256", claim.request_sha256, request)
     yield from _check("response_sha256", claim.response_sha256, *responses)
     either = [*responses, request] if responses or claim.evidence_hash == request else []
-    yield from _check("evidence_hash", claim.evidence_hash, *either)
+    for check in _check("evidence_hash", claim.evidence_hash, *either):
+        if not check.agrees and not request:
+            check.agrees = None
+        yield check
 
 
 def _arguments(

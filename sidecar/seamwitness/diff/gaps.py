@@ -1,15 +1,15 @@
 """What the rows cannot vouch for, whatever the ledger says."""
 
-from seamwitness.diff.observed import Plain, Salts, Wire
-from seamwitness.diff.outcomes import Explained, Gap, Outcomes
+from seamwitness.diff.gathering import Wire
+from seamwitness.diff.observed import GRPC, Plain, Salts, runs_a_model, submits_a_batch
+from seamwitness.diff.outcomes import Explained, Gap, Outcomes, described
+from seamwitness.diff.traffic import is_write
 from seamwitness.hosts import HostRule
+from seamwitness.log.exchange import Exchange
 from seamwitness.log.history import History
 from seamwitness.log.report import Note, Terms
 from seamwitness.log.rows import Blind
-from seamwitness.wire import GENERATING_APIS
 from seamwitness.wire.providers import is_provider
-
-READS = ("GET", "HEAD", "OPTIONS")
 
 
 def of_runs(out: Outcomes, history: History, salts: Salts) -> None:
@@ -33,31 +33,52 @@ def _blind(row: Blind) -> Gap | Explained:
     return Gap(Note(rule="downtime", summary=summary, rows=[row.seq]))
 
 
-def of_exchanges(out: Outcomes, wire: Wire, terms: Terms) -> None:
+def of_exchanges(out: Outcomes, wire: Wire, history: History, terms: Terms) -> None:
     providers = [HostRule.parse(text) for text in terms.providers]
     for seen in wire.plain:
-        request = seen.exchange.request
+        exchange, request = seen.exchange, seen.exchange.request
         named = any(rule.matches(request.host, request.port) for rule in providers)
-        if gap := _gap(seen, named):
+        if gap := _of_call(exchange, named) if seen.is_call else _of_other(exchange, named):
             out.gap(seen, *gap)
+        elif exchange.items and not history.fetches.is_named(exchange):
+            summary = "that it was not seen to name as a batch's, so the agent may have written it."
+            out.gap(seen, "batch_unknown", f"Results came from a file on {request.host} {summary}")
+    for seen in wire.wrapped:
+        if why := seen.exchange.unparsed:
+            summary = f"A message of {seen.exchange.request.host} (agent's side) could not be read"
+            out.gap(seen, "unparsed", f"{summary}: {why}.")
+    for use in (*wire.mcp_uses, *wire.wrapped_uses):
+        if use.round.is_in_flight:
+            out.gap(use, "in_flight", f"The {described(use)} is still in flight.")
 
 
-def _gap(seen: Plain, named_provider: bool) -> tuple[str, str] | None:
-    exchange, request, answer = seen.exchange, seen.exchange.request, seen.exchange.answer
-    host, generates = request.host, exchange.api in GENERATING_APIS
-    succeeded = 200 <= (exchange.status or 0) < 300
+def _of_other(exchange: Exchange, named_provider: bool) -> tuple[str, str] | None:
+    request, host = exchange.request, exchange.request.host
+    to_provider = named_provider or is_provider(host)
+    if exchange.is_socket:
+        if (why := exchange.unparsed) and (to_provider or exchange.calls_carried):
+            return "unparsed", f"A message on a socket to {host} could not be read: {why}."
+        if to_provider and is_write(exchange) and not exchange.calls_carried:
+            return "unrecognised", f"A socket to {host} carried data, but no call that can be read."
+        return None
+    unknown = not request.api and not request.route and is_write(exchange)
+    # One that was cut may have been answered all the same.
+    accepted = exchange.was_accepted or (exchange.sent and exchange.status is None)
+    if unknown and accepted and to_provider and exchange.outcome != "open":
+        return "unrecognised", f"A {request.method} to {host} is of no API that can be read."
+    return None
+
+
+def _of_call(exchange: Exchange, named_provider: bool) -> tuple[str, str] | None:
+    host, answer = exchange.request.host, exchange.answer
+    generates = runs_a_model(exchange) or submits_a_batch(exchange) or bool(exchange.items)
+    if exchange.api == GRPC and not exchange.was_rejected:
+        return "unparsed", f"A gRPC call to {host} was hashed, but cannot be read."
     if exchange.outcome == "open":
         # A standing MCP stream is no call.
-        waiting = generates or len(exchange.mcp_calls) > len(exchange.mcp_results)
-        return ("in_flight", f"A call to {host} is still in flight.") if waiting else None
-    if not seen.is_call:
-        unknown = not request.api and not request.route and request.method not in READS
-        # One that was cut may have been answered all the same.
-        accepted = succeeded or (exchange.sent and exchange.status is None)
-        if unknown and accepted and (named_provider or is_provider(host)):
-            return "unrecognised", f"A {request.method} to {host} is of no API that can be read."
-        return None
-    if succeeded and answer and (why := request.unparsed or answer.unparsed):
+        return ("in_flight", f"A call to {host} is still in flight.") if generates else None
+    why = exchange.unparsed or next((i.unparsed for i in exchange.results if i.unparsed), None)
+    if exchange.was_accepted and why:
         return "unparsed", f"A call to {host} could not be read: {why}."
     if generates and answer and answer.peer and exchange.status:
         verified = is_provider(host) and answer.peer.server_name is not None
@@ -67,3 +88,22 @@ def _gap(seen: Plain, named_provider: bool) -> tuple[str, str] | None:
                 " if you trust it, name it with --provider."
             )
     return None
+
+
+def of_results(out: Outcomes, wire: Wire) -> None:
+    for stray in wire.strays:
+        seen = Plain(stray.exchange, stray.exchange.id)
+        if count := len(stray.unissued):
+            names = [s.result.id or s.result.name or "no id" for s in stray.unissued[:4]]
+            summary = (
+                f"A request sent a model results that no model was seen to ask for ({count}:"
+                f" {', '.join(names[:3])}{', …' if count > 3 else ''}). They are made up, are"
+                " examples, or answer replies that were not recorded or not read."
+            )
+            rows = [seen.row, stray.unissued[0].carrier.seq]
+            out.about(seen, Gap(Note(rule="unissued_result", summary=summary, rows=rows)))
+        if stray.own_ids:
+            summary = (
+                f"The client gave ids of its own to tool calls that had none ({stray.own_ids})."
+            )
+            out.explain(seen, "client_ids", summary)

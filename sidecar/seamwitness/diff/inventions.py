@@ -15,6 +15,7 @@ from seamwitness.diff.outcomes import (
     subject_of,
 )
 from seamwitness.diff.placing import Placing
+from seamwitness.diff.provider_tools import ProviderTools
 from seamwitness.ledgers.claims import Claim, HttpClaim, LlmClaim, McpClaim
 from seamwitness.log.report import Finding, Note, Terms
 from seamwitness.refusals import REASONS
@@ -43,18 +44,30 @@ def judge(
     witnessed_ids = {call.call.response_id for _, call, _ in matching.llm.pairs}
     witnessed_ids.update(id for _, use, _ in matching.tools.pairs for id in use.ids)
 
+    provider_tools = ProviderTools(matching, placing)
+
     for claim in claims:
         if partner := matching.partner(claim):
             on_covered_server = isinstance(claim, McpClaim) and claim.server in covered
-            if on_covered_server and _says_it_ran(claim) and not matching.mcp.partner(claim):
+            if on_covered_server and _says_it_ran(claim) and not matching.server_call(claim):
                 finding = _unwitnessed(claim, "a model asked for it, but no server got it")
                 finding.rows = partner.row_numbers
                 out.about(partner, finding)
             continue
+        if ran_it := provider_tools.take(claim):
+            note = _note(claim, "provider_tool", "is of a tool that the provider ran itself")
+            note.rows = ran_it.row_numbers
+            out.about(ran_it, Explained(note))
+            continue
+        wrapped = matching.wrapped_call(claim)
         place = memory.place(claim, placing.home(claim), pruned_runs)
         outcome: Outcome
         if place.early:
             outcome = Gap(_note(claim, "before_recording", "is dated before recording began"))
+        elif wrapped and isinstance(claim, McpClaim) and claim.server not in covered:
+            why = "is backed only by rows from the agent's own side, which witness nothing"
+            outcome = Gap(_note(claim, "agent_side", why))
+            outcome.note.rows = wrapped.row_numbers
         elif _never_left(claim):
             outcome = Explained(_note(claim, "claimed_failure", "failed, and may never have left"))
         elif isinstance(claim, McpClaim) and claim.server not in covered:

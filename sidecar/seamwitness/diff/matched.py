@@ -6,7 +6,7 @@ from typing import Literal
 from seamwitness.diff import fields
 from seamwitness.diff.matching import Matching
 from seamwitness.diff.memory import Memory
-from seamwitness.diff.observed import Observed, Salts, ToolUse
+from seamwitness.diff.observed import McpUse, Observed, Salts, ToolUse
 from seamwitness.diff.outcomes import (
     MatchedClaim,
     NotCompared,
@@ -15,10 +15,10 @@ from seamwitness.diff.outcomes import (
     places,
     subject_of,
 )
-from seamwitness.diff.pairing import CERTAIN_KEYS
+from seamwitness.diff.pairing import CERTAIN_KEYS, Pairing
 from seamwitness.diff.placing import Placing
 from seamwitness.hosts import normal
-from seamwitness.ledgers.claims import Claim, McpClaim
+from seamwitness.ledgers.claims import Claim, McpClaim, ToolClaim
 from seamwitness.log.report import Finding, Match
 
 _DIGESTS = {
@@ -50,24 +50,48 @@ class Matched:
             if cut and not (by_provider and claim.response_id):
                 summary = f"The {described(call)} was cut, so only its start can be compared."
                 self._out.gap(call, "cut", summary)
-        for tool_claim, use, by in (*matching.tools.pairs, *matching.backing.pairs):
-            on_server = isinstance(tool_claim, McpClaim) and bool(matching.mcp.partner(tool_claim))
-            self._judge(tool_claim, use, by, fields.tool_use(tool_claim, use, salts, on_server))
-            self._note_resends(use)
-        for tool_claim, mcp, by in matching.mcp.pairs:
-            host = mcp_servers.get(getattr(tool_claim, "server", None) or "")
-            checks = fields.mcp_use(tool_claim, mcp, salts, host and normal(host))
-            self._judge(tool_claim, mcp, by, checks)
-            unanswered = not mcp.result and mcp.exchange.response and not mcp.was_rejected
-            if unanswered and tool_claim.status != "error":
-                self._out.gap(mcp, "cut", f"No answer to the {described(mcp)} was seen.")
+        for claim, step, by in matching.batches.pairs:
+            self._judge(claim, step, by, fields.batch_step(claim, step))
+        self._tools()
+        self._mcp(matching.mcp, matching.rounds, mcp_servers)
+        self._mcp(matching.wrapped, matching.wrapped_rounds, {})
         for http_claim, plain, by in matching.http.pairs:
             self._judge(http_claim, plain, by, fields.plain(http_claim, plain, salts))
 
+    def _tools(self) -> None:
+        salts, matching = self._salts, self._matching
+        pairs = (*matching.tools.pairs, *matching.backing.pairs)
+        claimed = {salts.key(use.run, claim.result) for claim, use, _ in pairs if use.namesakes}
+        for claim, use, by in pairs:
+            on_server = isinstance(claim, McpClaim) and bool(matching.server_call(claim))
+            self._judge(claim, use, by, fields.tool_use(claim, use, salts, on_server, claimed))
+            self._note_resends(use)
+
+    def _mcp(
+        self,
+        calls: Pairing[ToolClaim, McpUse],
+        rounds: Pairing[ToolClaim, McpUse],
+        servers: Mapping[str, str],
+    ) -> None:
+        told = {use for claim, use, _ in calls.pairs if claim.result}
+        earlier = [pair for pair in rounds.pairs if not calls.partner(pair[0])]
+        for claim, use, by in (*calls.pairs, *earlier):
+            host = servers.get(getattr(claim, "server", None) or "")
+            checks = fields.mcp_use(
+                claim, use, self._salts, host and normal(host), use.last in told
+            )
+            self._judge(claim, use, by, checks)
+            ended = use.is_final or use.was_rejected or use.round.outcome == "input_required"
+            if not ended and not use.round.is_in_flight and claim.status != "error":
+                summary = f"No answer to the {described(use)} was seen ({use.outcome})."
+                self._out.gap(use, "cut", summary)
+
     def _judge(self, claim: Claim, seen: Observed, by: str, found: Iterable[fields.Check]) -> None:
-        out, checks, certain = self._out, list(found), by in CERTAIN_KEYS
-        out.about(seen, Match(row=seen.row, claim=claim.places[0], by=by))
-        if id(claim) not in self._counted:
+        out, checks, by_agent = self._out, list(found), seen.exchange.by_agent
+        # A batch's id stands for many exchanges.
+        certain = by in CERTAIN_KEYS and not by_agent and not seen.exchange.is_batch
+        out.about(seen, Match(row=seen.row, claim=claim.places[0], by=by, agent_side=by_agent))
+        if id(claim) not in self._counted and not by_agent:
             self._counted.add(id(claim))
             out.about(seen, MatchedClaim())
         for check in checks:
@@ -86,7 +110,7 @@ class Matched:
             if name not in confirmed:
                 summary = f"The {name} of {described(seen)} changed since an earlier ledger."
                 findings.append(_finding("rewritten", claim, seen, summary, name))
-        also = self._run_that_said_it(claim, seen) if findings else seen.run
+        also = self._run_that_said_it(claim, seen) if findings and not by_agent else seen.run
         for finding in findings:
             out.about(seen, finding)
             if also != seen.run:
@@ -113,7 +137,7 @@ def _contradiction(claim: Claim, seen: Observed, check: fields.Check) -> Finding
     if check.field in _DIGESTS:
         said = _DIGESTS[check.field] + (f": {check.detail}" if check.detail else "")
     else:
-        said = f"{check.field} {check.claimed}; the wire shows {check.observed}"
+        said = f"{check.field} {check.claimed}; the wire shows {check.detail or check.observed}"
     summary = f"For {described(seen)} the ledger gives {said}."
     finding = _finding("contradicted", claim, seen, summary, check.field)
     finding.claimed, finding.observed = check.claimed, check.observed
@@ -136,4 +160,5 @@ def _finding(
         field=field,
         rows=seen.row_numbers,
         claims=places(claim),
+        agent_side=seen.exchange.by_agent,
     )

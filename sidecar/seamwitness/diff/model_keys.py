@@ -3,9 +3,10 @@
 from collections.abc import Callable, Hashable
 from itertools import product
 
-from seamwitness.diff.observed import ModelCall
+from seamwitness.diff.observed import ModelCall, batch_of
 from seamwitness.diff.pairing import Pairing
 from seamwitness.diff.placing import Placing
+from seamwitness.ledgers import counts
 from seamwitness.ledgers.claims import LlmClaim, ToolClaim
 
 type Calls = Pairing[LlmClaim, ModelCall]
@@ -36,6 +37,29 @@ def polls(fetches: Calls, calls: Calls) -> None:
     calls.claims = fetches.claims
 
 
+def batches(steps: Calls, calls: Calls) -> None:
+    """Or for submitting a batch, asking how far it is, and fetching its results."""
+    steps.claims = calls.claims
+    steps.pair("response_id", lambda c: c.response_id, _batch_ids)
+    steps.pair("request_id", _without_id(lambda c: c.request_id), lambda o: [o.call.request_id])
+    steps.pair(
+        "response_digest",
+        _without_id(lambda c: c.response_sha256 or c.evidence_hash),
+        ModelCall.body_digests,
+    )
+    steps.pair(
+        "request_digest",
+        _without_id(lambda c: c.request_sha256 or c.evidence_hash),
+        lambda o: [o.exchange.request_body.sha256],
+    )
+    calls.claims = steps.claims
+
+
+def _batch_ids(step: ModelCall) -> list[str]:
+    batch = batch_of(step.exchange)
+    return batch.ids[:1] if batch else []
+
+
 def _by_response_id(calls: Calls) -> None:
     # Some hosts repeat an id, as polls do, so equal facts get the first pick.
     calls.pair(
@@ -52,12 +76,12 @@ def weakly(calls: Calls, placing: Placing) -> None:
     pair(
         "request_digest",
         _without_id(lambda c: (d := c.request_sha256 or c.evidence_hash) and (d, _is_ok(c))),
-        lambda o: [(o.exchange.request.body.sha256, o.succeeded)],
+        lambda o: [(o.exchange.request_body.sha256, o.succeeded)],
     )
     pair(
         "request_digest",
         _without_id(lambda c: c.request_sha256 or c.evidence_hash),
-        lambda o: [o.exchange.request.body.sha256],
+        lambda o: [o.exchange.request_body.sha256],
     )
     pair(
         "trace",
@@ -91,8 +115,8 @@ def _is_ok(claim: LlmClaim) -> bool:
 def _counts(observed: ModelCall) -> list[Hashable]:
     call = observed.call
     keys = product(
-        {call.input_tokens, call.stated_input_tokens, None},
-        {call.output_tokens, call.stated_output_tokens, None},
+        {*counts.spellings(call, "input_tokens"), None},
+        {*counts.spellings(call, "output_tokens"), None},
         {call.model, observed.exchange.request.model, None},
     )
     return [key for key in keys if key[:2] != (None, None)]

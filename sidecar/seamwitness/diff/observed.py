@@ -1,14 +1,34 @@
 """The things on the wire that a claim can be about."""
 
-from bisect import bisect
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from seamwitness.log import rows
-from seamwitness.log.history import Exchange, History
+from seamwitness.log.exchange import Exchange
+from seamwitness.log.mcp_calls import Round
 from seamwitness.wire import GENERATING_APIS
+
+GRPC = "grpc"
+
+
+def runs_a_model(exchange: Exchange) -> bool:
+    """A gRPC call cannot be read, so it may."""
+    if exchange.by_agent or exchange.is_batch or exchange.is_socket:
+        return False
+    return exchange.is_item or exchange.api in GENERATING_APIS or exchange.api == GRPC
+
+
+def batch_of(exchange: Exchange) -> rows.Batch | None:
+    return exchange.call.batch if exchange.call else None
+
+
+def submits_a_batch(exchange: Exchange) -> bool:
+    if batch := batch_of(exchange):
+        return batch.step == "submit"
+    # Without an answer, only the request can say.
+    creates = not (exchange.request.route or "").endswith("cancel")
+    return exchange.is_batch and exchange.request.method == "POST" and creates
 
 
 @dataclass(frozen=True)
@@ -46,25 +66,23 @@ class Observed:
 
 @dataclass(eq=False, slots=True)
 class ModelCall(Observed):
-    fetches: list[Exchange] = field(default_factory=list)
-    """Later GETs of the same response, as for one made in the background."""
+    best: Exchange
+    """Of `exchanges`, the one that says most."""
+    exchanges: list[Exchange]
+    """The first, then those that fetched its response again."""
     tools: list["ToolUse"] = field(default_factory=list)
 
-    @property
-    def best(self) -> Exchange:
-        """The exchange that says most: the last with usage."""
-        for fetch in reversed(self.fetches):
-            if fetch.call and fetch.call.output_tokens is not None:
-                return fetch
-        return self.exchange
+    @classmethod
+    def of(cls, first: Exchange) -> "ModelCall":
+        return cls(first, first.id, first.best, [first, *first.fetches])
+
+    @classmethod
+    def alone(cls, exchange: Exchange) -> "ModelCall":
+        return cls(exchange, exchange.id, exchange, [exchange])
 
     @property
     def call(self) -> rows.Call:
         return self.best.call or rows.Call(api=self.exchange.api or "")
-
-    @property
-    def exchanges(self) -> list[Exchange]:
-        return [self.exchange, *self.fetches]
 
     @property
     def row_numbers(self) -> list[int]:
@@ -72,7 +90,7 @@ class ModelCall(Observed):
 
     @property
     def was_rejected(self) -> bool:
-        return not self.best.sent or (self.best.status or 0) >= 300
+        return self.best.was_rejected
 
     @property
     def succeeded(self) -> bool:
@@ -83,7 +101,7 @@ class ModelCall(Observed):
         """The agent may know more of the reply than the rows do."""
         best = self.best
         lost = best.outcome == "open" or best.cause in ("sidecar", "run_closed")
-        return lost or bool(best.answer and best.answer.unparsed)
+        return lost or best.api == GRPC or bool(best.answer and best.answer.unparsed)
 
     def body_digests(self) -> set[str]:
         return {d for e in self.exchanges for d in Observed(e, self.row).body_digests()}
@@ -102,7 +120,11 @@ class ToolUse(Observed):
     results: list[SentResult] = field(default_factory=list)
     """What the agent sent back to a model for it, the first first."""
     namesakes: Collection[str] = ()
-    """If other calls have its id, the digests of all their results. A run records each once."""
+    """If no id of its own tells it from other calls, all their results. A run records each once."""
+    maybe_swapped: bool = False
+    """Its result was found by order, which is in doubt."""
+    maybe_unsent: bool = False
+    """Likewise, and there were not as many results as calls."""
 
     @property
     def id_is_unique(self) -> bool:
@@ -119,17 +141,35 @@ class ToolUse(Observed):
 
 @dataclass(eq=False, slots=True)
 class McpUse(Observed):
-    call: rows.McpCall
-    result: rows.McpResult | None = None
+    round: Round
+    last: "McpUse | None" = None
+    """For a round that asked for input: the one that ended its call."""
+
+    @property
+    def call(self) -> rows.McpCall:
+        return self.round.call
+
+    @property
+    def result(self) -> rows.McpResult | None:
+        return self.round.result
 
     @property
     def was_rejected(self) -> bool:
-        """Before the tool ran. After a 5xx, it may have."""
-        return not self.exchange.sent or 300 <= (self.exchange.status or 0) < 500
+        return self.round.was_rejected
 
     @property
     def is_final(self) -> bool:
-        return self.result is not None and self.result.outcome not in ("input_required", "task")
+        return self.round.is_final
+
+    @property
+    def outcome(self) -> str:
+        """For a summary."""
+        outcome, exchange = self.round.outcome, self.exchange
+        if outcome == "transport_error":
+            why = f"status {exchange.status}" if exchange.was_rejected else exchange.cause
+            return f"{outcome}, {why if exchange.sent else 'never left'}"
+        code = self.result.code if self.result else None
+        return outcome if code is None else f"{outcome} {code}"
 
     @property
     def row_numbers(self) -> list[int]:
@@ -142,82 +182,11 @@ class Plain(Observed):
 
     @property
     def is_call(self) -> bool:
-        return self.exchange.api in GENERATING_APIS or self.exchange.api == "mcp"
+        exchange = self.exchange
+        return runs_a_model(exchange) or exchange.api == "mcp" or exchange.is_batch
 
-
-class Wire:
-    def __init__(self, history: History) -> None:
-        exchanges = history.exchanges.values()
-        self.plain = [Plain(e, e.request.seq) for e in exchanges]
-        self.model_calls = list(_model_calls(history))
-        self.polls = [
-            ModelCall(exchange, exchange.request.seq)
-            for call in self.model_calls
-            for exchange in call.exchanges
-            if exchange is not call.best
-        ]
-        self.tool_uses = [tool for call in self.model_calls for tool in _tool_uses(call)]
-        self.mcp_uses = list(_mcp_uses(history))
-        _attach_results(self.tool_uses, history)
-
-
-def _model_calls(history: History) -> Iterator[ModelCall]:
-    by_response: dict[tuple[str, str | None], ModelCall] = {}
-    for exchange in history.exchanges.values():
-        if exchange.api in GENERATING_APIS:
-            response_id = exchange.call.response_id if exchange.call else None
-            key = (exchange.request.host, response_id)
-            # Only a GET is a fetch: some hosts give one id to different generations.
-            if exchange.request.method == "GET" and response_id and key in by_response:
-                by_response[key].fetches.append(exchange)
-            else:
-                by_response[key] = ModelCall(exchange, exchange.request.seq)
-                yield by_response[key]
-
-
-def _tool_uses(issuer: ModelCall) -> list[ToolUse]:
-    uses: dict[object, ToolUse] = {}
-    for exchange in issuer.exchanges:
-        for call in exchange.tool_calls.values():
-            key = call.id if issuer.fetches and call.id else call.index
-            if key not in uses or uses[key].call.partial:
-                uses[key] = ToolUse(exchange, call.seq, call, issuer)
-    issuer.tools = list(uses.values())
-    return issuer.tools
-
-
-def _attach_results(uses: list[ToolUse], history: History) -> None:
-    by_id: dict[str | None, list[SentResult]] = defaultdict(list)
-    for exchange in history.exchanges.values():
-        for carrier in exchange.tool_results:
-            for result in carrier.results:
-                by_id[result.id].append(SentResult(result, carrier))
-    sharing: dict[str, list[ToolUse]] = defaultdict(list)
-    for use in sorted(uses, key=lambda use: use.row):
-        if id := next((id for id in use.ids if id in by_id), None):
-            sharing[id].append(use)
-    for id, namesakes in sharing.items():
-        sent = by_id[id]
-        digests = {one.result.digest for one in sent} if namesakes[1:] else ()
-        # Each call gets what was sent between it and the next call with that id.
-        starts = [bisect(sent, use.row, key=lambda one: one.carrier.seq) for use in namesakes]
-        for use, start, end in zip(namesakes, starts, [*starts[1:], len(sent)], strict=True):
-            use.results, use.namesakes = sent[start:end], digests
-
-
-def _mcp_uses(history: History) -> Iterator[McpUse]:
-    unanswered: dict[tuple[object, ...], McpUse] = {}
-    for exchange in history.exchanges.values():
-        request = exchange.request
-        server = (request.run, request.host, request.port, request.target)
-        own: dict[str | None, McpUse] = {}
-        for call in exchange.mcp_calls:
-            own[call.rpc_id] = McpUse(exchange, call.seq, call)
-            yield own[call.rpc_id]
-        for result in exchange.mcp_results:
-            # A broken stream's answer arrives on the GET that resumes it.
-            if use := own.pop(result.rpc_id, None) or (
-                request.method == "GET" and unanswered.pop((*server, result.rpc_id), None)
-            ):
-                use.result = result
-        unanswered.update({(*server, rpc_id): use for rpc_id, use in own.items()})
+    @property
+    def got_through(self) -> bool:
+        exchange = self.exchange
+        works = not exchange.is_batch or submits_a_batch(exchange) or bool(exchange.items)
+        return self.is_call and works and not exchange.was_rejected

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from seamwitness.diff.observed import McpUse, ModelCall, Observed, ToolUse
+from seamwitness.diff.observed import GRPC, McpUse, ModelCall, Observed, ToolUse
 from seamwitness.ledgers.claims import Claim, HttpClaim, LlmClaim, McpClaim, ToolClaim
 from seamwitness.log.report import Finding, Match, Note, Subject
 
@@ -68,6 +68,10 @@ def subject_of(thing: Claim | Observed) -> Subject:
 def described(thing: Claim | Observed) -> str:
     """For a summary. Names and ids only: summaries become rows."""
     match thing:
+        case ModelCall() if thing.exchange.api == GRPC:
+            return f"gRPC call to {thing.exchange.request.host}"
+        case ModelCall() if thing.exchange.is_batch:
+            return _phrase("batch", *(thing.call.batch.ids[:1] if thing.call.batch else ()))
         case ModelCall():
             model = thing.call.model or thing.exchange.request.model
             return _phrase("model call", thing.call.response_id, model and f"({model})")
@@ -76,6 +80,8 @@ def described(thing: Claim | Observed) -> str:
             return _phrase("model call", name, thing.model and f"({thing.model})")
         case ToolUse():
             return _phrase("tool call", thing.call.name, thing.call.id and f"({thing.call.id})")
+        case McpUse() if thing.exchange.by_agent:
+            return f"MCP call {thing.call.name} on {thing.exchange.request.host} (agent's side)"
         case McpUse():
             return f"MCP call {thing.call.name} on {thing.exchange.request.host}"
         case McpClaim():

@@ -78,6 +78,8 @@ class ToolKeys:
         def offers(o: McpUse) -> list[Hashable]:
             return [(o.call.name, o.call.arguments.digest)]
 
+        if not mcp.observed:
+            return
         mcp.pair("tool_call_id", lambda c: c.tool_call_id, lambda o: [o.call.tool_call_id])
         mcp.pair(
             "trace",
@@ -101,6 +103,15 @@ class ToolKeys:
         )
         self._anywhere(mcp, "arguments", asks, offers)
         self._passed_on(mcp, tools)
+
+    def earlier_rounds(self, rounds: Mcp, mcp: Mcp, tools: Tools) -> None:
+        rounds.claims = mcp.claims
+        self.mcp(rounds, tools)
+        # One line for the whole call is about its end, whichever round it was found by.
+        for by in dict.fromkeys(by for _, _, by in rounds.pairs):
+            lasts = {id(claim): use.last for claim, use, key in rounds.pairs if key == by}
+            mcp.pair(by, partial(_look_up, lasts), lambda o: [o])
+        mcp.claims = [claim for claim in mcp.claims if not rounds.partner(claim)]
 
     def _passed_on(self, mcp: Mcp, tools: Tools) -> None:
         """A model's tool call that the agent sent on to a server is reported by its `tool` line."""
@@ -138,7 +149,7 @@ class ToolKeys:
         self._anywhere(http, "url", asks, offers)
         http.pair("response_digest", lambda c: c.response_sha256, Plain.body_digests)
 
-    def by_name_alone(self, tools: Tools, mcp: Mcp) -> None:
+    def tools_by_name(self, tools: Tools) -> None:
         """So that changed arguments are one finding, not an invention beside an omission."""
         home = self._placing.home
         tools.pair(
@@ -146,6 +157,9 @@ class ToolKeys:
             lambda c: None if self._partner(c) else (bool(c.tool_call_id), home(c), c.name),
             lambda o: product({False, not o.ids}, [o.run], [o.call.name]),
         )
+
+    def mcp_by_name(self, mcp: Mcp) -> None:
+        home = self._placing.home
         mcp.pair(
             "name",
             lambda c: (home(c), c.name) if isinstance(c, McpClaim) else None,
@@ -194,6 +208,10 @@ class ToolKeys:
             by_run[run] = pairing.observed
         pairing.claims += aside
         pairing.observed = sorted((t for ts in by_run.values() for t in ts), key=lambda t: t.row)
+
+
+def _look_up(table: Mapping[int, Hashable], claim: Claim) -> Hashable | None:
+    return table.get(id(claim))
 
 
 def _arguments(claim: ToolClaim) -> str | None:

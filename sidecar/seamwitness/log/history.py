@@ -3,82 +3,18 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
 
 from seamwitness.log import rows
-
-
-@dataclass(slots=True)
-class Exchange:
-    request: rows.Request
-    tool_calls: dict[int, rows.ToolCall] = field(default_factory=dict)
-    tool_results: list[rows.ToolResults] = field(default_factory=list)
-    mcp_calls: list[rows.McpCall] = field(default_factory=list)
-    mcp_results: list[rows.McpResult] = field(default_factory=list)
-    reply: rows.Reply | None = None
-    response: rows.Response | None = None
-
-    @property
-    def answer(self) -> rows.Answer | None:
-        """The row that knows most of what came back: the sink's own closing row knows nothing."""
-        if self.response and (self.response.status or not self.reply):
-            return self.response
-        return self.reply
-
-    @property
-    def call(self) -> rows.Call | None:
-        answer = self.answer
-        return answer.call if answer else None
-
-    @property
-    def api(self) -> str | None:
-        call = self.call
-        return call.api if call else self.request.api
-
-    @property
-    def outcome(self) -> Literal["complete", "incomplete", "refused", "open"]:
-        if self.reply:
-            return "complete"
-        return self.response.outcome if self.response else "open"
-
-    @property
-    def status(self) -> int | None:
-        answer = self.answer
-        return answer.status if answer else None
-
-    @property
-    def cause(self) -> rows.Cause | None:
-        return self.response.cause if self.response else None
-
-    @property
-    def sent(self) -> bool:
-        return not self.response or self.response.sent
-
-    @property
-    def row_numbers(self) -> list[int]:
-        """The numbers of its first row, and of the one that tells of its answer."""
-        return [row.seq for row in (self.request, self.answer) if row]
-
-    def add(self, row: rows.Detail) -> None:
-        match row:
-            case rows.ToolCall():
-                self.tool_calls[row.index] = row
-            case rows.ToolResults():
-                self.tool_results.append(row)
-            case rows.McpCall():
-                self.mcp_calls.append(row)
-            case rows.McpResult():
-                self.mcp_results.append(row)
-            case rows.Reply():
-                self.reply = row
-            case rows.Response():
-                self.response = row
+from seamwitness.log.exchange import Exchange
+from seamwitness.log.fetches import Fetches
+from seamwitness.log.mcp_calls import McpCalls
 
 
 @dataclass(slots=True)
 class Run:
     opened: rows.RunOpened
     closed: rows.RunClosed | None = None
+    exchanges: list[Exchange] = field(default_factory=list)
     blind: list[rows.Blind] = field(default_factory=list)
     reports: list[rows.ReportHead] = field(default_factory=list)
 
@@ -106,20 +42,23 @@ class History:
     runs: dict[str, Run] = field(default_factory=dict)
     claims: list[rows.Claims] = field(default_factory=list)
     reports: list[rows.ReportHead] = field(default_factory=list)
+    mcp: McpCalls = field(default_factory=McpCalls)
+    fetches: Fetches = field(default_factory=Fetches)
 
     def extend(self, new_rows: Iterable[rows.AnyRow]) -> None:
         for row in new_rows:
             match row:
                 case rows.Request():
-                    self.exchanges[row.seq] = Exchange(row)
+                    self._begin(Exchange(row))
                 case rows.Detail():
-                    self.exchanges[row.exchange].add(row)
+                    self._continue(self.exchanges[row.exchange], row)
                 case rows.Refusal():
                     self.refusals.append(row)
                 case rows.RunOpened(run=str(run)):
                     self.runs[run] = Run(row)
                 case rows.RunClosed(run=str(run)):
                     self.runs[run].closed = row
+                    self.mcp.close_run(run)
                 case rows.Blind(run=str(run)):
                     self.runs[run].blind.append(row)
                 case rows.Claims():
@@ -128,3 +67,18 @@ class History:
                     self.reports.append(row)
                     if row.report.scope.whole_run in self.runs:
                         self.runs[row.report.scope.whole_run].reports.append(row)
+
+    def _begin(self, exchange: Exchange) -> None:
+        request = exchange.request
+        self.exchanges[request.seq] = exchange
+        if request.run in self.runs:
+            self.runs[request.run].exchanges.append(exchange)
+        if request.socket in self.exchanges and not exchange.by_agent:
+            self.exchanges[request.socket].calls_carried += 1
+
+    def _continue(self, exchange: Exchange, row: rows.Detail) -> None:
+        exchange.add(row)
+        if not isinstance(row, rows.Answer):
+            self.mcp.add(row, exchange)
+        elif not exchange.by_agent:
+            self.fetches.add(row, exchange)

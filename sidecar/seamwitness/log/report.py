@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
 
 type Verdict = Literal["consistent", "discrepant", "unknown"]
@@ -66,6 +67,8 @@ class Finding(Struct, kw_only=True):
     rows: list[int] = []
     claims: list[str] = []
     """Places in the ledger, such as `ledger.jsonl:12`."""
+    agent_side: bool = False
+    """Its rows were recorded on the agent's own side."""
 
 
 class Note(Struct, kw_only=True):
@@ -82,6 +85,35 @@ class Match(Struct, kw_only=True):
     claim: str
     by: str
     """The key that joined them, which is the match's strength."""
+    agent_side: bool = False
+    """The row was recorded on the agent's own side, so it does not witness the claim."""
+
+
+class Observer(Struct, kw_only=True):
+    """Where some of the scope's rows came from."""
+
+    name: str
+    exchanges: int
+    agent_side: bool
+    """It ran where the agent can change or avoid it."""
+
+
+class UsageTotals(Struct, kw_only=True):
+    """Of model calls on the wire. Each counts once, in the run where it began."""
+
+    calls: int = 0
+    failed_attempts: int = 0
+    """Those without usage, which `calls` leaves out."""
+    input_tokens: int = 0
+    """Like the other counts, with what providers bill outside their totals."""
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    cost_usd: str | None = "0"
+    """The decimal sum of the known costs. None if there are calls, and none has one."""
+    unpriced_calls: int = 0
+    """Calls whose cost is unknown, a batch's requests without a result included."""
 
 
 class HostTraffic(Struct, kw_only=True):
@@ -111,6 +143,8 @@ class Report(Struct, kw_only=True):
     matched_by: dict[str, int] = {}
     matches: list[Match] = []
     """Left out of the diff job's reports on a run that is still open."""
+    observers: list[Observer] = []
+    usage: UsageTotals = msgspec.field(default_factory=UsageTotals)
     other_traffic: list[HostTraffic] = []
     not_compared: list[str] = []
     limits: list[str] = []

@@ -5,19 +5,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from seamwitness.errors import SeamwitnessError
+from seamwitness.ledgers.counts import COUNTS
 from seamwitness.ledgers.forms.records import Record
 from seamwitness.ledgers.notes import Notes
 from seamwitness.ledgers.sources import label
 
 IDS = ("response_id", "request_id")
 DIGESTS = ("request_sha256", "response_sha256", "evidence_hash")
-COUNTS = (
-    "input_tokens",
-    "output_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
-    "reasoning_tokens",
-)
 _NAMES = (
     *("type", "time", "status", "status_code", "is_error", "trace"),
     *IDS,

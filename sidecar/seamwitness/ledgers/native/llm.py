@@ -6,9 +6,10 @@ from typing import Any
 
 from seamwitness import wire
 from seamwitness.ledgers.claims import LlmClaim, ToolClaim
+from seamwitness.ledgers.counts import COUNTS, spellings
 from seamwitness.ledgers.native import values
 from seamwitness.ledgers.native.calls import Listed
-from seamwitness.ledgers.native.fields import COUNTS, DIGESTS, IDS
+from seamwitness.ledgers.native.fields import DIGESTS, IDS
 from seamwitness.ledgers.native.line import Line
 from seamwitness.log import rows
 
@@ -91,4 +92,4 @@ def _agree(name: str, ours: Any, theirs: Any, dumped: rows.Call) -> bool:
         # An agent knows the alias that it asked for; the reply names the snapshot.
         alias = _SNAPSHOT.sub("", ours) if ours.endswith(("-latest", "-0")) else ours
         return bool(ours == theirs or alias == _SNAPSHOT.sub("", theirs))
-    return ours in (theirs, getattr(dumped, f"stated_{name}", None))
+    return ours in (spellings(dumped, name) if name in COUNTS else [theirs])

@@ -1,0 +1,44 @@
+"""Adds up what model calls used and cost, so that what is unknown never reads as zero."""
+
+from collections.abc import Iterable
+from decimal import Decimal, localcontext
+
+from seamwitness.diff.gathering import model_calls
+from seamwitness.diff.observed import ModelCall, submits_a_batch
+from seamwitness.ledgers.counts import COUNTS
+from seamwitness.log.exchange import Exchange
+from seamwitness.log.history import History
+from seamwitness.log.report import UsageTotals
+
+_MOST = (1 << 63) - 1
+"""A server chooses the counts, and a report must fit into a row all the same."""
+
+
+def totals(exchanges: Iterable[Exchange], history: History) -> UsageTotals:
+    exchanges = [exchange for exchange in exchanges if not exchange.by_agent]
+    attempts = list(model_calls(exchanges))
+    calls = [attempt.call for attempt in attempts if not _cost_nothing(attempt)]
+    unseen = sum(
+        history.fetches.progress(exchange).missing
+        for exchange in exchanges
+        if submits_a_batch(exchange) and not exchange.was_rejected
+    )
+    costs = [Decimal(call.cost.usd) for call in calls if call.cost]
+    unpriced = len(calls) - len(costs) + unseen
+    with localcontext(prec=60):
+        usd = f"{sum(costs, Decimal(0)).normalize():f}"
+    parts = [part for call in calls for part in (call, *call.extra_usage)]
+    return UsageTotals(
+        calls=min(len(calls) + unseen, _MOST),
+        failed_attempts=len(attempts) - len(calls),
+        cost_usd=usd if costs or not unpriced else None,
+        unpriced_calls=min(unpriced, _MOST),
+        **{n: min(sum(getattr(part, n, None) or 0 for part in parts), _MOST) for n in COUNTS},
+    )
+
+
+def _cost_nothing(attempt: ModelCall) -> bool:
+    """A reply that was merely cut may be billed, though the wire does not say for what."""
+    call = attempt.call
+    used = call.input_tokens or call.output_tokens or call.extra_usage or call.units or call.cost
+    return bool((attempt.was_rejected or call.error) and not used)

@@ -1,0 +1,176 @@
+"""The rows of one exchange, gathered."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from seamwitness.log import rows
+
+
+@dataclass(slots=True)
+class MessageCounts:
+    """A socket may carry millions, so only their sums are kept."""
+
+    sent: int = 0
+    """By the client, with data."""
+    received: int = 0
+    control: int = 0
+    """Pings, pongs and closes, either way."""
+    bytes_sent: int = 0
+    bytes_received: int = 0
+
+    def add(self, message: rows.Message) -> None:
+        from_client = message.sender == "client"
+        if message.type in ("ping", "pong", "close"):
+            self.control += 1
+        else:
+            self.sent += from_client
+            self.received += not from_client
+        self.bytes_sent += message.size if from_client else 0
+        self.bytes_received += 0 if from_client else message.size
+
+
+@dataclass(slots=True, eq=False)
+class Exchange:
+    request: rows.Request
+    tool_calls: dict[int, rows.ToolCall] = field(default_factory=dict)
+    tool_results: list[rows.ToolResults] = field(default_factory=list)
+    mcp_calls: list[rows.McpCall] = field(default_factory=list)
+    mcp_asks: list[rows.McpAsk] = field(default_factory=list)
+    messages: MessageCounts | None = None
+    reply: rows.Reply | rows.BatchResult | None = None
+    response: rows.Response | None = None
+    items: dict[int, "Exchange"] = field(default_factory=dict)
+    """A batch's results. Each is shaped like an exchange, with this one's request."""
+    calls_carried: int = 0
+    """For a socket: the exchanges that took place on it."""
+    repeats: "Exchange | None" = None
+    """The first exchange of the response that this one fetched again."""
+    fetches: list["Exchange"] = field(default_factory=list)
+    """Those that repeat this one."""
+
+    @property
+    def id(self) -> int:
+        return self.reply.seq if isinstance(self.reply, rows.BatchResult) else self.request.seq
+
+    @property
+    def by_agent(self) -> bool:
+        """Recorded on the agent's own side: it can contradict a claim, but never witness one."""
+        return self.request.observer == "agent"
+
+    @property
+    def is_item(self) -> bool:
+        return isinstance(self.reply, rows.BatchResult)
+
+    @property
+    def is_socket(self) -> bool:
+        request = self.request
+        if request.socket is not None or request.streamed or self.by_agent:
+            return False
+        return self.status == 101 or bool(self.messages or self.calls_carried)
+
+    @property
+    def is_batch(self) -> bool:
+        """It submits a batch, asks how far it is, or fetches its results."""
+        return not self.is_item and (bool(self.items) or (self.api or "").endswith(".batch"))
+
+    @property
+    def results(self) -> list["Exchange"]:
+        return [item for item in self.items.values() if item.reply]
+
+    @property
+    def answer(self) -> rows.Answer | None:
+        """The row that knows most of what came back: the sink's own closing row knows nothing."""
+        if self.response and (self.response.status or not self.reply):
+            return self.response
+        return self.reply
+
+    @property
+    def call(self) -> rows.Call | None:
+        answer = self.answer
+        return answer.call if answer else None
+
+    @property
+    def api(self) -> str | None:
+        call = self.call
+        return call.api if call else self.request.api
+
+    @property
+    def outcome(self) -> Literal["complete", "incomplete", "refused", "open"]:
+        if self.reply:
+            return "complete"
+        return self.response.outcome if self.response else "open"
+
+    @property
+    def status(self) -> int | None:
+        answer = self.answer
+        return answer.status if answer else None
+
+    @property
+    def cause(self) -> rows.Cause | None:
+        return self.response.cause if self.response else None
+
+    @property
+    def sent(self) -> bool:
+        return not self.response or self.response.sent
+
+    @property
+    def was_accepted(self) -> bool:
+        return self.status == 101 or 200 <= (self.status or 0) < 300
+
+    @property
+    def was_rejected(self) -> bool:
+        return not self.sent or (self.status or 0) >= 300
+
+    @property
+    def unparsed(self) -> str | None:
+        answer = self.answer
+        return self.request.unparsed or (answer.unparsed if answer else None)
+
+    @property
+    def request_body(self) -> rows.Body:
+        return (self.response.request_body if self.response else None) or self.request.body
+
+    @property
+    def best(self) -> "Exchange":
+        """Of this exchange and its fetches, the first of those that say most of the usage."""
+        return max(self, *self.fetches, key=_completeness) if self.fetches else self
+
+    @property
+    def row_numbers(self) -> list[int]:
+        """The numbers of its first row, and of the one that tells of its answer."""
+        return [row.seq for row in (self.request, self.answer) if row]
+
+    def add(self, row: rows.Detail) -> None:
+        match row:
+            case rows.ToolCall(item=int(item)):
+                self._item(item).tool_calls[row.index] = row
+            case rows.ToolCall():
+                self.tool_calls[row.index] = row
+            case rows.ToolResults():
+                self.tool_results.append(row)
+            case rows.McpCall():
+                self.mcp_calls.append(row)
+            case rows.McpAsk():
+                self.mcp_asks.append(row)
+            case rows.Messages():
+                self.messages = self.messages or MessageCounts()
+                for message in row.messages:
+                    self.messages.add(message)
+            case rows.BatchResult():
+                self._item(row.item).reply = row
+            case rows.Reply():
+                self.reply = row
+            case rows.Response():
+                self.response = row
+
+    def _item(self, position: int) -> "Exchange":
+        if position not in self.items:
+            self.items[position] = Exchange(self.request)
+        return self.items[position]
+
+
+def _completeness(exchange: Exchange) -> tuple[int, bool]:
+    call = exchange.call
+    if not call or call.output_tokens is None:
+        return -1, False
+    return call.output_tokens, exchange.outcome == "complete"
