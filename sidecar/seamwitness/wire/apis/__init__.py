@@ -2,12 +2,20 @@
 
 from seamwitness.wire.apis import (
     anthropic,
+    assistants,
+    batches,
     bedrock,
     chat,
+    cohere,
     completions,
     counting,
     embeddings,
     google,
+    hosted,
+    judging,
+    media,
+    mistral,
+    ollama,
     responses,
 )
 from seamwitness.wire.apis.base import Api
@@ -22,9 +30,18 @@ APIS: tuple[Api, ...] = (
     completions.COMPLETIONS,
     embeddings.EMBEDDINGS,
     responses.RESPONSES,
+    responses.CANCEL,
     responses.COMPACT,
     counting.ANTHROPIC_COUNT,
     counting.OPENAI_COUNT,
+    *assistants.APIS,
+    *media.APIS,
+    *judging.APIS,
+    *mistral.APIS,
+    *cohere.APIS,
+    *ollama.APIS,
+    *batches.APIS,
+    *hosted.APIS,
 )
 
 GENERATING_APIS = frozenset(api.name for api in APIS if api.generates)

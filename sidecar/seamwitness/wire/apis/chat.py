@@ -71,10 +71,14 @@ class ChatReader(ModelReader):
         if reason and (number == 0 or not self.stop_reason):
             self.stop_reason = reason
         if reason or whole or not streamed:
-            for draft in self._unconfirmed.pop(number, {}).values():
-                self.complete(draft)
+            self.confirm(number)
         if choice.get("error"):
             self.abort(choice["error"])
+
+    def confirm(self, number: int) -> None:
+        """The API says that this choice's calls so far are complete."""
+        for draft in self._unconfirmed.pop(number, {}).values():
+            self.complete(draft)
 
     def read_message(self, number: int, message: Json, streamed: bool) -> None:
         if message.get("role") == "tool":

@@ -24,9 +24,9 @@ class EmbeddingsReader(ModelReader):
 
 EMBEDDINGS = Api(
     name="openai.embeddings",
-    routes=("POST /embeddings",),
+    routes=("POST /embeddings", "POST /contextualizedembeddings", "POST /multimodalembeddings"),
     common=True,
     reader=EmbeddingsReader,
-    is_request=lambda request: has_model(request) and "input" in request,
+    is_request=lambda request: has_model(request) and ("input" in request or "inputs" in request),
     is_reply=lambda reply: "embedding" in first_object(reply.get("data")),
 )

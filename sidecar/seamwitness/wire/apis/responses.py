@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from seamwitness.log import rows
@@ -218,6 +219,7 @@ RESPONSES = Api(
     results=_results,
     tools=_tools,
 )
+CANCEL = replace(RESPONSES, routes=("POST /responses/{id}/cancel",), only_by_reply=True)
 COMPACT = Api(
     name="openai.responses.compact",
     routes=("POST /responses/compact",),
