@@ -101,7 +101,7 @@ class Call(Part, kw_only=True):
     units: dict[str, int] = {}
     """What else has a price, by the names in genai-prices: `cache_write_1h_tokens` and so on.
 
-    `input_tokens` and `output_tokens` here are billed in place of the totals, as Cohere does.
+    A name of one of the totals gives what is billed in its place, as at Cohere.
     """
     service_tier: str | None = None
     provider_tools: dict[str, int] = {}

@@ -18,9 +18,11 @@ def read_meta(reader: ModelReader, value: Any) -> None:
         reader.set_unit("input_image_tokens", images)
         sent = (reader.count(sent) or 0) + images
     reader.set_totals(sent, made, stated_input_tokens=billed.get("input_tokens"))
+    if seen and billed:
+        reader.set_unit("input_tokens", sent or 0)
+        reader.set_unit("output_tokens", made or 0)
+        reader.set_unit("cache_read_tokens", 0)  # They count the preamble, which is not billed.
     if seen:
-        reader.set_unit("input_tokens", sent)
-        reader.set_unit("output_tokens", made)
         # A ledger may give either count, so the billed one stands as the provider's own.
         reader.set_totals(
             seen.get("input_tokens"),
