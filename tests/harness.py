@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 import psutil
+from websockets.sync.client import connect
 
 from replies import ASK
 from seamwitness.addresses import agent_variables
@@ -209,6 +210,11 @@ class Sidecar:
             return sock
         context = ssl.create_default_context(cafile=self.ca)
         return context.wrap_socket(sock, server_hostname=server_name)
+
+    def websocket(self, run=None, url="wss://a.example/", **options):
+        context = ssl.create_default_context(cafile=self.ca) if url.startswith("wss") else None
+        proxy = run["proxy_url"] if run else self.proxy_url
+        return connect(url, proxy=proxy, ssl=context, max_size=None, **options)
 
     def post(self, run=None, path="/v1/messages", host="api.anthropic.com", body=ASK):
         """A request on a raw socket, for tests that watch single bytes arrive."""

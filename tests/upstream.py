@@ -7,7 +7,12 @@ import struct
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
+from http.client import parse_headers
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from websockets.extensions.permessage_deflate import ServerPerMessageDeflateFactory
+from websockets.server import ServerProtocol
+from websockets.sync.connection import Connection as SocketConnection
 
 from seamwitness import authority
 
@@ -56,6 +61,17 @@ class Peer(BaseHTTPRequestHandler):
             self.send(event)
         self.end()
 
+    def websocket(self, deflate=True):
+        """Accepts the handshake, and gives a connection of the `websockets` library."""
+        offered = [ServerPerMessageDeflateFactory()] if deflate else []
+        protocol = ServerProtocol(extensions=offered, max_size=None)
+        lines = [self.requestline, *(f"{name}: {value}" for name, value in self.headers.items())]
+        protocol.receive_data("\r\n".join([*lines, "", ""]).encode())
+        protocol.send_response(protocol.accept(protocol.events_received()[0]))
+        self.wfile.write(b"".join(protocol.data_to_send()))
+        self.close_connection = True
+        return SocketConnection(self.connection, protocol, ping_interval=None)
+
     def reset(self):
         self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self.rfile.close()
@@ -76,7 +92,7 @@ class Peer(BaseHTTPRequestHandler):
             body = b""
             while size := int(self.rfile.readline(), 16):
                 body += self.rfile.read(size + 2)[:-2]
-            self.rfile.readline()
+            self.trailers = dict(parse_headers(self.rfile))
         else:
             body = self.rfile.read(size := int(self.headers.get("content-length", 0)))
             if len(body) < size:
@@ -86,7 +102,7 @@ class Peer(BaseHTTPRequestHandler):
         self.server.seen.append(self.seen)
         self.server.respond(self)
 
-    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = _handle
+    do_CONNECT = do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = _handle
 
     def do_PATCH(self):
         """Leaves the body to `respond`."""

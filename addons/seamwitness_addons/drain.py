@@ -4,6 +4,7 @@ import asyncio
 
 from mitmproxy import http
 
+from seamwitness_addons.channel import CHANNEL
 from seamwitness_addons.internals.connection import Connection
 from seamwitness_addons.tap import TAP
 
@@ -14,7 +15,7 @@ class Drain:
         self._draining = False
 
     def responseheaders(self, conn: Connection, flow: http.HTTPFlow) -> None:
-        if self._draining and flow.response:
+        if self._draining and flow.response and flow.response.status_code != 101:
             flow.response.headers["Connection"] = "close"
 
     async def run(self, seconds: float) -> None:
@@ -23,14 +24,17 @@ class Drain:
         while self.connections:
             late = asyncio.get_running_loop().time() > deadline
             for conn in list(self.connections):
-                if not (conn.flow and conn.flow.live) and not late:
+                if not conn.is_busy and not late:
+                    conn.cause = conn.cause or "sidecar"
                     conn.close()
-                elif (late or _stands_open(conn)) and not conn.was_reset:
+                elif (late or all(map(_stands_open, conn.flows))) and not conn.was_reset:
                     conn.reset()
             await asyncio.sleep(0.02)
 
 
-def _stands_open(conn: Connection) -> bool:
-    """An MCP client's listening stream never finishes."""
-    tap = conn.flow.metadata.get(TAP) if conn.flow else None
-    return tap is not None and (tap.request.row.api, tap.request.row.method) == ("mcp", "GET")
+def _stands_open(flow: http.HTTPFlow) -> bool:
+    """An idle WebSocket never finishes, nor does an MCP client's listening stream."""
+    if channel := flow.metadata.get(CHANNEL):
+        return not channel.calls
+    tap = flow.metadata.get(TAP)
+    return not flow.live or bool(tap and tap.request.asked and tap.request.row.method == "GET")

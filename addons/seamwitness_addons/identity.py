@@ -7,6 +7,7 @@ from mitmproxy import http
 from seamwitness.errors import SinkDownError
 from seamwitness.runs.admission import Credentials, token_digest
 from seamwitness.sink import messages as m
+from seamwitness_addons import base_url
 from seamwitness_addons.internals.connection import Connection
 from seamwitness_addons.link import Link
 from seamwitness_addons.refuser import Refuser, ascii_host
@@ -19,22 +20,27 @@ class Identity:
 
     async def http_connect(self, conn: Connection, flow: http.HTTPFlow) -> None:
         conn.credentials = _take_credentials(flow.request)
-        await self._challenge(conn, flow)
+        await self.challenge(conn, flow)
         if not flow.response:
             conn.tunnel = (ascii_host(flow.request.host), flow.request.port)
 
     def requestheaders(self, conn: Connection, flow: http.HTTPFlow) -> None:
-        if conn.flow is not flow:
-            conn.flow, credentials = flow, _take_credentials(flow.request)
-            if not conn.tunnel:
-                conn.credentials = credentials
+        if flow in conn.flows:
+            return
+        conn.flows = [*(earlier for earlier in conn.flows if earlier.live), flow]
+        credentials = _take_credentials(flow.request)
+        # A client may reach a base URL through its proxy, which is also us.
+        if not flow.request.is_http2 and (in_path := base_url.redirect(flow)):
+            conn.credentials = in_path
+        elif not conn.tunnel:
+            conn.credentials = credentials
 
     async def large_request(self, conn: Connection, flow: http.HTTPFlow, size: int) -> None:
         self.requestheaders(conn, flow)  # A declared length is judged before that hook.
         if not conn.tunnel:
-            await self._challenge(conn, flow)
+            await self.challenge(conn, flow)
 
-    async def _challenge(self, conn: Connection, flow: http.HTTPFlow) -> None:
+    async def challenge(self, conn: Connection, flow: http.HTTPFlow) -> None:
         """Turns strangers away early. Each request is judged again when it is recorded."""
         try:
             answer = await self._link.ask(m.Admit(conn.credentials))

@@ -1,4 +1,4 @@
-"""Addon: lets through only what can be recorded, which is HTTP/1 with or without TLS."""
+"""Addon: lets through only what can be recorded, which is HTTP and WebSocket."""
 
 import re
 
@@ -9,17 +9,21 @@ from mitmproxy.proxy.layers.http import HTTPMode
 
 from seamwitness.wire import MAX_REQUEST_BYTES
 from seamwitness_addons.internals.connection import Connection
+from seamwitness_addons.internals.http2 import PacedLayer
 from seamwitness_addons.refuser import Refuser, ascii_host
+from seamwitness_addons.sockets import is_handshake
 
 _TLS_HANDSHAKE = b"\x16"
+_HTTP2_PREFACE = b"PRI * HTTP/2.0"
 _LINE_BREAK = re.compile(rb"[\r\n\0]")
 _START_OF_A_METHOD = re.compile(rb"[\r\n]*[A-Za-z_-]{0,24}( |\Z)")
 
 
 class Protocols:
-    def __init__(self, refuser: Refuser, tls_on_port: bool) -> None:
+    def __init__(self, refuser: Refuser, tls_on_port: bool, http2: bool) -> None:
         self._refuse = refuser
         self._tls_on_port = tls_on_port
+        self._http2 = http2
 
     async def next_layer(self, conn: Connection, choice: layer.NextLayer) -> None:
         context, data = choice.context, choice.data_client()
@@ -32,6 +36,12 @@ class Protocols:
             towards_server.child_layer = layers.ClientTLSLayer(context)
         elif starts_tls:
             choice.layer = layers.ClientTLSLayer(context)
+        elif self._http2 and conn.tunnel and data.startswith(_HTTP2_PREFACE):
+            choice.layer = PacedLayer(context)
+        elif context.client.alpn == b"h2":
+            # With so few bytes that they may yet be the preface, mitmproxy asks again.
+            if not _HTTP2_PREFACE.startswith(data):
+                await self._hang_up(conn, "not_http")
         elif _START_OF_A_METHOD.match(data):
             mode = HTTPMode.transparent if conn.tunnel else HTTPMode.regular
             choice.layer = layers.HttpLayer(context, mode)
@@ -52,12 +62,14 @@ class Protocols:
             # Only an offer, which a server is free to ignore.
             for name in ("upgrade", "connection", "http2-settings"):
                 request.headers.pop(name, None)
-        if not (request.is_http11 or request.is_http10):
+        if not (request.is_http11 or request.is_http10 or conn.client.alpn == b"h2"):
             await self._refuse.flow(conn, flow, "http2")
-        elif any(_LINE_BREAK.search(value) for _, value in request.headers.fields):
+        elif not request.host or any(
+            _LINE_BREAK.search(value) for _, value in request.headers.fields
+        ):
             # A lenient server would read on from there as another header, and another request.
             await self._refuse.flow(conn, flow, "malformed")
-        elif "upgrade" in request.headers:
+        elif "upgrade" in request.headers and not is_handshake(request):
             await self._refuse.flow(conn, flow, "upgrade")
         elif other_name := _other_name(request):
             await self._refuse.flow(conn, flow, "name_mismatch", other_name)

@@ -3,33 +3,32 @@
 If one raises instead, the connection is reset and whatever waited for the hook is never sent.
 """
 
-from collections.abc import Callable, Iterable
+import asyncio
+from collections.abc import Callable
 
 from mitmproxy import connection, http
 from mitmproxy.net.http import http1
 
 from seamwitness import wire
 from seamwitness.destinations import Route
-from seamwitness.errors import SinkDownError, TooLargeError
+from seamwitness.errors import TooLargeError
 from seamwitness.log import rows
-from seamwitness.sink import messages as m
+from seamwitness.wire import grpc
+from seamwitness_addons.base_url import BASE_URL
+from seamwitness_addons.book import Book, RefusedError
+from seamwitness_addons.channel import CHANNEL
 from seamwitness_addons.internals.connection import Connection
 from seamwitness_addons.internals.stream import CAUSE
-from seamwitness_addons.link import Link
 from seamwitness_addons.refuser import Refuser
 from seamwitness_addons.router import Router
 from seamwitness_addons.tap import TAP, Tap
 
 
 class Recorder:
-    def __init__(self, link: Link, refuser: Refuser, router: Router) -> None:
-        self.running: dict[int, Connection] = {}
-        """By exchange."""
-        self._link = link
+    def __init__(self, book: Book, refuser: Refuser, router: Router) -> None:
+        self._book = book
         self._refuse = refuser
         self._router = router
-        link.on_lost = lambda: self._reset(list(self.running))
-        link.on_cut = self._reset
 
     async def request(self, conn: Connection, flow: http.HTTPFlow) -> None:
         if flow.response:
@@ -41,11 +40,16 @@ class Recorder:
         elif failure := await self._router.vet(conn, flow, route):
             flow.response = failure
             cause: rows.Cause = "destination" if failure.status_code == 403 else "connect"
-            await self._end(flow, cause, failure.status_code)
+            await self._end(conn, flow, cause, failure.status_code)
+
+    async def request_chunk(self, conn: Connection, flow: http.HTTPFlow, data: bytes) -> None:
+        await flow.metadata[TAP].record_more_of_request(data)
 
     def responseheaders(self, conn: Connection, flow: http.HTTPFlow) -> None:
         if (tap := _live_tap(flow)) and (response := flow.response):
             length = http1.expected_http_body_size(flow.request, response)
+            if response.is_http2 and length == -1:
+                length = None  # Its frames say where it ends, as chunks do.
             tap.begin(response.status_code, _headers(response), length)
             response.stream = True
 
@@ -54,30 +58,32 @@ class Recorder:
     ) -> None:
         # If the end came in the same read, `response` records both in one commit.
         if not body_has_ended():
-            await flow.metadata[TAP].record_so_far(self._router.peer(flow))
+            await flow.metadata[TAP].record_so_far(self._router.peer(conn, flow))
 
     async def response(self, conn: Connection, flow: http.HTTPFlow) -> None:
-        if tap := _live_tap(flow):
+        if (tap := _live_tap(flow)) and CHANNEL not in flow.metadata:
             # mitmproxy takes a reset for the end of a body that has no length.
             cut = tap.length == -1 and conn.upstream_was_reset(flow)
-            if not await self._end(flow, "upstream" if cut else None) and cut:
+            if not await self._end(conn, flow, "upstream" if cut else None) and cut:
                 conn.reset()
 
     async def error(self, conn: Connection, flow: http.HTTPFlow) -> None:
         if _live_tap(flow):
-            await self._end(flow, conn.cause or flow.metadata.get(CAUSE, "client"))
+            await self._end(conn, flow, conn.cause or flow.metadata.get(CAUSE, "client"))
         elif TAP not in flow.metadata and not flow.response:
             await self._refuse.connection(conn, "malformed")
 
     async def client_disconnected(self, conn: Connection, client: connection.Client) -> None:
-        if conn.flow and _live_tap(conn.flow):
-            await self._end(conn.flow, conn.cause or "client")
+        if running := [flow for flow in conn.flows if _live_tap(flow)]:
+            ends = (self._end(conn, flow, conn.cause or "client") for flow in running)
+            await asyncio.gather(*ends, return_exceptions=True)
         elif conn.faulted:
             await self._refuse.connection(conn, "fault")
 
     async def _open(self, conn: Connection, flow: http.HTTPFlow, route: Route) -> str | None:
         """Commit the request's rows, or give the reason to refuse it."""
-        request = flow.request
+        request, streamed = flow.request, bool(flow.request.stream)
+        body = request.raw_content or b""
         try:
             facts = wire.read_request(
                 request.method,
@@ -86,31 +92,27 @@ class Recorder:
                 route.port,
                 request.path,
                 _headers(request),
-                request.raw_content or b"",
+                body,
             )
-            facts.row.client, facts.row.connect_to = conn.client.peername[0], route.connect_to
-            opened = await self._link.ask(m.Open(conn.credentials, facts.entries))
+            grpc.mark(facts, request.headers.get("content-type", ""), request.path, streamed)
+            facts.row.connect_to, facts.row.base_url = route.connect_to, BASE_URL in flow.metadata
+            exchange = await self._book.open(conn, facts.entries)
         except TooLargeError:
             return "too_large"
-        except SinkDownError:
-            return "sink_down"
-        if isinstance(opened, m.Denied):
-            return opened.reason
-        flow.metadata[TAP] = Tap(self._link, opened.row, facts)
-        self.running[opened.row] = conn
+        except RefusedError as refused:
+            return refused.reason
+        flow.metadata[TAP] = Tap(self._book, exchange, facts, body if streamed else b"")
         return None
 
     async def _end(
-        self, flow: http.HTTPFlow, cause: rows.Cause | None, status: int | None = None
+        self,
+        conn: Connection,
+        flow: http.HTTPFlow,
+        cause: rows.Cause | None,
+        status: int | None = None,
     ) -> bool:
         tap: Tap = flow.metadata[TAP]
-        del self.running[tap.exchange]
-        return await tap.end(cause, self._router.peer(flow), status)
-
-    def _reset(self, exchanges: Iterable[int]) -> None:
-        for exchange in exchanges:
-            if conn := self.running.get(exchange):
-                conn.reset()
+        return await tap.end(cause, self._router.peer(conn, flow), status)
 
 
 def _live_tap(flow: http.HTTPFlow) -> Tap | None:

@@ -7,6 +7,7 @@ from mitmproxy import http
 from seamwitness.hosts import normal
 from seamwitness.log.rows import Refusal, cap
 from seamwitness.refusals import REASONS
+from seamwitness_addons.base_url import BASE_URL
 from seamwitness_addons.internals.connection import Connection
 from seamwitness_addons.link import Link
 
@@ -40,6 +41,10 @@ class Refuser:
     ) -> None:
         flow.response = refusal_answer(reason)
         request = flow.request
+        if BASE_URL in flow.metadata and flow.response.status_code == 407:
+            # To this client we are the server, and some take a server's 407 for a network error.
+            flow.response.status_code, flow.response.reason = 401, "Unauthorized"
+            del flow.response.headers["proxy-authenticate"]
         if request.method == "HEAD":
             flow.response.raw_content = b""
         elif request.method == "CONNECT":
@@ -47,8 +52,15 @@ class Refuser:
             flow.response.data.reason = f"Seamwitness: {REASONS[reason].advice}".encode(
                 "ascii", "ignore"
             )
-        row = Refusal(reason=reason, status=REASONS[reason].status, method=cap(request.method, 40))
+        row = Refusal(
+            reason=reason, status=flow.response.status_code, method=cap(request.method, 40)
+        )
         await self._record(conn, row, (request.host, request.port), other_name)
+
+    async def flow_alone(self, conn: Connection, flow: http.HTTPFlow, reason: str) -> None:
+        """Where no answer can be given, as on a WebSocket."""
+        target = (flow.request.host, flow.request.port)
+        await self._record(conn, Refusal(reason=reason), target, None)
 
     async def connection(
         self, conn: Connection, reason: str, other_name: str | None = None

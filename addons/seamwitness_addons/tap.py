@@ -1,10 +1,10 @@
 """One exchange's recording: which bytes of its response may go on, and which rows they need."""
 
-from seamwitness.errors import SinkDownError
+from hashlib import sha256
+
 from seamwitness.log import rows
-from seamwitness.sink import messages as m
 from seamwitness.wire import ReplyReader, RequestFacts
-from seamwitness_addons.link import Link
+from seamwitness_addons.book import Book
 
 TAP = "seamwitness.tap"
 """Its key in a flow's metadata."""
@@ -12,14 +12,17 @@ _MAX_WITHHELD_BYTES = 64 * 2**20
 
 
 class Tap:
-    def __init__(self, link: Link, exchange: int, request: RequestFacts) -> None:
+    def __init__(
+        self, book: Book, exchange: int, request: RequestFacts, start: bytes = b""
+    ) -> None:
+        """`start` is the beginning of a body that is still open."""
         self.exchange = exchange
         self.request = request
         self.sent = False
         self.ended = False
         self.length: int | None = None
         """As HTTP/1 frames the body: its size, None if chunked, -1 if it ends with the socket."""
-        self._link = link
+        self._book = book
         self._reader: ReplyReader | None = None
         self._status: int | None = None
         self._held: list[bytes] = []
@@ -27,6 +30,14 @@ class Tap:
         self._released = 0
         self._replied = False
         self._recorded = False
+        self._request_hash, self._request_size = sha256(start), len(start)
+
+    async def record_more_of_request(self, data: bytes) -> None:
+        self._request_hash.update(data)
+        self._request_size += len(data)
+        digest = sha256(data).hexdigest()
+        piece = rows.Message(sender="client", type="data", sha256=digest, size=len(data))
+        await self._book.append(self.exchange, [rows.Entry(rows.Messages(messages=[piece]))])
 
     def begin(self, status: int, headers: list[tuple[str, str]], length: int | None) -> None:
         self._reader = ReplyReader(self.request, status, headers)
@@ -69,7 +80,7 @@ class Tap:
         if finished := self._reader.finished and not self._replied:
             entries.append(self._described(rows.Reply(peer=peer)))
         self._reader.entries.clear()
-        await self._append(entries)
+        await self._book.append(self.exchange, entries)
         self._replied |= finished
 
     async def end(
@@ -84,8 +95,11 @@ class Tap:
             row.cause = cause or "upstream"
             if cause == "destination":
                 row.outcome = "refused"
+        if self.request.row.streamed:
+            digest = self._request_hash.hexdigest()
+            row.request_body = rows.Body(sha256=digest, size=self._request_size)
         details = self._reader.entries if self._reader else []
-        await self._append([*details, self._described(row)])
+        await self._book.append(self.exchange, [*details, self._described(row)])
         self._recorded = True
         return row.outcome == "complete"
 
@@ -96,7 +110,3 @@ class Tap:
         row.status, row.body = self._status, summary.body
         row.call, row.unparsed = summary.call, summary.unparsed
         return rows.Entry(row, None if self._replied else summary.content)
-
-    async def _append(self, entries: list[rows.Entry]) -> None:
-        if isinstance(await self._link.ask(m.Append(self.exchange, entries)), m.Denied):
-            raise SinkDownError

@@ -9,7 +9,9 @@ from OpenSSL import SSL
 
 from seamwitness import authority
 from seamwitness_addons.internals.connection import Connection
+from seamwitness_addons.internals.stream import CAUSE
 from seamwitness_addons.refuser import Refuser, ascii_host
+from seamwitness_addons.tap import TAP
 
 _HTTP1 = b"http/1.1"
 _DAY = 86400
@@ -22,12 +24,15 @@ class Tls:
         stock: TlsConfig,
         ca: authority.Identity,
         port_identity: authority.Identity | None,
+        http2: bool,
     ) -> None:
         self._refuse = refuser
         self._stock = stock
-        self._port_context = port_identity and _context(port_identity)
+        self._port_context = port_identity and _context(port_identity, http2=False)
         # Keyed by the day too, so that a worker that runs for months serves no expired leaf.
-        self._host_context = lru_cache(512)(lambda host, day: _context(authority.issue(ca, host)))
+        self._host_context = lru_cache(512)(
+            lambda host, day: _context(authority.issue(ca, host), http2)
+        )
 
     async def tls_clienthello(self, conn: Connection, data: tls.ClientHelloData) -> None:
         name = data.client_hello.sni
@@ -46,17 +51,20 @@ class Tls:
 
     def tls_start_server(self, conn: Connection, data: tls.TlsData) -> None:
         assert data.conn.sni
-        data.conn.sni, data.conn.alpn_offers = ascii_host(data.conn.sni), [_HTTP1]
+        data.conn.sni = ascii_host(data.conn.sni)
+        data.conn.alpn_offers = [conn.client.alpn or _HTTP1]
         self._stock.tls_start_server(data)
 
     async def tls_failed_client(self, conn: Connection, data: tls.TlsData) -> None:
         await self._refuse.connection(conn, "client_tls")
 
     def tls_failed_server(self, conn: Connection, data: tls.TlsData) -> None:
-        conn.cause = conn.cause or "tls"
+        for flow in conn.flows:
+            if (tap := flow.metadata.get(TAP)) and not tap.sent:
+                flow.metadata[CAUSE] = "tls"
 
 
-def _context(identity: authority.Identity) -> SSL.Context:
+def _context(identity: authority.Identity, http2: bool) -> SSL.Context:
     context = SSL.Context(SSL.TLS_SERVER_METHOD)
     context.set_min_proto_version(SSL.TLS1_2_VERSION)
     context.set_options(SSL.OP_NO_RENEGOTIATION)
@@ -64,7 +72,9 @@ def _context(identity: authority.Identity) -> SSL.Context:
     context.use_privatekey(identity.key)
     for issuer in identity.chain[1:]:
         context.add_extra_chain_cert(issuer)
+    # A client that can do without HTTP/2 does: there, one connection's trouble is every call's.
+    ours = [_HTTP1, b"h2"] if http2 else [_HTTP1]
     context.set_alpn_select_callback(
-        lambda _, offers: _HTTP1 if _HTTP1 in offers else SSL.NO_OVERLAPPING_PROTOCOLS
+        lambda _, offers: next((p for p in ours if p in offers), SSL.NO_OVERLAPPING_PROTOCOLS)
     )
     return context

@@ -12,18 +12,22 @@ from mitmproxy.addons.tlsconfig import TlsConfig
 
 from seamwitness.destinations import Destinations
 from seamwitness.errors import SinkDownError
+from seamwitness.prices import Prices
 from seamwitness.settings import Settings
 from seamwitness.sink import messages as m
 from seamwitness.trust import Trust
-from seamwitness_addons import internals
+from seamwitness_addons.book import Book
 from seamwitness_addons.drain import Drain
 from seamwitness_addons.identity import Identity
+from seamwitness_addons.intake import Intake
+from seamwitness_addons.internals import patches
 from seamwitness_addons.internals.connection import Connection, Hooks
 from seamwitness_addons.link import Link
 from seamwitness_addons.protocols import Protocols
 from seamwitness_addons.recorder import Recorder
 from seamwitness_addons.refuser import Refuser
 from seamwitness_addons.router import Router
+from seamwitness_addons.sockets import Sockets
 from seamwitness_addons.tls import Tls
 
 
@@ -37,14 +41,15 @@ def embed(settings: Settings, trust: Trust) -> tuple[options.Options, TlsConfig]
     opts.update(
         connection_strategy="lazy",
         rawtcp=False,
-        websocket=False,
-        http2=False,
+        websocket=True,
+        http2=settings.http2,
+        http2_ping_keepalive=0,
         http3=False,
         tcp_timeout=max(1, round(settings.silent_seconds)),
         ssl_insecure=False,
         ssl_verify_upstream_trusted_ca=str(trust.upstream_roots),
     )
-    internals.install()
+    patches.install()
     return opts, stock_tls
 
 
@@ -54,13 +59,16 @@ async def serve(
     trust = Trust.prepare(settings)
     opts, stock_tls = embed(settings, trust)
     link = Link(settings)
-    refuser, drain = Refuser(link), Drain()
+    refuser, drain, book = Refuser(link), Drain(), Book(link, Prices.load(settings.prices))
+    identity, router = Identity(link, refuser), Router(Destinations(settings), trust.upstream_roots)
     hooks = Hooks(
         [
-            Identity(link, refuser),
-            Protocols(refuser, tls_on_port=trust.proxy_port is not None),
-            Tls(refuser, stock_tls, trust.ca, trust.proxy_port),
-            Recorder(link, refuser, Router(Destinations(settings))),
+            identity,
+            Protocols(refuser, tls_on_port=trust.proxy_port is not None, http2=settings.http2),
+            Tls(refuser, stock_tls, trust.ca, trust.proxy_port, settings.http2),
+            Intake(book, refuser, identity),
+            Sockets(book, refuser, router),
+            Recorder(book, refuser, router),
             drain,
         ]
     )

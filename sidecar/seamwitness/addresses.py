@@ -17,7 +17,13 @@ _CA_VARIABLES = (
     "GIT_PROXY_SSL_CAINFO",  # For TLS on the proxy port.
     "PIP_CERT",
     "AWS_CA_BUNDLE",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 )
+_BASE_URLS = {
+    "ANTHROPIC_BASE_URL": "api.anthropic.com",
+    "OPENAI_BASE_URL": "api.openai.com/v1",
+    "GOOGLE_GEMINI_BASE_URL": "generativelanguage.googleapis.com",
+}
 
 
 def proxy_url(
@@ -46,6 +52,13 @@ def agent_variables(url: str, ca_file: Path | str) -> dict[str, str]:
         "NODE_USE_ENV_PROXY": "1",
         "GIT_HTTP_PROXY_AUTHMETHOD": "basic",
     }
+
+
+def base_urls(url: str) -> dict[str, str]:
+    """For clients that ignore proxies or CAs. `url` is a proxy URL with a token."""
+    scheme, _, rest = url.partition("://")
+    login, _, address = rest.rstrip("/").rpartition("@")
+    return {name: f"{scheme}://{address}/https/{login}@{to}" for name, to in _BASE_URLS.items()}
 
 
 def publish(settings: Settings) -> None:

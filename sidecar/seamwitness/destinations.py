@@ -5,7 +5,7 @@ import socket
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, IPv6Network
 
-from seamwitness.hosts import Address, ConnectTo, HostRule, authority, literal
+from seamwitness.hosts import Address, ConnectTo, HostRule, UpstreamProxy, authority, literal
 from seamwitness.settings import Settings
 
 _CARRIES_IPV4 = [IPv6Network(n) for n in ("::ffff:0:0/96", "64:ff9b::/96")]
@@ -37,6 +37,9 @@ class Destinations:
         self._public = [HostRule.parse(text) for text in settings.allow_public]
         self._providers = [HostRule.parse(text) for text in settings.provider]
         self._connect_to = [ConnectTo.parse(text) for text in settings.connect_to]
+        self._direct = [HostRule.parse(text) for text in settings.upstream_direct]
+        url = settings.upstream_proxy
+        self.proxy = UpstreamProxy.parse(url) if url else None
 
     def route(self, host: str, port: int) -> Route:
         for rule in self._connect_to:
@@ -67,7 +70,20 @@ class Destinations:
             return "unlisted_destination"
         return None
 
-    def is_named(self, route: Route, address: Address) -> bool:
+    def proxy_for(self, route: Route) -> UpstreamProxy | None:
+        names = {route.host, route.dial_host}
+        direct = any(rule.matches(n, route.dial_port) for rule in self._direct for n in names)
+        return None if direct else self.proxy
+
+    def is_inside(self, route: Route, address: Address) -> bool:
+        """A private address that `--allow` admits is dialled without the upstream proxy."""
+        return not route.operator_chose_host and not _is_public(_unwrapped(address))
+
+    def refuse_for_proxy(self, route: Route) -> str | None:
+        """It may resolve a name to this machine, where we could not."""
+        return "own_port" if route.dial_port == self._settings.api_port else None
+
+    def is_named(self, route: Route, address: Address | None) -> bool:
         """Whether the operator named this very host, rather than a range that it is in."""
         rules = [*self._providers, *(rule for rule in self._allow if rule.is_one_host)]
         return bool(route.rule and route.rule.host) or _any_match(rules, route, address)
@@ -78,7 +94,7 @@ class Destinations:
         return port in (self._settings.api_port, self._settings.proxy_port) and _is_local(address)
 
 
-def _any_match(rules: list[HostRule], route: Route, address: Address) -> bool:
+def _any_match(rules: list[HostRule], route: Route, address: Address | None) -> bool:
     return any(rule.matches(route.host, route.dial_port, address) for rule in rules)
 
 

@@ -89,10 +89,10 @@ def test_only_the_admitted_addresses_of_a_name_may_be_dialled(monkeypatch):
         return ["10.0.0.1", PUBLIC]
 
     monkeypatch.setattr(router, "_resolve", both)
-    own, conn = router.Router(Destinations(Settings())), SimpleNamespace(vetted={})
+    own, conn = router.Router(Destinations(Settings()), None), SimpleNamespace(vetted={})
     flow = SimpleNamespace(request=SimpleNamespace(host="a.example", port=443))
     assert asyncio.run(own.vet(conn, flow, own.route(flow))) is None
-    assert conn.vetted == {("a.example", 443): [(PUBLIC, 443)]}
+    assert conn.vetted == {("a.example", 443): router.Direct([PUBLIC], 443)}
 
 
 def test_connect_to_admits_only_a_target_that_it_names():

@@ -214,16 +214,20 @@ def test_an_interim_response_does_not_replace_the_real_one(sidecar, run, upstrea
     assert sidecar.exchanges(run)[0]["status"] == 200
 
 
-def test_trailers_end_the_exchange_rather_than_hang_it(sidecar, run, upstream):
+def test_trailers_pass_both_ways_and_the_connection_goes_on(sidecar, run, upstream):
     def respond(peer):
         peer.begin()
-        peer.send(b"body")
-        peer.wfile.write(b"0\r\nx-sum: 1\r\n\r\n")
+        peer.send(json.dumps(message("msg_1")).encode())
+        peer.wfile.write(f"0\r\nX-Echo: {peer.trailers['X-Sum']}\r\n\r\n".encode())
 
-    upstream.respond = respond
-    with sidecar.post(run, host="a.example", path="/", body={}) as sock:
-        read_rest(sock)
-    assert ended(sidecar, run)["outcome"] == "incomplete"
+    upstream.respond, body = respond, json.dumps(ASK)
+    start = "POST /v1/messages HTTP/1.1\r\nHost: a.example\r\nTransfer-Encoding: chunked\r\n\r\n"
+    with sidecar.tunnel("a.example:443", run, "a.example") as sock:
+        for number in range(2):
+            sock.sendall(f"{start}{len(body):x}\r\n{body}\r\n0\r\nX-Sum: {number}\r\n\r\n".encode())
+            assert b"msg_1" in read_until(sock, f"}}\r\n0\r\nX-Echo: {number}\r\n\r\n".encode())
+    seen = [(e["outcome"], e["call"]["response_id"]) for e in sidecar.exchanges(run)]
+    assert seen == [("complete", "msg_1")] * 2
 
 
 def test_pipelined_requests_each_get_their_rows(sidecar, run, plain_upstream):

@@ -5,21 +5,23 @@ import logging
 import socket
 import struct
 import sys
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
 from typing import Any
+from weakref import WeakSet
 
 from mitmproxy import http, options
-from mitmproxy.connection import ConnectionState
+from mitmproxy.connection import ConnectionState, Server
 from mitmproxy.proxy import commands, events, mode_specs, server, server_hooks
 
 from seamwitness.errors import SinkDownError
 from seamwitness.faults import where
 from seamwitness.log.rows import Cause
 from seamwitness.runs.admission import Credentials
+from seamwitness_addons.dialling import Direct, PatientReader, Tunnelled
 from seamwitness_addons.internals.outermost import Outermost
 
-CONNECT_SECONDS = 15
+_MOST_OWN_BYTES = 16 << 20
 _MODE = mode_specs.ProxyMode.parse("regular")
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 logger = logging.getLogger(__name__)
@@ -38,24 +40,6 @@ class Hooks:
         return self._found[name]
 
 
-class _PatientReader(asyncio.StreamReader):
-    """Hands over what came before a reset, which may be the end of a complete reply."""
-
-    was_reset = False
-
-    def set_exception(self, exc: Exception) -> None:
-        self.was_reset = True
-        self.feed_eof()
-
-
-async def _dial(address: str, port: int) -> tuple[_PatientReader, asyncio.StreamWriter]:
-    loop, reader = asyncio.get_running_loop(), _PatientReader()
-    transport, protocol = await loop.create_connection(
-        lambda: asyncio.StreamReaderProtocol(reader), address, port
-    )
-    return reader, asyncio.StreamWriter(transport, protocol, reader, loop)
-
-
 class Connection(server.LiveConnectionHandler):
     def __init__(
         self,
@@ -68,18 +52,19 @@ class Connection(server.LiveConnectionHandler):
         self.layer = Outermost(self.layer.context, self._run_hook_now)
         self.credentials: Credentials | None = None
         self.tunnel: tuple[str, int] | None = None
-        self.flow: http.HTTPFlow | None = None
-        """The newest."""
-        self.vetted: dict[tuple[str, int], Sequence[tuple[str, int]]] = {}
-        """The only addresses that may be dialled for a host and port."""
+        self.flows: list[http.HTTPFlow] = []
+        """Those that may be running. Only HTTP/2 has several."""
+        self.vetted: dict[tuple[str, int], Direct | Tunnelled] = {}
+        """The only way in which a host and port may be dialled."""
         self.vetted_until = 0.0
+        self.tunnelled: WeakSet[Server] = WeakSet()
         self.cause: Cause | None = None
         """Set where mitmproxy would blame the wrong side."""
         self.faulted = False
         self.was_reset = False
         self._writer = writer
         self._hooks = hooks
-        self._upstreams: dict[str, _PatientReader] = {}
+        self._upstreams: dict[str, PatientReader] = {}
         self._pending_hooks = 0
         self._quiet = asyncio.Event()
         self._quiet.set()
@@ -92,6 +77,10 @@ class Connection(server.LiveConnectionHandler):
                 await self._writer.wait_closed()
         except OSError:
             self._writer.transport.abort()
+
+    @property
+    def is_busy(self) -> bool:
+        return any(flow.live for flow in self.flows)
 
     def close(self) -> None:
         self._writer.close()
@@ -157,30 +146,38 @@ class Connection(server.LiveConnectionHandler):
         client = self.transports.get(self.client)
         from_client = client is not None and client.handler is asyncio.current_task()
         for io in list(self.transports.values()):
-            if io.writer and io.handler and (io is client) != from_client:
+            if io.writer and io.handler and ((io is client) != from_client or self._is_flooded(io)):
                 try:
                     await io.writer.drain()
                 except OSError:
                     if io is client:  # A server's last bytes may still be waiting to be read.
                         io.handler.cancel()
 
+    def _is_flooded(self, io: server.ConnectionIO) -> bool:
+        """HTTP/2 answers pings itself, so a peer that never reads could fill our memory."""
+        assert isinstance(io.writer, asyncio.StreamWriter)
+        if self.client.alpn != b"h2" or io.writer.is_closing():
+            return False
+        return io.writer.transport.get_write_buffer_size() > _MOST_OWN_BYTES
+
     async def open_connection(self, command: commands.OpenConnection) -> None:
-        """Dial the addresses that were vetted; the name must not be resolved a second time."""
         upstream = command.connection
         assert upstream.address
-        failure = "no vetted address"
-        for address in self.vetted.get(upstream.address, ()):
-            try:
-                async with asyncio.timeout(CONNECT_SECONDS):
-                    reader, writer = await _dial(*address)
-                break
-            except OSError as error:
-                failure = error.strerror or "timed out"
-        else:
+        try:
+            if upstream.address not in self.vetted:
+                raise OSError(None, "no vetted address")
+            reader, writer = await self.vetted[upstream.address].dial()
+        except OSError as error:
             del self.transports[upstream]
+            failure = error.strerror or "timed out"
             upstream.error = f"Seamwitness could not connect to the server: {failure}"
             return await self.server_event(events.OpenConnectionCompleted(command, upstream.error))
-        upstream.state, upstream.peername = ConnectionState.OPEN, address
+        upstream.state = ConnectionState.OPEN
+        upstream.peername = writer.get_extra_info("peername")
+        if isinstance(self.vetted.get(upstream.address), Tunnelled):
+            self.tunnelled.add(upstream)
+        if not upstream.tls:
+            upstream.alpn = self.client.alpn  # HTTP/2 without TLS goes on as it came.
         self.transports[upstream] = server.ConnectionIO(asyncio.current_task(), reader, writer)
         if self.was_reset:
             return writer.transport.abort()
@@ -194,8 +191,9 @@ class Connection(server.LiveConnectionHandler):
             del self._upstreams[upstream.id]
 
     async def on_timeout(self) -> None:
-        if self.flow and self.flow.live:
-            self.reset("timeout")
+        self.cause = self.cause or "timeout"
+        if self.is_busy:
+            self.reset()
         else:
             self.close()
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from mitmproxy import http
 from mitmproxy.proxy import commands
 
+from seamwitness.log.rows import Cause
+
 
 @dataclass
 class ResponseChunkHook(commands.StartHook):
@@ -28,3 +30,25 @@ class UnreadableRequestHook(commands.StartHook):
     """Bytes that never became a flow."""
 
     reason: str
+
+
+@dataclass
+class RequestChunkHook(commands.StartHook):
+    """More of a body whose request has already left."""
+
+    flow: http.HTTPFlow
+    data: bytes
+
+
+@dataclass
+class SocketMessagesHook(commands.StartHook):
+    """Messages on a WebSocket wait for their rows."""
+
+    flow: http.HTTPFlow
+
+
+@dataclass
+class SocketEndHook(commands.StartHook):
+    flow: http.HTTPFlow
+    cause: Cause
+    refusal: str | None

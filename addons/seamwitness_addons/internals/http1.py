@@ -2,7 +2,12 @@
 
 from itertools import chain
 
+import h11
+from h11._readers import ChunkedReader
+from h11._receivebuffer import ReceiveBuffer
+from mitmproxy import http
 from mitmproxy.proxy import events
+from mitmproxy.proxy.commands import SendData
 from mitmproxy.proxy.layer import CommandGenerator
 from mitmproxy.proxy.layers.http import _base, _events, _http1
 
@@ -11,8 +16,46 @@ from seamwitness_addons.internals.hooks import UnreadableRequestHook
 MAX_HEAD_BYTES = 256 * 1024
 
 
-class StrictServer(_http1.Http1Server):
+class ChunksWithTrailers(ChunkedReader):
+    """Keeps the trailers aside, since stock raises on seeing any."""
+
+    trailers: http.Headers | None = None
+
+    def __call__(self, buf: ReceiveBuffer) -> h11.Data | h11.EndOfMessage | None:
+        event = super().__call__(buf)
+        if isinstance(event, h11.EndOfMessage) and event.headers:
+            self.trailers = http.Headers(event.headers.raw_items())
+            return h11.EndOfMessage()
+        return event
+
+
+class _PassesTrailers(_http1.Http1Connection):
+    Trailers: type[_events.RequestTrailers | _events.ResponseTrailers]
+    _outgoing: http.Headers | None = None
+
+    def read_body(self, event: events.Event) -> CommandGenerator[None]:
+        reader = self.body_reader
+        for command in super().read_body(event):
+            if isinstance(reader, ChunksWithTrailers) and reader.trailers:
+                assert self.stream_id
+                yield _base.ReceiveHttp(self.Trailers(self.stream_id, reader.trailers))
+                reader.trailers = None
+            yield command
+
+    def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
+        if isinstance(event, (_events.RequestTrailers, _events.ResponseTrailers)):
+            self._outgoing = event.trailers
+            return
+        for command in super()._handle_event(event):
+            if self._outgoing and isinstance(command, SendData) and command.data == b"0\r\n\r\n":
+                command.data, self._outgoing = b"0\r\n%s\r\n" % bytes(self._outgoing), None
+            yield command
+
+
+class StrictServer(_PassesTrailers, _http1.Http1Server):
     """Reports what stock drops in silence, and bounds what it buffers."""
+
+    Trailers = _events.RequestTrailers
 
     def read_headers(self, event: events.ConnectionEvent) -> CommandGenerator[None]:
         broke_off = isinstance(event, events.ConnectionClosed) and bytes(self.buf).strip()
@@ -36,8 +79,10 @@ class StrictServer(_http1.Http1Server):
             yield UnreadableRequestHook("head_too_large")
 
 
-class PatientClient(_http1.Http1Client):
+class PatientClient(_PassesTrailers, _http1.Http1Client):
     """Stock takes an interim response, such as 103, for the final one, which is then lost."""
+
+    Trailers = _events.ResponseTrailers
 
     def read_headers(self, event: events.ConnectionEvent) -> CommandGenerator[None]:
         while self.request and _is_interim(bytes(self.buf._data[:13])):
@@ -68,4 +113,4 @@ class PatientClient(_http1.Http1Client):
 
 
 def _is_interim(start: bytes) -> bool:
-    return start.startswith(b"HTTP/1.1 10") and start[11:12] != b"1"
+    return start.startswith((b"HTTP/1.1 1", b"HTTP/1.0 1")) and start[9:12] != b"101"

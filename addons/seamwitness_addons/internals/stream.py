@@ -1,12 +1,14 @@
 """One exchange inside mitmproxy: what it may send, and when."""
 
+from mitmproxy import http
 from mitmproxy.net.http import http1
-from mitmproxy.proxy import events
+from mitmproxy.proxy import commands, events
 from mitmproxy.proxy.layer import CommandGenerator
 from mitmproxy.proxy.layers import http as stock
 from mitmproxy.proxy.layers.http import _events, _hooks
 
 from seamwitness.wire import MAX_REQUEST_BYTES
+from seamwitness_addons.channel import CHANNEL
 from seamwitness_addons.internals.hooks import (
     LargeRequestHook,
     ResponseChunkHook,
@@ -17,12 +19,13 @@ from seamwitness_addons.tap import TAP, Tap
 
 CAUSE = "seamwitness.cause"
 """In a flow's metadata: which side broke it. mitmproxy's error texts mislead."""
+_SMALL_BYTES = 256 * 1024
 
 
 class HeldStream(stock.HttpStream):
     """Forwards a response only as far as its tap releases it."""
 
-    _admitted_bytes = 256 * 1024
+    _admitted_bytes = _SMALL_BYTES
 
     def state_stream_response_body(self, event: events.Event) -> CommandGenerator[None]:
         if not isinstance(event, _events.ResponseData):
@@ -34,10 +37,16 @@ class HeldStream(stock.HttpStream):
             yield ResponseChunkHook(self.flow, self._body_has_ended)
         yield from self._forward(tap)
 
+    def send_response(self, already_streamed: bool = False) -> CommandGenerator[None]:
+        for command in super().send_response(already_streamed):
+            yield command
+            # The last row is now durable, and what was held must go before any trailers.
+            if isinstance(command, _hooks.HttpResponseHook) and already_streamed:
+                yield from self._forward(self.flow.metadata[TAP])
+
     def flow_done(self) -> CommandGenerator[None]:
-        # Runs after the `response` hook, so the last row is durable.
-        if tap := self.flow.metadata.get(TAP):
-            yield from self._forward(tap)
+        if CHANNEL not in self.flow.metadata:
+            self.flow.websocket = None  # A switch that was not asked for.
         yield from super().flow_done()
         self.flow.request.data.content = None  # An idle connection should not hold on to it.
 
@@ -61,7 +70,7 @@ class HeldStream(stock.HttpStream):
         self, event: _events.RequestHeaders
     ) -> CommandGenerator[None]:
         yield from self._with_head_hooks_inline(super().state_wait_for_request_headers(event))
-        if not self.flow.request.host and not self.flow.error and not self.flow.response:
+        if self.client_state == self.state_errored and not (self.flow.error or self.flow.response):
             yield UnreadableRequestHook("malformed")
 
     def state_wait_for_response_headers(
@@ -71,6 +80,12 @@ class HeldStream(stock.HttpStream):
 
     def make_server_connection(self) -> CommandGenerator[bool]:
         connected = yield from super().make_server_connection()
+        if connected and self.flow.request.is_http2 and self.context.server.alpn != b"h2":
+            self.context.server.error, connected = "the server does not speak HTTP/2", False
+            yield commands.CloseConnection(self.context.server)
+            code = _events.ErrorCode.CONNECT_FAILED
+            failure = _events.ResponseProtocolError(self.stream_id, self.context.server.error, code)
+            yield from self.handle_protocol_error(failure)
         # The client may have left during the dial, and the closing row says that nothing was sent.
         tap: Tap = self.flow.metadata[TAP]
         tap.sent = connected and not tap.ended
@@ -83,24 +98,40 @@ class HeldStream(stock.HttpStream):
             size = len(self.request_body_buf) or http1.expected_http_body_size(self.flow.request)
         except ValueError:
             return False
+        if size and size > _SMALL_BYTES:
+            size += self._held_by_other_streams()
         if not size or size <= self._admitted_bytes:
             return False
         self._admitted_bytes = MAX_REQUEST_BYTES
         yield LargeRequestHook(self.flow, size)
-        if not self.flow.response:
-            return False
-        # The rest is read and dropped: a client that is cut off while sending sees no answer.
+        if self.flow.response:
+            yield from self.answer_early(self.flow.response)
+        return self.flow.response is not None
+
+    def check_killed(self, emit_error_hook: bool) -> CommandGenerator[bool]:
+        """Stock keeps a killed stream for as long as its connection lasts."""
+        if killed := (yield from super().check_killed(emit_error_hook)):
+            yield stock.DropStream(self.stream_id)
+        return killed
+
+    def answer_early(self, response: http.Response) -> CommandGenerator[None]:
+        """The rest is read and dropped: a client that is cut off while sending sees no answer."""
         self.request_body_buf.clear()
         self.client_state = self.server_state = self.state_errored
         self.flow.live = False
-        response = self.flow.response
         for part in (
             _events.ResponseHeaders(self.stream_id, response),
             _events.ResponseData(self.stream_id, response.raw_content or b""),
             _events.ResponseEndOfMessage(self.stream_id),
         ):
             yield stock.SendHttp(part, self.context.client)
-        return True
+
+    def _held_by_other_streams(self) -> int:
+        """On HTTP/2 they share the limit, so that a connection costs what it would on HTTP/1."""
+        layer = self.context.layers[-2]
+        assert isinstance(layer, stock.HttpLayer)
+        others = (other for other in layer.streams.values() if other is not self)
+        return sum(len(o.request_body_buf) + len(o.flow.request.raw_content or b"") for o in others)
 
     def _with_head_hooks_inline(self, steps: CommandGenerator[None]) -> CommandGenerator[None]:
         """They never wait, so they are spared a task and a trip through every layer."""

@@ -78,9 +78,15 @@ def list_(settings: Settings) -> None:
 )
 @click.option("--proxy-url", help="A URL that you already have, such as a run's.")
 @click.option("--ca-file", help="Where the agent finds ca.pem.  [default: in the certs folder]")
+@click.option("--base-urls", is_flag=True, help="For clients that ignore proxies or CAs.")
 @with_settings("data", "certs", "proxy_address")
 def env(
-    settings: Settings, name: str | None, form: str, proxy_url: str | None, ca_file: str | None
+    settings: Settings,
+    name: str | None,
+    form: str,
+    proxy_url: str | None,
+    ca_file: str | None,
+    base_urls: bool,
 ) -> None:
     """Print the variables that send an agent through the proxy.
 
@@ -91,15 +97,19 @@ def env(
     Examples:
       (eval "$(seamwitness env coder)"; python agent.py)
       seamwitness env coder --format env --ca-file /certs/ca.pem > coder.env
+      seamwitness env coder --base-urls
     """
     if name and proxy_url:
         raise click.UsageError("give an agent's name or --proxy-url, not both")
+    if base_urls and not (name or "@" in (proxy_url or "")):
+        raise click.UsageError("base URLs need a token: give an agent's name, or its --proxy-url")
     settings = addresses.as_served(settings)
     url = proxy_url or (_new_url(settings, name) if name else addresses.proxy_url(settings))
     ca = ca_file or ("/certs/ca.pem" if form == "compose" else settings.certs / "ca.pem")
     if form == "compose":
         click.echo("environment:")
-    for variable, value in addresses.agent_variables(url, ca).items():
+    variables = addresses.base_urls(url) if base_urls else addresses.agent_variables(url, ca)
+    for variable, value in variables.items():
         click.echo(FORMS[form](variable, value))
 
 
