@@ -57,15 +57,28 @@ class Calls:
         self.out = out
         self.masker = handshake.masker
         self.host = handshake.row.host
+        self.url = handshake.entries[0].content or ""
         self.open: list[Call[Any]] = []
         """Oldest first."""
         self.ended: deque[str] = deque(maxlen=MAX_OPEN_CALLS)
         """The latest responses' ids, since some events trail their response."""
         self.placed = False
         """The message being read is in a call's digest."""
-        self._handshake = handshake
+        self._handshake = handshake.row
         self._held = 0
         self._traced = False
+
+    def request(self, body: bytes) -> rows.Request:
+        socket = self._handshake
+        return rows.Request(
+            method="WS",
+            scheme=socket.scheme,
+            host=socket.host,
+            port=socket.port,
+            target=socket.target,
+            credentials=dict(socket.credentials),
+            body=rows.Body(sha256=sha256(body).hexdigest(), size=len(body)),
+        )
 
     def begin[Notes](
         self,
@@ -83,21 +96,10 @@ class Calls:
             oldest = min(self.open, key=lambda call: call.started)
             oldest.reader.fail(TOO_MANY_OPEN)
             self.close(oldest, "sidecar")
-        socket, body = self._handshake.row, request or b""
-        row = rows.Request(
-            method="WS",
-            scheme=socket.scheme,
-            host=socket.host,
-            port=socket.port,
-            target=socket.target,
-            credentials=dict(socket.credentials),
-            body=rows.Body(sha256=sha256(body).hexdigest(), size=len(body)),
-            api=reader.api,
-            model=model,
-            unparsed=unparsed,
-        )
+        row = self.request(request or b"")
+        row.api, row.model, row.unparsed = reader.api, model, unparsed
         row.tools, row.tool_count = tools or Offer()
-        entry = rows.Entry(row, self._handshake.entries[0].content)
+        entry = rows.Entry(row, self.url)
         self.open.append(Call(self.out.begin([entry, *(results or ())]), reader, model, notes))
         self.placed |= request is not None
         self._traced = False

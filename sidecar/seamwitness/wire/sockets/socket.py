@@ -6,12 +6,14 @@ from urllib.parse import parse_qsl
 
 from seamwitness.log import rows
 from seamwitness.wire import limits, recognition
+from seamwitness.wire.apis import mcp
 from seamwitness.wire.conversation import Conversation, Kind, Sender
 from seamwitness.wire.fields import Json, load, starts_as_json
 from seamwitness.wire.providers import is_provider
 from seamwitness.wire.request import RequestFacts
 from seamwitness.wire.sockets.calls import Calls
 from seamwitness.wire.sockets.gemini import GeminiLive
+from seamwitness.wire.sockets.mcp import Mcp
 from seamwitness.wire.sockets.protocol import Protocol
 from seamwitness.wire.sockets.realtime import Realtime
 from seamwitness.wire.sockets.responses import Responses
@@ -30,20 +32,21 @@ class Socket(Conversation):
         self._model_calls = Calls(self, handshake)
         self._protocols: dict[type[Protocol[Any]], Protocol[Any]] = {}
         self._speaks: Protocol[Any] | None = None
-        self._sure = False
-        """It is a model's socket, so a message that cannot be read may hide a call."""
+        """If set, it is a model's socket, so a message that cannot be read may hide a call."""
         self._confirmed = False
         """By the server, whose word outranks the client's."""
-        if named := _by_path(recognition.normalise(path)):
+        self._mcp: Mcp | None = None
+        self._path = recognition.normalise(path).lower()
+        named = _by_path(self._path)
+        names_model = "model" in self._query or "deployment" in self._query
+        if named and (not named.common or is_provider(handshake.row.host) or names_model):
             self._speaks = self._protocol(named)
-            names_model = "model" in self._query or "deployment" in self._query
-            self._sure = not named.common or is_provider(handshake.row.host) or names_model
 
     def message(self, sender: Sender, kind: Kind, data: bytes) -> None:
         self._model_calls.placed = False
         if kind in ("text", "binary"):
             try:
-                self._read(sender, data)
+                self._read(sender, kind, data)
             except Exception:  # A fault of ours must cost some facts, and never the row.
                 self._unread(sender, data, limits.PARSER_FAILED)
         if not self._model_calls.placed:
@@ -52,26 +55,46 @@ class Socket(Conversation):
     def end(self, cause: rows.Cause) -> None:
         for call in list(self._model_calls.open):
             self._model_calls.close(call, cause)
+        if self._mcp:
+            self._mcp.end(cause)
 
-    def _read(self, sender: Sender, data: bytes) -> None:
+    def _read(self, sender: Sender, kind: Kind, data: bytes) -> None:
         value, fault = _parse(sender, data)
-        if fault:
-            if not _KEEP_ALIVE.fullmatch(data):
-                self._unread(sender, data, fault)
+        if fault and _KEEP_ALIVE.fullmatch(data):
             return
-        self._recognise(sender, value)
-        if self._speaks:
+        of_model = not fault and self._recognise(sender, value)
+        if self._is_mcp(sender, value, data, of_model):
+            self._mcp = self._mcp or Mcp(self, self._model_calls)
+            self._model_calls.placed = True
+            self._mcp.message(sender, kind, data)
+            if of_model:  # Made to look like both, it may be either.
+                self._unread(sender, data, limits.WRONG_SHAPE)
+        elif fault:
+            self._unread(sender, data, fault)
+        elif self._speaks:
             (self._speaks.client if sender == "client" else self._speaks.server)(value, data)
 
-    def _recognise(self, sender: Sender, value: Json) -> None:
-        if sender == "client" and self._confirmed:
-            return
+    def _is_mcp(self, sender: Sender, value: Any, data: bytes, of_model: bool) -> bool:
+        if sender == "client" and mcp.has_tool_call(value):
+            return True
+        if of_model or (self._speaks and not (isinstance(value, dict) and "jsonrpc" in value)):
+            return False
+        if self._mcp or sender == "server":
+            return self._mcp is not None
+        if value is None:
+            return mcp.is_unreadable_request(self._path, {}, data)
+        return mcp.is_request("POST", self._path, {}, value)
+
+    def _recognise(self, sender: Sender, value: Json) -> bool:
+        """Returns whether its shape is that of a model's protocol."""
         # A shape that two protocols share leaves things as they are.
         for protocol in (type(self._speaks), *PROTOCOLS) if self._speaks else PROTOCOLS:
             if protocol.is_client(value) if sender == "client" else protocol.is_server(value):
-                self._speaks, self._sure = self._protocol(protocol), True
-                self._confirmed = sender == "server"
-                return
+                if sender == "server" or not self._confirmed:
+                    self._speaks = self._protocol(protocol)
+                    self._confirmed = sender == "server"
+                return True
+        return False
 
     def _protocol(self, protocol: type[Protocol[Any]]) -> Protocol[Any]:
         if protocol not in self._protocols:
@@ -79,7 +102,7 @@ class Socket(Conversation):
         return self._protocols[protocol]
 
     def _unread(self, sender: Sender, data: bytes, reason: str) -> None:
-        if self._speaks and self._sure:
+        if self._speaks:
             is_request = sender == "client" and not self._model_calls.placed
             self._model_calls.unread(self._speaks.api, reason, data if is_request else None)
             if is_request:
@@ -88,19 +111,19 @@ class Socket(Conversation):
 
 def _by_path(path: str) -> type[Protocol[Any]] | None:
     for protocol in PROTOCOLS:
-        if any(re.search(rf"{end}\Z", path, re.IGNORECASE) for end in protocol.paths):
+        if any(re.search(rf"{end}\Z", path) for end in protocol.paths):
             return protocol
     return None
 
 
-def _parse(sender: Sender, data: bytes) -> tuple[Json, str | None]:
-    """The message, or why there is none."""
+def _parse(sender: Sender, data: bytes) -> tuple[Any, str | None]:
+    """Its JSON or None, and why it is no message of a model's protocol."""
     if sender == "server" and len(data) > limits.MAX_VALUE_BYTES:
-        return {}, limits.TOO_LARGE
+        return None, limits.TOO_LARGE
     if not starts_as_json(data):
-        return {}, limits.NOT_JSON
+        return None, limits.NOT_JSON
     try:
         value = load(data)
     except ValueError:
-        return {}, limits.NOT_JSON
-    return (value, None) if isinstance(value, dict) else ({}, limits.WRONG_SHAPE)
+        return None, limits.NOT_JSON
+    return value, None if isinstance(value, dict) else limits.WRONG_SHAPE
