@@ -1,15 +1,39 @@
 """The command line. Each command calls a library; heavy imports wait until one is run."""
 
 import sqlite3
+from collections import UserDict
+from importlib import import_module
 from typing import Any
 
 import click
 
 from seamwitness import __version__
-from seamwitness.cli import agents, demo, reports, runs, serve, verify
 from seamwitness.cli.common import BAD_INPUT, EXIT_CODES, printable
 from seamwitness.errors import SeamwitnessError, TamperedError, describe
 from seamwitness.faults import where
+
+_MODULES = {
+    "demo": "demo",
+    "serve": "serve",
+    "health": "serve",
+    "agent": "agents",
+    "env": "agents",
+    "doctor": "doctor",
+    "mcp": "mcp",
+    "runs": "runs",
+    "diff": "reports",
+    "report": "reports",
+    "verify": "verify",
+    "checkpoint": "verify",
+}
+"""Each command, in the order of use, and the module that has it."""
+
+
+class _Commands(UserDict[str, Any]):
+    """Imports only the command that is run, since a client waits while `mcp wrap` starts."""
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(import_module(f"{__name__}.{self.data[name]}"), name)
 
 
 class _InOrderOfUse(click.Group):
@@ -19,6 +43,7 @@ class _InOrderOfUse(click.Group):
 
 @click.group(
     cls=_InOrderOfUse,
+    commands=_Commands(_MODULES),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="seamwitness")
@@ -27,21 +52,6 @@ def cli() -> None:
 
     Exit codes: 0 consistent or valid, 1 discrepant or tampered, 2 bad usage or input, 3 unknown.
     """
-
-
-for _command in (
-    demo.demo,
-    serve.serve,
-    serve.health,
-    agents.agent,
-    agents.env,
-    runs.runs,
-    reports.diff,
-    reports.report,
-    verify.verify,
-    verify.checkpoint,
-):
-    cli.add_command(_command)
 
 
 def main() -> Any:

@@ -1,4 +1,7 @@
-"""What the commands share: options made from the settings, exit codes, progress."""
+"""What the commands share: options made from the settings, exit codes, progress.
+
+Every command imports this, so each function imports its own libraries.
+"""
 
 import functools
 import json
@@ -8,13 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-import msgspec
-
-from seamwitness import settings as settings_module
-from seamwitness.settings import Settings, flag, is_repeatable
 
 if TYPE_CHECKING:
     from seamwitness.audit.view import LogView
+    from seamwitness.settings import Settings
 
 BAD_INPUT = 2
 EXIT_CODES = {"consistent": 0, "valid": 0, "discrepant": 1, "tampered": 1, "unknown": 3}
@@ -30,6 +30,7 @@ _PLACEHOLDERS = {
 
 def with_settings(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Gives a command flags for these settings, and calls it with `settings`."""
+    from seamwitness import settings as settings_module
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(command)
@@ -51,6 +52,8 @@ def with_settings(*names: str) -> Callable[[Callable[..., Any]], Callable[..., A
 
 
 def _option(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    from seamwitness.settings import Settings, flag, is_repeatable
+
     field = Settings.model_fields[name]
     text = (
         f"{field.description}  [default: {field.default}]" if field.default else field.description
@@ -63,6 +66,8 @@ def _option(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
 
 def print_json(value: object) -> None:
+    import msgspec
+
     # Escaped to ASCII, so that an agent's text cannot steer a terminal.
     click.echo(json.dumps(msgspec.to_builtins(value), indent=2))
 
@@ -86,7 +91,7 @@ def row_progress(doing: str, total: int | None) -> Iterator[Callable[[int], None
 
 
 @contextmanager
-def reading_log(settings: Settings, key: Path | None = None) -> Iterator["LogView"]:
+def reading_log(settings: "Settings", key: Path | None = None) -> Iterator["LogView"]:
     from seamwitness.audit.view import LogView
 
     view = LogView(settings.folder, key)

@@ -1,0 +1,1 @@
+"""What lets the sidecar see work that would not otherwise cross the proxy."""

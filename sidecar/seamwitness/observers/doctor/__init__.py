@@ -1,0 +1,1 @@
+"""`doctor`: what can be told, from an agent's own variables, about whether it is recorded."""
