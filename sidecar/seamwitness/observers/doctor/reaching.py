@@ -18,7 +18,7 @@ _TIMEOUT_SECONDS = 10
 """More than the proxy waits for its sink, so that its own reason arrives."""
 
 # Each family, and the variables that it reads, by precedence. The first two make model calls.
-FAMILIES = {
+_FAMILIES = {
     "Python's SDKs, Codex, Go and uv": ("SSL_CERT_FILE",),
     "Node, Claude Code and Gemini CLI": ("NODE_EXTRA_CA_CERTS",),
     "npm": ("npm_config_cafile", "NODE_EXTRA_CA_CERTS"),
@@ -27,9 +27,10 @@ FAMILIES = {
     "AWS's tools": ("AWS_CA_BUNDLE", "REQUESTS_CA_BUNDLE"),
     "curl": ("CURL_CA_BUNDLE", "SSL_CERT_FILE"),
     "git": ("GIT_SSL_CAINFO",),
+    "gRPC": ("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",),
 }
 _ON_A_TLS_PORT = {"git, for the proxy's port": ("GIT_PROXY_SSL_CAINFO",)}
-_ESSENTIAL = set(list(FAMILIES)[:2])
+_ESSENTIAL = set(list(_FAMILIES)[:2])
 
 
 def check_proxy(proxy: Proxy, variables: Variables, *, as_base_url: bool = False) -> Check:
@@ -51,7 +52,7 @@ def check_proxy(proxy: Proxy, variables: Variables, *, as_base_url: bool = False
 def check_trust(proxy: Proxy | None, variables: Variables) -> Iterator[Check]:
     """Without a proxy that answers, only whether the files are usable."""
     by_file: dict[str, dict[str, str]] = defaultdict(dict)
-    for family, names in (FAMILIES | (_ON_A_TLS_PORT if proxy and proxy.tls else {})).items():
+    for family, names in (_FAMILIES | (_ON_A_TLS_PORT if proxy and proxy.tls else {})).items():
         if name := next((name for name in names if variables.get(name)), None):
             by_file[variables[name]][family] = name
         else:
