@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 import pytest
 
 FOLDER = Path(__file__).resolve().parents[2] / "shared" / "wire"
-SUPPORTED = ("anthropic.", "openai.", "mcp")
 
 needs_recordings = pytest.mark.skipif(
     not FOLDER.is_dir(), reason="the recordings in ../shared/wire are not part of a clone"
@@ -53,12 +52,10 @@ class Exchange:
 
 @cache
 def exchanges():
-    """Those whose API we support, in order. Empty without the folder."""
+    """All of them, in order. Empty without the folder."""
     files = sorted(FOLDER.glob("*.jsonl"))
     records = [json.loads(line) for file in files for line in file.read_bytes().splitlines()]
-    return [
-        _exchange(record) for record in records if record["expect"]["api"].startswith(SUPPORTED)
-    ]
+    return [_exchange(record) for record in records]
 
 
 def _exchange(record):

@@ -70,13 +70,15 @@ def test_a_dumped_response_reads_as_it_did_on_the_wire():
     for exchange in exchanges():
         _, body = plain(exchange.response_headers, exchange.response_body)
         generated = exchange.expect["api"] in GENERATING_APIS and exchange.status == 200
-        if generated and body.lstrip().startswith(b"{"):
+        # An invocation's body is in its maker's format, and some of its facts are in the headers.
+        is_plain = body.lstrip().startswith(b"{") and b"}\n{" not in body
+        if generated and is_plain and "invoke" not in exchange.name:
             outcome = outcome_of(exchange)
             call, tool_calls = read_dumped_response(json.loads(body))
             call.request_id, call.model = outcome.call.request_id, call.model or outcome.call.model
             assert (call, tool_calls) == (outcome.call, outcome.tool_calls), exchange
             compared += 1
-    assert compared > 40
+    assert compared > 60
 
 
 def test_an_mcp_result_meets_the_result_sent_to_the_model():

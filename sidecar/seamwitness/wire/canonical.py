@@ -14,7 +14,9 @@ from seamwitness.log.rows import Arguments, Digest, cap
 MAX_DEPTH = 200
 MAX_NAMED_ARGUMENTS = 64
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
+_WRAPPERS = ("output", "result", "return_value", "content", "error")
 _dump = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+_dump_fast = msgspec.json.Encoder(order="sorted").encode
 
 
 def parse(data: bytes | bytearray | str) -> Any:
@@ -24,11 +26,11 @@ def parse(data: bytes | bytearray | str) -> Any:
             value = msgspec.json.decode(data)
         except ValueError:
             # Lone surrogates, NaN, a BOM, bad UTF-8: a server that takes them must not hide a call.
-            value = json.loads(_text(data).removeprefix("\ufeff"), strict=False)
+            value = json.loads(text(data), strict=False)
     except RecursionError:
         raise ValueError(f"nested deeper than {MAX_DEPTH}") from None
     if len(data) > 2 * MAX_DEPTH and brackets(data) > MAX_DEPTH:
-        _check_depth(value)
+        check_depth(value)
     return value
 
 
@@ -39,11 +41,12 @@ def brackets(data: bytes | bytearray | str) -> int:
     return data.count(b"{") + data.count(b"[")
 
 
-def _text(data: bytes | bytearray | str) -> str:
-    return data if isinstance(data, str) else data.decode(json.detect_encoding(data), "replace")
+def text(data: bytes | bytearray | str) -> str:
+    decoded = data if isinstance(data, str) else data.decode(json.detect_encoding(data), "replace")
+    return decoded.removeprefix("\ufeff")
 
 
-def _check_depth(value: Any) -> None:
+def check_depth(value: Any) -> None:
     level = [value] if isinstance(value, (dict, list)) else []
     for _ in range(MAX_DEPTH):
         level = [
@@ -76,6 +79,17 @@ def digest(value: Any) -> Digest:
     return hashlib.sha256(canonical(value)).hexdigest()
 
 
+def fingerprint(value: Any) -> Digest:
+    """For large values that are only compared with others from the wire: the tools offered.
+
+    Many times faster than `digest`. It ignores the order of keys too, but tells 1.0 from 1.
+    """
+    try:
+        return hashlib.sha256(_dump_fast(value)).hexdigest()
+    except UnicodeEncodeError:  # A lone surrogate.
+        return digest(value)
+
+
 def parse_arguments(value: Any) -> Any:
     """A tool call's arguments, which some APIs send as text holding JSON."""
     # Models sometimes encode twice, and a ledger may have undone either number of layers.
@@ -100,6 +114,7 @@ def arguments(value: Any) -> Arguments:
 def result(value: Any) -> Digest:
     """Of a tool's result, whether it is given as text, as text blocks or as the value itself."""
     for _ in range(4):
+        value = unwrapped(value)
         if isinstance(value, list):
             value = _without_blocks(value)
         if not (isinstance(value, str) and value.lstrip()[:1] in ("{", "[", '"')):
@@ -114,7 +129,28 @@ def result(value: Any) -> Digest:
     return digest("" if value is None or value == [] else value)
 
 
+def unwrapped(value: Any) -> Any:
+    """Gemini takes only an object for a result, and Bedrock only a list, so clients wrap it.
+
+    A ledger may hold it with the wrapper or without, and so both sides drop it.
+    """
+    while True:
+        in_list = isinstance(value, list) and len(value) == 1
+        wrapper = value[0] if in_list else value
+        if not (isinstance(wrapper, dict) and len(wrapper) == 1):
+            return value
+        [(name, inner)] = wrapper.items()
+        # `{"error": false}` says the opposite of `{"result": false}`.
+        is_flag = name == "error" and not (inner and isinstance(inner, (str, dict)))
+        is_mcp = name == "content" and isinstance(inner, list)
+        if is_flag or is_mcp or name not in (("json",) if in_list else _WRAPPERS):
+            return value
+        value = inner
+
+
 def _without_blocks(items: list[Any]) -> Any:
+    if items and all(_is_bare_text(item) for item in items):
+        return "\n".join(item["text"] for item in items)
     if not items or not all(isinstance(item, dict) and "type" in item for item in items):
         return items
     parts: list[Any] = [
@@ -125,3 +161,7 @@ def _without_blocks(items: list[Any]) -> Any:
         for item in items
     ]
     return "\n".join(parts) if all(isinstance(part, str) for part in parts) else parts
+
+
+def _is_bare_text(item: Any) -> bool:
+    return isinstance(item, dict) and len(item) == 1 and isinstance(item.get("text"), str)

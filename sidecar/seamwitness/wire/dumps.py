@@ -2,6 +2,11 @@
 
 from seamwitness.log import rows
 from seamwitness.wire import recognition, usage
+from seamwitness.wire.apis import ollama
+from seamwitness.wire.apis.bedrock import converse
+from seamwitness.wire.apis.cohere.billing import read_meta
+from seamwitness.wire.apis.google import tokens
+from seamwitness.wire.apis.model import ModelReader
 from seamwitness.wire.fields import Fields, Json
 from seamwitness.wire.masking import Masker
 
@@ -17,12 +22,28 @@ def read_dumped_response(value: Json) -> tuple[rows.Call, list[rows.ToolCall]] |
     call = reader.call()
     if reader.fault:
         return None
+    # boto3 adds what the headers said.
+    request_id = Fields().mapping(value.get("ResponseMetadata")).get("RequestId")
+    call.request_id = reader.name(Fields().string(request_id))
     latest = {e.row.index: e.row for e in reader.entries if isinstance(e.row, rows.ToolCall)}
     return call, [latest[index] for index in sorted(latest)]
 
 
 def read_usage(value: Json) -> rows.Call:
     """A count that is not a sane number reads as None. `api` is a guess from the names."""
-    call = rows.Call(api=usage.api_of(value))
-    usage.count_tokens(call, value, Fields())
-    return call
+    reader = ModelReader(usage.api_of(value), Masker())
+    if tokens.is_usage(value):
+        reader.api = "gemini.generate_content"
+        tokens.read_tokens(reader, value)
+    elif "inputTokens" in value or "outputTokens" in value:
+        reader.api = converse.CONVERSE.name
+        converse.read_tokens(reader, value)
+    elif value.get("billed_units") or isinstance(value.get("tokens"), dict):
+        reader.api = "cohere.chat"
+        read_meta(reader, value)
+    elif "prompt_eval_count" in value or "eval_count" in value:
+        reader = ollama.GenerationReader("ollama.chat", Masker())
+        reader.body({"done": True} | value)
+    else:
+        reader.read_usage(value)
+    return reader.call()

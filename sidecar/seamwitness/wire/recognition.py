@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from seamwitness.wire.apis import APIS
@@ -17,6 +17,10 @@ from seamwitness.wire.forms import read_form
 from seamwitness.wire.providers import is_provider
 
 _PATH_PARAMETERS = re.compile(r";[^/]*")
+_MAX_ROUTE_CHARS = 4096
+"""Twice the longest ARN. A search for `{name+}` takes time by the square of this."""
+_OVERRIDES = ("x-http-method-override", "x-http-method", "x-method-override")
+_OVERRIDE_IN_QUERY = re.compile(r"(?:^|&)(?:\$httpMethod|_method)=(\w+)", re.IGNORECASE)
 _FORM_OR_MARKUP = re.compile(rb"[\w.%\[\]-]{1,64}=|--|<")
 
 
@@ -28,16 +32,29 @@ class Match:
     sure: bool = True
     """If not, this is a model call only if the reply turns out to be a model's."""
     parts: Mapping[str, str] = field(default_factory=dict)
+    method: str | None = None
+    """The route's, which may be one that the request only asked to be taken for."""
     candidates: tuple[Api, ...] = ()
     """The `only_by_reply` APIs that have this path. The reply can then be no other's."""
 
 
-def _compile_routes() -> Mapping[str, list[tuple[Api, str, re.Pattern[str]]]]:
+class _Route(NamedTuple):
+    api: Api
+    route: str
+    word: str
+    """Its longest fixed part. Looking for that spares nearly every path the pattern."""
+    pattern: re.Pattern[str]
+
+
+def _compile_routes() -> Mapping[str, list[_Route]]:
     routes = defaultdict(list)
     for api in APIS:
         for method, route in map(str.split, api.routes):
             pattern = re.sub(r"\\{(\w+)\\}", r"(?P<\1>[^/]+)", re.escape(route))
-            routes[method].append((api, route, re.compile(pattern + r"\Z", re.IGNORECASE)))
+            pattern = re.sub(r"\\{(\w+)\\\+\\}", r"(?P<\1>.+)", pattern)
+            word = max(re.split(r"\{.*?\}", route.lower()), key=len)
+            compiled = re.compile(pattern + r"\Z", re.IGNORECASE | re.DOTALL)
+            routes[method].append(_Route(api, route, word, compiled))
     return routes
 
 
@@ -53,17 +70,27 @@ def normalise(path: str) -> str:
 def by_path(method: str, host: str, path: str, value: Any, body: bytes) -> Match | None:
     """`value` is the parsed body, or None."""
     doubtful, candidates = None, []
-    for api, route, pattern in _ROUTES.get(method, ()):
-        if found := pattern.search(path):
+    path = path[-_MAX_ROUTE_CHARS:]
+    lower = path.lower()
+    for api, route, word, pattern in _ROUTES.get(method, ()):
+        if word in lower and (found := pattern.search(path)):
+            match = Match(api, route, sure=False, parts=found.groupdict(), method=method)
             if api.only_by_reply:
-                candidates.append(Match(api, route, sure=False, parts=found.groupdict()))
+                candidates.append(match)
             elif _is_sure(api, method, host, path[: found.start()], value, body):
-                return Match(api, route, parts=found.groupdict())
+                return replace(match, sure=True)
             else:
-                doubtful = doubtful or Match(api, route, sure=False, parts=found.groupdict())
+                doubtful = doubtful or match
     if candidates:
         return replace(candidates[0], candidates=tuple(match.api for match in candidates))
     return doubtful
+
+
+def other_methods(headers: Sequence[tuple[str, str]], query: str) -> set[str]:
+    """Those that a request asks to be taken for. Google's servers and many frameworks comply."""
+    asked = {value for name, value in headers if name in _OVERRIDES}
+    asked.update(_OVERRIDE_IN_QUERY.findall(unquote(query)))
+    return {method.strip().upper() for method in asked} & _ROUTES.keys()
 
 
 def _is_sure(api: Api, method: str, host: str, prefix: str, value: Any, body: bytes) -> bool:
@@ -71,6 +98,8 @@ def _is_sure(api: Api, method: str, host: str, prefix: str, value: Any, body: by
         value = read_form(body) or None
     if not api.common or (isinstance(value, dict) and api.is_request(value)):
         return True
+    if api.home:
+        return api.home.fullmatch(host.lower().removesuffix(".")) is not None
     # Chat and survey services have /v1/messages and /v1/responses too, with bodies of their own.
     versioned = prefix.lower().endswith("/v1")
     if is_provider(host):
@@ -79,7 +108,7 @@ def _is_sure(api: Api, method: str, host: str, prefix: str, value: Any, body: by
 
 
 def by_shape(value: Any, body: bytes) -> Match | None:
-    if value is None and starts_as_json(body) and b"model" in body:
+    if value is None and starts_as_json(body) and (b"model" in body or b"contents" in body):
         return _maybe(CHAT)  # A server may read what we cannot.
     if not isinstance(value, dict):
         return None

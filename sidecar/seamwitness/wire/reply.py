@@ -47,7 +47,9 @@ class ReplyReader:
         self._reader = _first_reader(request, headers)
         match = request.match
         self._sure = match is None or match.sure
-        self._guessed = match is not None and not (match.sure and match.route)
+        self._guessed = match is not None and (
+            match.api.any_reply or not (match.sure and match.route)
+        )
         self._candidates = match.candidates if match else ()
         self._may_be_opaque = match is not None and match.api.opaque
         self._head: bytes | None = b""
@@ -200,9 +202,8 @@ def _first_reader(request: RequestFacts, headers: Sequence[tuple[str, str]]) -> 
     else:
         return None
     route, parts = (match.route, match.parts) if match else (None, {})
-    reader.context = Context(
-        row.method.upper(), row.host, route, parts, request.noted, dict(headers)
-    )
+    method = (match and match.method) or row.method.upper()
+    reader.context = Context(method, row.host, route, parts, request.noted, dict(headers))
     return reader
 
 

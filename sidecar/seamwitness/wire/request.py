@@ -1,8 +1,9 @@
 """Reads a whole request into its rows."""
 
+import copy
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import batched
 from typing import Any
 
@@ -12,10 +13,11 @@ from seamwitness.wire import canonical, credentials, limits, recognition, tool_r
 from seamwitness.wire.apis import mcp
 from seamwitness.wire.apis.base import Result
 from seamwitness.wire.encoding import Decoder
-from seamwitness.wire.fields import Fields, Json, load, starts_as_json, trace
+from seamwitness.wire.fields import Fields, Json, starts_as_json, trace
 from seamwitness.wire.forms import read_form
 from seamwitness.wire.masking import Masker
 from seamwitness.wire.providers import housekeeping_route
+from seamwitness.wire.readings import readings
 from seamwitness.wire.recognition import Match
 
 _DEPLOYMENT = re.compile(r"/deployments/([^/]+)/", re.IGNORECASE)
@@ -64,7 +66,7 @@ def read_request(
     )
     facts = RequestFacts(row, [rows.Entry(row, masker.url(_origin(row), target))], masker)
     try:
-        _read_body(facts, target, named, content)
+        return _read_each_way(facts, target, headers, content)
     except Exception:  # A fault of ours must cost the facts, and never the row.
         row.unparsed = limits.PARSER_FAILED
     return facts
@@ -89,23 +91,61 @@ def _origin(row: rows.Request) -> str:
     return f"{row.scheme}://{host}{port}"
 
 
-def _read_body(facts: RequestFacts, target: str, headers: dict[str, str], body: bytes) -> None:
+def _read_each_way(
+    blank: RequestFacts, target: str, headers: Sequence[tuple[str, str]], body: bytes
+) -> RequestFacts:
+    method = blank.row.method.upper()
+    methods = [method, *sorted(recognition.other_methods(headers, target.partition("?")[2]))]
+    values = readings(body) if "POST" in methods else [None]
+    each = [blank, *(_copy(blank) for _ in values[1:])]
+    for facts, value in zip(each, values, strict=True):
+        _read_body(facts, methods, target, dict(headers), value, body)
+    if all(facts.entries == blank.entries for facts in each[1:]):
+        return next((facts for facts in each if facts.match), blank)
+    # Which reading the server takes cannot be known, so keep the one that shows the most.
+    fullest = max(each, key=lambda facts: (bool(facts.row.api), len(facts.entries)))
+    if fullest.row.api:
+        fullest.row.unparsed = limits.AMBIGUOUS
+    return fullest
+
+
+def _copy(blank: RequestFacts) -> RequestFacts:
+    row = copy.copy(blank.row)
+    return replace(blank, row=row, entries=[rows.Entry(row, blank.entries[0].content)])
+
+
+def _by_path(methods: list[str], host: str, path: str, value: Any, body: bytes) -> Match | None:
+    matches = [
+        m for method in methods if (m := recognition.by_path(method, host, path, value, body))
+    ]
+    return max(matches, key=lambda match: match.sure, default=None)
+
+
+def _read_body(
+    facts: RequestFacts,
+    methods: list[str],
+    target: str,
+    headers: dict[str, str],
+    value: Any,
+    body: bytes,
+) -> None:
+    """`methods` has the request's own first. `value` is one reading of the body, or None."""
     row, raw_path = facts.row, target.partition("?")[0].partition("#")[0]
-    method = row.method.upper()
     spelled = recognition.normalise(raw_path)
     path = spelled.lower()
-    value = _parse(body) if method == "POST" else None
-    unreadable = method == "POST" and value is None
+    match = _by_path(methods, row.host, spelled, value, body)
+    method = methods[0]
+    posts = match.method == "POST" if match and match.sure else method == "POST"
+    unreadable = posts and value is None
     reason = limits.BAD_ENCODING if row.body.encoded else limits.NOT_JSON
 
-    match = recognition.by_path(method, row.host, spelled, value, body)
     calls_tool = mcp.has_tool_call(value)
     if not (calls_tool or (match and match.sure)):
         row.route = housekeeping_route(row.host, raw_path)
         if row.route:
             facts.match = match if match and match.candidates else None
             return
-    shape = recognition.by_shape(value, body) if method == "POST" else None
+    shape = recognition.by_shape(value, body) if "POST" in methods else None
     if not (match and match.sure):
         match = shape or match
     # The agent sets the MCP headers, so they never outrank a model's path or shape.
@@ -122,15 +162,8 @@ def _read_body(facts: RequestFacts, target: str, headers: dict[str, str], body: 
             value, unreadable = read_form(body), False
         fault = _read_model_request(facts, match, value if isinstance(value, dict) else {}, spelled)
         if match.sure:
-            shapeless = method == "POST" and not isinstance(value, dict)
+            shapeless = posts and not isinstance(value, dict)
             row.unparsed = reason if unreadable else limits.WRONG_SHAPE if shapeless else fault
-
-
-def _parse(body: bytes) -> Any:
-    try:
-        return load(body) if starts_as_json(body) else None
-    except ValueError:
-        return None
 
 
 def _read_mcp(
@@ -144,14 +177,15 @@ def _read_mcp(
 def _read_model_request(facts: RequestFacts, match: Match, request: Json, path: str) -> str | None:
     fields, masker = Fields(), facts.masker
     deployment = _DEPLOYMENT.search(path)
-    in_path = match.parts.get("model") or (deployment[1] if deployment else "")
-    model = fields.string(request.get("model")) or in_path
+    # A server that takes the model from the path pays no heed to one in the body.
+    model = match.parts.get("model") or fields.string(match.api.model(request))
+    model = model or (deployment[1] if deployment else "")
     facts.noted = match.api.note(request)
     facts.model = masker.field(model) or None
     if match.sure:
         facts.row.api, facts.row.route, facts.row.model = match.api.name, match.route, facts.model
     if tools := match.api.tools(request):
-        facts.row.tools = canonical.digest(tools)
+        facts.row.tools = canonical.fingerprint(tools)
         facts.row.tool_count = len(tools) if isinstance(tools, list) else None
     facts.entries += result_entries(match.api.results(request, fields), masker, fields)
     return fields.fault

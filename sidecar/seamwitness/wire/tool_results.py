@@ -32,11 +32,12 @@ def read(value: Any) -> tuple[Digest, bool | None]:
 
 def _call_tool_result(value: Any) -> dict[str, Any] | None:
     """Strict about the shape: a local tool may well return an object with a `content`."""
+    value = canonical.unwrapped(value)
     if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
         value = value[0].get("text")
     if isinstance(value, str) and value.lstrip().startswith("{") and '"content"' in value:
         try:
-            value = canonical.parse(value)
+            value = canonical.unwrapped(canonical.parse(value))
         except ValueError:
             return None
     if not isinstance(value, dict) or not isinstance(value.get("content"), list):

@@ -140,9 +140,16 @@ class Api:
 
     name: str
     routes: tuple[str, ...]
-    """A method and how the path ends, such as `GET /responses/{id}`. `{model}` names the model."""
+    """A method and how the path ends, such as `GET /responses/{id}`. `{model}` names the model.
+
+    `{name+}` may hold slashes.
+    """
     common: bool = False
     """Unrelated services have such paths too, so the path alone proves nothing."""
+    home: re.Pattern[str] | None = None
+    """The hosts on which a common path is proof enough. On others, only `is_request` is."""
+    any_reply: bool = False
+    """Its routes lead to models of several makers, so the reply's shape picks the API."""
     only_by_reply: bool = False
     """Its routes carry other things too, on any host: a file may or may not hold a batch's results.
 
@@ -161,6 +168,8 @@ class Api:
     """Whether a body is unmistakably a model request, at any path."""
     is_reply: Callable[[Json], bool] = _never
     is_event: Callable[[Json], bool] = _never
+    model: Callable[[Json], Any] = lambda request: request.get("model")
+    """The model that a request asks for, unless its path names one."""
     results: Callable[[Json, Fields], Iterable[Result]] = _no_results
     tools: Callable[[Json], Any] = lambda request: request.get("tools")
     """The tools that a request offers, as it spells them."""

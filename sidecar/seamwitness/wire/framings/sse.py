@@ -7,6 +7,7 @@ from seamwitness.wire import limits
 from seamwitness.wire.framings.base import Event, Framing, Mark, parse
 
 _FIELDS = (b"data", b"event", b"id", b"retry", b"")
+_MAX_ERROR_BYTES = 64 << 10
 
 
 class Events(Framing):
@@ -19,6 +20,8 @@ class Events(Framing):
         self._id_is_new = False
         self._data = bytearray()
         """Data lines that did not parse alone."""
+        self._bare = bytearray()
+        """Lines that are no fields. Gemini sends an error in mid-stream so, as plain JSON."""
 
     def feed(self, chunk: bytes) -> Iterator[Event]:
         if not chunk:
@@ -59,7 +62,10 @@ class Events(Framing):
 
     def _read(self, line: bytes) -> Event | None:
         if not line:
+            self._bare.clear()
             return self._end_event()
+        if line.startswith((b"{", b" ", b"}")):
+            return self._read_bare(line)
         field, colon, value = line.partition(b":")
         if colon and field in _FIELDS:
             self.streamed = True
@@ -71,6 +77,18 @@ class Events(Framing):
             self._id = value.removeprefix(b" ")
             self.resumable = self._id_is_new = True
         return None
+
+    def _read_bare(self, line: bytes) -> Event | None:
+        if line.startswith(b"{") or len(self._bare) + len(line) > _MAX_ERROR_BYTES:
+            self._bare.clear()
+        self._bare += line[:_MAX_ERROR_BYTES]
+        if line.startswith(b" ") or not line.rstrip().endswith(b"}"):
+            return None
+        data, self._bare = self._bare, bytearray()
+        value = parse(data)
+        return (
+            Event(b"error", value, data) if isinstance(value, dict) and value.get("error") else None
+        )
 
     def _end_event(self) -> Event | None:
         event = None
