@@ -231,7 +231,7 @@ def test_a_long_prompt_costs_more_a_token():
         (OPENAI, call("gpt-4o", service_tier="scale"), "service tier"),
         ("acme.openai.azure.com", call("gpt-5", service_tier="flex"), "service tier"),
         (OPENAI, call(service_tier="batch"), "service tier"),
-        (OPENAI, call(batch=rows.Batch(step="results")), "service tier"),
+        (OPENAI, call(batch=rows.Batch(step="status")), "each of its results"),
     ],
 )
 def test_an_unknown_price_is_unknown(own, host, made, reason):

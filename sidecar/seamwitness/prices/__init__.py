@@ -51,12 +51,13 @@ class Prices:
         """Raises UnknownPriceError."""
         if call.cost:
             return call.cost
+        if call.batch:
+            raise UnknownPriceError("a batch is priced by each of its results")
         host, model = host.lower().removesuffix("."), call.model
         # Bedrock charges by the id in the path, which the reply shortens.
         if host.startswith("bedrock-runtime"):
             model = asked or model
-        tier = "batch" if call.batch else tier_name(call.service_tier)
-        counts = _counts(call)
+        tier, counts = tier_name(call.service_tier), _counts(call)
         if call.reasoning_tokens and call.reasoning_tokens <= counts.get("output_tokens", 0):
             counts["output_reasoning_tokens"] = call.reasoning_tokens
         if "embed" in call.api and counts:
