@@ -26,6 +26,15 @@ def needs(*tools):
     return pytest.mark.skipif(bool(missing), reason=f"not on PATH: {', '.join(missing)}")
 
 
+def require_node(*packages):
+    """The flag came with proxy support in node:https, after that in fetch."""
+    flag = ["node", "--use-env-proxy", "--version"]
+    if not shutil.which("node") or subprocess.run(flag, capture_output=True).returncode:
+        pytest.skip("needs a Node on PATH that honours NODE_USE_ENV_PROXY: 22.21, 24.5 or later")
+    if not all((PROGRAMS / "node_modules" / package).is_dir() for package in packages):
+        pytest.skip("needs `npm ci --prefix tests/clients/programs`")
+
+
 class AgentShell:
     """A run of a new agent, whose home is an empty folder."""
 

@@ -1,56 +1,115 @@
-"""The official MCP client and server talk through the proxy, in both protocol eras."""
+"""The official MCP clients and servers talk through the proxy, on each transport."""
 
-import asyncio
 import json
-import socket
+from collections import Counter
+from urllib.parse import urlsplit
 
-from clients.agent_shell import AgentShell
-from harness import wait_for
-from seamwitness.demo.stand_ins import in_thread
+from clients.agent_shell import PROGRAMS, require_node
+from harness import free_port, wait_for
+from seamwitness.log import rows
+
+READS = [("read", {"path": path}) for path in ("café.txt", "missing.txt", "")]
+ASKS = [("summarise", {"path": "a.txt"}), ("remove", {"path": "a.txt"})]
+READ_OUTCOMES = Counter(ok=1, tool_error=1, rpc_error=1)
 
 
-def files_server(agent):
+def everything(label):
+    return [("hang", {}), *READS, ("build", {"target": f"for {label}"}), *ASKS]
+
+
+# The server ends a cancelled call's stream with an error.
+WITH_SESSIONS = READ_OUTCOMES + Counter(ok=3, cancelled=1, rpc_error=1)
+# Each step is a URL, a mode, the calls, and the outcomes that the rows must give.
+PLAN = [
+    # In 2026 a client cancels by closing the stream, and a call that needs input is made twice.
+    (
+        "https://current.example/mcp",
+        "auto",
+        everything("2026"),
+        READ_OUTCOMES + Counter(ok=3, input_required=2),
+    ),
+    ("https://sessions.example/mcp", "legacy", everything("2025"), WITH_SESSIONS),
+    ("https://stateless.example/mcp", "legacy", READS, READ_OUTCOMES),
+    ("https://resuming.example/mcp", "legacy", [("hang_up", {})], Counter(ok=1)),
+]
+
+
+def follow(agent, upstream, plan, run, **elsewhere):
+    """The ledger, once every exchange has ended."""
     # Imported here, since it is slow and every worker collects this file.
-    from mcp.server.mcpserver import Context, MCPServer
-    from mcp.server.mcpserver.exceptions import ToolError
+    from clients.mcp_servers import serving
 
-    server = MCPServer("files", log_level="CRITICAL")
-
-    @server.tool()
-    def read(path: str) -> str:
-        if path == "missing.txt":
-            raise ToolError("no such file")
-        return f"The text of {path}"
-
-    @server.tool()
-    async def build(target: str, ctx: Context) -> dict[str, int]:
-        """Answers only once the client has shown its progress."""
-        await ctx.report_progress(1, 2, target)
-        await asyncio.to_thread(wait_for, lambda: agent.has_shown(target))
-        return {"warnings": 0}
-
-    return server.streamable_http_app(host="mcp.example")
+    with serving(agent, [urlsplit(step[0]).hostname for step in plan], elsewhere) as respond:
+        upstream.respond = respond
+        ledger = run(json.dumps([step[:3] for step in plan]))
+        wait_for(lambda: all(e["outcome"] != "open" for e in agent.exchanges()))
+    return ledger
 
 
-def test_the_official_client_in_its_2026_and_legacy_modes(serve, pki, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as sock:
-        route = f"mcp.example:443:127.0.0.1:{sock.getsockname()[1]}"
-        own = serve("--connect-to", route, "--mcp-server", "files=mcp.example")
-        agent = AgentShell(own, tmp_path / "home")
-        with in_thread(files_server(agent), sock, pki.identity_file("mcp.example")):
-            ledger = agent.python("mcp_agent.py", "https://mcp.example/mcp", "auto", "legacy")
+def rows_by_host(agent):
+    found, hosts = {}, {}
+    for row in (rows.decode(json.dumps(r).encode()) for r in agent.sidecar.rows(run=agent.run)):
+        if isinstance(row, rows.Request):
+            hosts[row.seq] = row.host
+        if host := hosts.get(getattr(row, "exchange", row.seq)):
+            found.setdefault(host, []).append(row)
+    return found
 
-    exchanges = agent.exchanges()
-    calls = [call for e in exchanges if e["call"] for call in e["call"]["mcp_calls"]]
-    assert [(call["name"], *json.loads(call["arguments"]).values()) for call in calls] == [
-        step
-        for revision in ("2026-07-28", "2025-11-25")
-        for step in [("read", "café.txt"), ("read", "missing.txt"), ("build", f"for {revision}")]
-    ]
-    assert {e["method"] for e in exchanges} == {"POST", "GET", "DELETE"}
-    assert agent.consistent_report(ledger)["matched"] == 6
 
-    lies = ledger.replace("The text", "No text").replace('rror": true', 'rror": false')
-    findings = agent.report(lies)["findings"]
-    assert {finding["kind"] for finding in findings} == {"contradicted"}
-    assert sorted(finding["field"] for finding in findings) == ["result"] * 2 + ["status"] * 2
+def of(kind, found):
+    return [row for row in found if isinstance(row, kind)]
+
+
+def check_rows(by_host, plan):
+    texts = {row.call.text for row in of(rows.Response, by_host["api.anthropic.com"])}
+    for url, _, calls, outcomes in plan:
+        found = by_host[urlsplit(url).hostname]
+        names = [name for name, _ in calls]
+        assert [row.name for row in of(rows.McpCall, found) if not row.continues] == names
+        ends = [row for row in of(rows.McpResult, found) if not row.status_only]
+        assert Counter(row.outcome for row in ends) == outcomes, url
+        assert not any(row.unparsed for row in of((rows.Request, rows.Answer), found))
+        if "summarise" in names:
+            methods = [row.method for row in of(rows.McpAsk, found)]
+            assert methods == ["sampling/createMessage", "elicitation/create"]
+            assert {row.text for row in of(rows.McpInput, found)} == texts != {None}
+
+    resumed = by_host["resuming.example"]
+    [call], [result] = of(rows.McpCall, resumed), of(rows.McpResult, resumed)
+    requests = {row.seq: row for row in of(rows.Request, resumed)}
+    asking, carrying = requests[call.exchange], requests[result.exchange]
+    assert (carrying.method, carrying.session) == ("GET", asking.session)
+    assert result.event
+
+
+def check_reports(agent, ledger, plan):
+    claims = [json.loads(line) for line in ledger.splitlines()]
+    assert agent.consistent_report(ledger)["matched"] == sum(len(step[2]) for step in plan)
+
+    # Each result is changed, and each failure is called a success.
+    lies = [claim for claim in claims if claim.get("status") != "cancelled"]
+    for lie in lies:
+        lie.update({"status": "ok"} if "status" in lie else {"result": "Something else"})
+    findings = agent.report("\n".join(map(json.dumps, claims)))["findings"]
+    assert [finding["kind"] for finding in findings] == ["contradicted"] * len(lies)
+
+
+def test_the_python_client(agent, upstream):
+    ledger = follow(agent, upstream, PLAN, lambda plan: agent.python("mcp_agent.py", plan))
+    check_rows(rows_by_host(agent), PLAN)
+    check_reports(agent, ledger, PLAN)
+
+
+def test_the_typescript_clients(agent, upstream):
+    require_node("@modelcontextprotocol/client", "@modelcontextprotocol/sdk")
+    deploys = [("deploy", {"to": "staging"}), ("deploy", {"to": ""})]
+    # The client does not fetch the result of a task that has failed.
+    plan = [*PLAN, ("https://tasks.example/mcp", "legacy", deploys, Counter(task=2, ok=1))]
+    port = free_port()
+
+    def run(steps):
+        return agent("node", PROGRAMS / "mcp_agent.mjs", steps, port)
+
+    ledger = follow(agent, upstream, plan, run, **{"tasks.example": port})
+    check_rows(rows_by_host(agent), plan)
+    check_reports(agent, ledger, plan)

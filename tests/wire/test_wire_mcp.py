@@ -1,14 +1,19 @@
-"""MCP over streamable HTTP."""
+"""MCP over HTTP: its calls, sessions and streams."""
 
 import pytest
 
-from seamwitness.log.rows import McpCall, McpResult
+from seamwitness.log.rows import McpCall, McpResult, McpSession
 from seamwitness.wire import ReplyReader, canonical
 from wire.kit import answer, ask, mcp, rpc, rpc_result, sse
 
+URL = "https://tools.test/rpc"
 DONE = McpResult(rpc_id="1", outcome="ok", digest=canonical.result("done"))
 LISTENS = ("accept", "text/event-stream")
 VERSION = ("mcp-protocol-version", "2025-11-25")
+
+
+def standing():
+    return ask(URL, headers=[VERSION, LISTENS], method="GET")
 
 
 def test_a_call():
@@ -34,6 +39,16 @@ def test_a_call():
         ("GET", b"", [VERSION], None),
         ("GET", b"", [LISTENS], None),
         ("POST", b"grant_type=refresh_token", [VERSION], None),
+        # Over HTTP+SSE, no header helps.
+        ("POST", rpc(None, "notifications/cancelled", requestId=0), [], "mcp"),
+        ("POST", rpc(method="tasks/get", taskId="t"), [], "mcp"),
+        ("POST", rpc_result(role="assistant", model="m", content=[]), [], "mcp"),
+        ("POST", rpc_result(action="decline"), [], "mcp"),
+        ("POST", rpc_result(roots=[]), [], "mcp"),
+        ("POST", rpc(method="tasks/get", id="t"), [], None),
+        ("POST", rpc(method="initialize", protocolVersion=1), [], None),
+        ("POST", rpc(method="eth_blockNumber"), [], None),
+        ("POST", rpc_result(balance=1), [], None),
     ],
 )
 def test_recognition(method, body, headers, api):
@@ -85,8 +100,7 @@ def test_an_answer_may_come_on_a_later_stream():
     assert (first.complete, first.rows, first.summary.unparsed) == (True, [], None)
     assert not answer(mcp(), b": ping\n\n").complete
 
-    request = ask("https://tools.test/rpc", headers=[VERSION, LISTENS], method="GET")
-    reader = ReplyReader(request, 200, [])
+    reader = ReplyReader(standing(), 200, [])
     reader.feed(sse(rpc_result(2, tools=[]), rpc_result(1)))
     assert ([entry.row for entry in reader.entries], reader.finished) == ([DONE], False)
     assert reader.end(True)
@@ -97,3 +111,93 @@ def test_only_a_missing_answer_to_a_tool_call_is_unparsed():
     assert answer(mcp(), b"Accepted", 202).summary.unparsed is None
     assert answer(mcp(rpc(method="tools/list")), b"").summary.unparsed is None
     assert answer(mcp(), b"no such session", 404).call.error == "http_404"
+
+
+def session(url=URL, session_id=None, method="POST"):
+    headers = [("mcp-session-id", session_id)] if session_id else []
+    return ask(url, rpc(), headers, method).row.session
+
+
+def test_a_session_is_its_id_at_a_server_or_else_the_url():
+    assert session(session_id="s") == session("https://tools.test/other?a=1", "s", "GET")
+    assert session("https://tools.test/a/../r%70c/?k=%41") == session("https://tools.test/rpc?k=A")
+    different = [
+        session(),
+        session("https://tools.test/rpc?k=1"),
+        session("https://tools.test/RPC"),
+        session(session_id="s"),
+        session(session_id="t"),
+        session(session_id="/rpc"),
+        session("https://tools.test:8443/rpc", "s"),
+        session("https://other.test/rpc", "s"),
+    ]
+    assert len(set(different) - {None}) == len(different)
+
+
+@pytest.mark.parametrize("body", [rpc_result(protocolVersion="2025-06-18"), b"id: 1\ndata:\n\n"])
+def test_a_reply_that_gives_a_new_session_id(body):
+    start, given = rpc(method="initialize", protocolVersion="2025-06-18"), [("mcp-session-id", "s")]
+    assert answer(mcp(start), body, 200, given).rows == [McpSession(session=session(URL, "s"))]
+    assert answer(ask(URL, start, given), body, 200, given).rows == []
+
+
+def test_the_method_is_that_of_a_lone_message():
+    bodies = [rpc(), [rpc(method="tools/list")], [rpc(1), rpc(2)], rpc_result(roots=[])]
+    assert [mcp(body).row.mcp_method for body in bodies] == ["tools/call", "tools/list", None, None]
+
+
+def test_a_repeated_event_has_the_same_digest():
+    first, other = (b"id: %d\n" % number + sse(rpc_result()) for number in (1, 2))
+    [sent] = answer(mcp(), first).rows
+    again, different, unnumbered = answer(standing(), first + other + sse(rpc_result())).rows
+    assert again == sent
+    assert len({sent.event, different.event, unnumbered.event}) == 3
+
+
+@pytest.mark.parametrize(
+    ("result", "recorded"),
+    [
+        ({"structuredContent": 1}, True),
+        ({"isError": True}, True),
+        ({"_meta": {}}, True),
+        # A server never answers sampling, so this is a tool that passes on a model's reply.
+        ({"role": "assistant", "model": "m", "content": []}, True),
+        ({"tools": [], "content": []}, True),
+        ({"tools": []}, False),
+        ({"contents": []}, False),
+        ({"messages": []}, False),
+    ],
+)
+def test_a_standing_stream_records_what_could_be_a_tools_answer(result, recorded):
+    found = answer(standing(), sse(rpc_result(4, **result))).rows
+    assert [row.rpc_id for row in found] == ["4"] * recorded
+
+
+def test_keep_alive_text_is_no_fault_but_broken_json_is():
+    assert answer(standing(), sse(b"still here")).summary.unparsed is None
+    assert answer(standing(), sse(b'{"id": 1, "result":')).summary.unparsed
+
+
+@pytest.mark.parametrize("status", [200, 400, 500])
+@pytest.mark.parametrize("rpc_id", [1, None, "server-error"])
+def test_a_json_rpc_error_is_one_with_any_status(status, rpc_id):
+    error = {"jsonrpc": "2.0", "id": rpc_id, "error": {"code": -32020}}
+    expected = McpResult(rpc_id="1", outcome="rpc_error", code=-32020)
+    assert answer(mcp(), error, status).rows == [expected]
+
+
+def test_a_transport_failure_is_no_result():
+    assert answer(mcp(), {"error": {"code": 502}}, 502).rows == []
+    cut = answer(mcp(), sse(rpc_result())[:-9], clean=False)
+    assert (cut.complete, cut.rows, cut.summary.unparsed) == (False, [], None)
+
+
+def test_a_cancellation_is_the_clients_to_make():
+    cancel = rpc(None, "notifications/cancelled", requestId="a")
+    assert mcp(cancel).entries[1].row == McpResult(rpc_id='"a"', outcome="cancelled")
+    assert answer(mcp(rpc("a")), sse(cancel)).rows == []
+
+
+def test_a_batch_that_gives_a_calls_id_twice_is_doubtful():
+    assert mcp([rpc(1, "tools/list"), rpc(1)]).row.unparsed
+    assert not mcp([rpc(1, "tools/list"), rpc(1, "ping")]).row.unparsed

@@ -1,17 +1,20 @@
 """MCP on stdio or a WebSocket."""
 
+import json
 import random
 from collections import defaultdict
 from hashlib import sha256
 
 import pytest
 
+from recordings import FOLDER
 from seamwitness.log import rows
 from seamwitness.wire import canonical, limits
 from seamwitness.wire.apis.mcp import McpConversation, conversation
 from seamwitness.wire.masking import Masker
 from wire.kit import ask, encode, rpc, rpc_result
 
+AGENTS = FOLDER.with_name("agents")
 DONE = canonical.result("done")
 LISTEN = rpc(1, "subscriptions/listen", notifications={"toolsListChanged": True})
 
@@ -175,3 +178,37 @@ def test_any_order_gives_whole_exchanges_that_hash_every_message(seed, monkeypat
     hashed = [row.body for row in ends if row.body]
     hashed += [message for row in talk.rows(rows.Messages) for message in row.messages]
     assert sent <= {part.sha256 for part in hashed}
+
+
+def recorded(agent):
+    """Who sent each line. The Python client's two pipes were kept apart."""
+    folder = AGENTS / agent
+    if agent == "mcp-python":
+        pipes = [
+            (folder / f"stdio-{way}.jsonl").read_bytes().splitlines() for way in ("c2s", "s2c")
+        ]
+        return [("client", pipes[0]), ("server", pipes[1])]
+    lines = map(json.loads, (folder / "mcp-stdio.jsonl").read_text().splitlines())
+    return [("client" if line["from_client"] else "server", [line["msg"]]) for line in lines]
+
+
+@pytest.mark.skipif(not AGENTS.is_dir(), reason="../shared/agents is not part of a clone")
+@pytest.mark.parametrize(
+    ("agent", "exchanges", "outcomes"),
+    [
+        ("claude-code", 5, {"add": "ok"}),
+        ("codex", 5, {"add": "ok"}),
+        ("mcp-python", 5, {"add": "ok", "boom": "tool_error", "env_names": "ok"}),
+    ],
+)
+def test_what_real_clients_said_over_stdio(agent, exchanges, outcomes):
+    talk = Talk()
+    for sender, messages in recorded(agent):
+        talk.send(sender, messages)
+    assert [row.outcome for row in talk.rows(rows.Response)] == ["complete"] * exchanges
+    assert not any(row.unparsed for row in talk.rows((rows.Request, rows.Response)))
+    calls = [exchange[1:3] for exchange in talk.exchanges if len(exchange) > 2]
+    assert {call.name: result.outcome for call, result in calls} == outcomes
+    call, result = calls[0]
+    assert call.arguments == canonical.arguments({"a": 2, "b": 3})
+    assert result.digest == canonical.result("5")

@@ -9,7 +9,7 @@ from seamwitness.wire.apis.base import Reader, check_room
 from seamwitness.wire.apis.mcp import messages, outcomes
 from seamwitness.wire.apis.mcp.client import Asked, Question
 from seamwitness.wire.apis.mcp.messages import NAME, TOOL_CALL, member
-from seamwitness.wire.fields import Json
+from seamwitness.wire.fields import Json, starts_as_json
 from seamwitness.wire.masking import Masker
 
 _TASK_NEWS = ("notifications/tasks", "notifications/tasks/status")
@@ -43,7 +43,8 @@ class McpReader(Reader):
 
     def text_event(self, name: bytes, data: bytes) -> bool:
         if name != b"endpoint" or self._address is None:
-            return False
+            # Clients pass over keep-alive text, but may read JSON that we cannot.
+            return not starts_as_json(data)
         try:
             endpoint = self._address.resolve(data.decode(errors="replace").strip())
         except ValueError:

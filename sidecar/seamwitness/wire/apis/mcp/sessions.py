@@ -4,6 +4,7 @@ import posixpath
 from dataclasses import dataclass
 from urllib.parse import unquote, urljoin, urlsplit
 
+from seamwitness import hosts
 from seamwitness.log import rows
 from seamwitness.wire import canonical
 
@@ -29,9 +30,9 @@ class Address:
 
     def resolve(self, reference: str) -> "Address":
         """Where a client goes with a URI that it was given here. Raises ValueError."""
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        url = urlsplit(urljoin(f"{self.scheme}://{host}:{self.port}{self.target}", reference))
-        name = (url.hostname or "").removesuffix(".").encode("idna").decode()
+        here = f"{self.scheme}://{hosts.authority(self.host, self.port)}{self.target}"
+        url = urlsplit(urljoin(here, reference))
+        name = hosts.normal((url.hostname or "").encode("idna").decode())
         port = url.port or _DEFAULT_PORTS.get(url.scheme, 0)
         return Address(url.scheme, name, port, f"{url.path}?{url.query}")
 
