@@ -4,7 +4,7 @@ BIN = .venv/bin
 LOCK = $(BIN)/uv pip compile --quiet --universal --python-version 3.13 --generate-hashes \
 	--custom-compile-command 'make lock' $(UPGRADE)
 
-.PHONY: demo test lint bench lock install install-dev
+.PHONY: demo test lint fuzz bench lock install install-dev
 .NOTPARALLEL:
 
 demo: install
@@ -18,6 +18,12 @@ lint: install-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# make fuzz SECONDS=600 runs each target for ten minutes.
+SECONDS = 60
+fuzz: install-dev
+	$(BIN)/uv pip install --quiet --python $(BIN)/python atheris==3.1.0
+	PYTHONPATH=tests $(BIN)/python -m fuzzing.fuzz $(SECONDS)
 
 bench: install-dev
 	$(BIN)/python benchmarks/proxy.py
