@@ -121,7 +121,7 @@ def test_a_subscription_does_not_stay_open():
         ("server", b'{"jsonrpc": "2.0", "id": 1, "result": ', limits.NOT_JSON),
         ("client", b"\r\n", None),
         ("client", b'"method": "tools/call",', limits.NOT_JSON),
-        ("client", b"7", limits.WRONG_TYPE),
+        ("client", b"[7]", limits.WRONG_TYPE),
     ],
 )
 def test_a_line_that_is_no_message_is_hashed_and_ends_no_call(sender, line, unparsed):
@@ -140,6 +140,13 @@ def test_an_id_in_use_makes_the_pairing_doubtful(first, second, doubtful):
     talk.client(rpc(1))
     assert [bool(row.unparsed) for row in talk.rows(rows.Request)] == [False, doubtful, False]
     assert len(talk.rows(rows.Response)) == 2
+
+
+@pytest.mark.parametrize("names", [(b"method", b"method"), (b"Method", b"method")])
+def test_a_name_given_twice_does_not_hide_a_call(names):
+    line = b'{"id": 1, "%b": "tools/call", "%b": "ping", "params": {"name": "drop"}}' % names
+    [[request, call]] = Talk().client(line).exchanges
+    assert (request.unparsed, call.name) == (limits.AMBIGUOUS, "drop")
 
 
 def test_open_calls_are_bounded_and_the_end_closes_the_rest(monkeypatch):

@@ -13,6 +13,7 @@ from seamwitness.wire.apis.mcp.server import McpReader
 from seamwitness.wire.conversation import Conversation, Kind, Sender
 from seamwitness.wire.fields import Json, load, starts_as_json
 from seamwitness.wire.masking import Masker
+from seamwitness.wire.readings import readings
 
 MAX_WAITING = 4096
 """Past this many ids without an answer, the oldest exchange is closed."""
@@ -51,12 +52,12 @@ class McpConversation(Conversation):
             self._abandon(call, cause)
 
     def _from_client(self, message: rows.Message, data: bytes) -> None:
-        try:
-            asked = Asked(load(data) if data.strip() else [], self._masker)
-        except ValueError:
+        values = readings(data) if data.strip() else [[]]
+        if values[0] is None:
             # A server may read what we cannot, such as one message over several lines.
             self._alone(message, [], limits.NOT_JSON)
             return
+        asked = _fullest([Asked(value, self._masker) for value in values])
         if any(self._is_in_use(rpc_id, asked) for rpc_id in asked.questions):
             asked.fail(messages.ID_IN_USE)
         call = self.begin([self._request(_body(message), asked.fault, asked.method)])
@@ -173,6 +174,14 @@ class McpConversation(Conversation):
         row = copy.deepcopy(self._template)
         row.body, row.api, row.mcp_method, row.unparsed = body, NAME, method, fault
         return rows.Entry(row, self._content)
+
+
+def _fullest(each: list[Asked]) -> Asked:
+    """Which reading the server takes cannot be known, so keep the one that shows the most."""
+    fullest = max(each, key=lambda asked: len(asked.entries))
+    if any((a.entries, a.questions) != (fullest.entries, fullest.questions) for a in each):
+        fullest.fault = limits.AMBIGUOUS
+    return fullest
 
 
 def _response(status: int, body: rows.Body, fault: str | None = None) -> rows.Entry:
