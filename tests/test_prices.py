@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from decimal import Decimal
+from pathlib import Path
 
 import genai_prices
 import pytest
@@ -120,6 +121,7 @@ VOICE_UNITS = {"input_audio_tokens": 300, "output_audio_tokens": 60, "cache_audi
         (call(service_tier="ON_DEMAND_FLEX"), 2250),
         (call(service_tier="priority"), 1000 * 10 + 100 * 20),
         (call(output_tokens=None, api="openai.embeddings"), 3000),
+        (call(output_tokens=None, api="gemini.generate_content"), 3000),
         (
             call("voice[1]", cache_read_tokens=400, units=VOICE_UNITS),
             500 * 4 + 100 * 32 + 80 + 100 + 40 * 16 + 60 * 64,
@@ -262,7 +264,7 @@ sys.exit("genai_prices" in sys.modules)
     "saved",
     [
         b"\xef\xbb\xbf" + OWN.replace("\n", "\r\n").encode(),
-        OWN.replace("_mtok", "-mtok").replace('"house-*"', "' House-* '"),
+        OWN.replace("_mtok", "-mtok").replace('"house-*"', "' \uff28ouse-* '"),
     ],
     ids=["windows", "typed"],
 )
@@ -288,6 +290,7 @@ def test_a_file_as_people_save_it_gives_the_same_cost(load, saved):
         ('factor = 1\nhost = "http://localhost:11434"', "without scheme, port or path"),
         ('factor = 1\nhost = "localhost:11434"', "without scheme, port or path"),
         ('factor = 1\ntier = ["a"]', "tier must be one name"),
+        ('factor = 1\ntier = "flex."', "without the last character"),
         ('provider = "opnai"', "did you mean openai?"),
         ('provider = "openai"\nlisted_as = "nope"', "does not list 'nope'"),
         ('provider = "openai"\ninput_mtok = 1', "leave out provider"),
@@ -335,3 +338,11 @@ def test_the_table_prices_real_replies_of_the_large_providers():
             assert cost is None or 0 < Decimal(cost.usd) < 5, exchange.name
             priced += cost is not None
     assert priced
+
+
+def test_the_manuals_example_loads(load):
+    page = (Path(__file__).parents[1] / "docs" / "cost.md").read_text()
+    prices = load(page.split("```")[1].removeprefix("toml"))
+    assert prices.cost(call(), "llm.test").usd == "0.0045"
+    on_azure = prices.cost(call("gpt-4o", service_tier="batch"), "acme.openai.azure.com")
+    assert Decimal(on_azure.usd) == listed("azure", "gpt-4o") / 2

@@ -130,3 +130,15 @@ def test_codexs_sockets_give_the_usage_in_its_own_rollout(sidecar, run, upstream
     report = sidecar.report(run, ledger, must_report="llm")
     assert (report["verdict"], report["matched"]) == ("consistent", 3)
     assert len(report["explained"]) == 2
+
+
+def test_an_unreadable_message_makes_the_verdict_unknown(sidecar, run, upstream):
+    upstream.respond = provider
+    with sidecar.websocket(run, "wss://api.openai.com/v1/responses") as socket:
+        socket.send(b"\x00unreadable")
+        socket.recv(30)
+    calls_of(sidecar, run, sockets=1)
+    sidecar.close_run(run)
+    report = sidecar.report(run, b"")
+    assert (report["verdict"], report["findings"]) == ("unknown", [])
+    assert [note["rule"] for note in report["unknown"]] == ["unparsed"]

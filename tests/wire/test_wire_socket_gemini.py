@@ -56,7 +56,7 @@ def test_a_turn_runs_through_its_tool_call(answer):
     [seen] = talk.end()
     assert (seen.request.body, seen.request.tools) == (
         request_body(PROMPT),
-        canonical.digest(DECLARED),
+        canonical.fingerprint(DECLARED[0]["functionDeclarations"]),
     )
     assert seen.response.body == body_of(first, TOOL_CALL, said(" there"), TURN_END)
     assert seen.call == rows.Call(
@@ -67,7 +67,7 @@ def test_a_turn_runs_through_its_tool_call(answer):
         reasoning_tokens=5,
         stated_output_tokens=20,
         text=canonical.digest("Hé there"),
-        units={"input_text_tokens": 70, "input_audio_tokens": 30, "output_audio_tokens": 20},
+        units={"input_audio_tokens": 30, "output_audio_tokens": 20},
     )
     digest = canonical.result(RESULT["response"])
     assert talk.own.results == [rows.ToolResult(id="call_1", name="bash", digest=digest)]

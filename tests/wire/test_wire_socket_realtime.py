@@ -188,7 +188,7 @@ def test_results_and_tools_come_from_the_clients_events(talk):
     assert {type(row) for row in due} == {rows.ToolResults, rows.Messages}
     talk.client(CREATE, CREATE | {"response": {"tools": [], "input": [OUTPUT]}})
     plain, own = talk.end()
-    assert (plain.request.tools, own.request.tools) == (canonical.digest(TOOLS), None)
+    assert (plain.request.tools, own.request.tools) == (canonical.fingerprint(TOOLS), None)
     result = rows.ToolResult(id="call_1", digest=canonical.result("a.txt"))
     assert talk.own.results == own.results == [result]
 

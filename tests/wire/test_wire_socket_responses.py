@@ -4,7 +4,7 @@ import pytest
 
 from seamwitness.log import rows
 from seamwitness.wire import canonical
-from wire.kit import ARGUMENTS, RESPONSE_EVENTS, answer, item_event, responses, sse
+from wire.kit import ARGUMENTS, RESPONSE_EVENTS, answer, ask, item_event, responses, sse
 from wire.socket_kit import RESPONSES_URL, Talk, body_of, create, failure, lifecycle, request_body
 
 OUTPUT = {"type": "function_call_output", "call_id": "call_0", "output": "a.txt"}
@@ -26,7 +26,7 @@ def test_a_call_has_the_rows_that_it_would_have_over_http(talk):
     assert (request.host, request.target) == ("api.openai.com", handshake.target)
     assert request.credentials == handshake.credentials != {}
     assert seen.entries[0].content == RESPONSES_URL
-    assert (request.tools, request.tool_count) == (canonical.digest(TOOLS), 1)
+    assert (request.tools, request.tool_count) == (ask(RESPONSES_URL, sent).row.tools, 1)
     assert [(r.id, r.digest) for r in seen.results] == [("call_0", canonical.result("a.txt"))]
     assert (request.body, seen.response.body) == (request_body(sent), body_of(*RESPONSE_EVENTS))
     assert (seen.response.status, seen.response.outcome) == (101, "complete")

@@ -60,7 +60,8 @@ class Prices:
         tier, counts = tier_name(call.service_tier), _counts(call)
         if call.reasoning_tokens and call.reasoning_tokens <= counts.get("output_tokens", 0):
             counts["output_reasoning_tokens"] = call.reasoning_tokens
-        if "embed" in call.api and counts:
+        # Embeddings have no output, and Google leaves out a count of zero.
+        if counts and ("embed" in call.api or call.api.startswith("gemini.")):
             counts.setdefault("output_tokens", 0)
         parts = [(model, counts), *((e.model or model, _counts(e)) for e in call.extra_usage)]
         if not any(any(counts.values()) for _, counts in parts):

@@ -3,6 +3,7 @@
 import difflib
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
@@ -100,7 +101,11 @@ def _check_is_reached(entries: list[Entry]) -> None:
 def _name(key: str, value: Any) -> str:
     if not (isinstance(value, str) and value.strip()):
         raise SeamwitnessError(f"{key} must be one name, in quotes")
-    return value.strip().lower()
+    name = unicodedata.normalize("NFKC", value).strip().lower()
+    # A name that can fit nothing would leave prices unknown in silence.
+    if key != "host" and name.endswith((".", ",", ";")):
+        raise SeamwitnessError(f"{key} is {value!r}; give one name, without the last character")
+    return name
 
 
 def _amount(key: str, value: Any) -> Decimal:

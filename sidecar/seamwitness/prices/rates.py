@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 from typing import Self
 
 import genai_prices
@@ -48,8 +48,7 @@ class Rate:
             if count and priced.isdisjoint(_price_keys(unit)):
                 raise UnknownPriceError(f"{unit} have no price")
         try:
-            usage = Usage(**_completed(counts))
-            return prices.calc_price(usage)["total_price"] * self.factor
+            return _total(prices, _completed(counts)) * self.factor
         except ValueError:
             raise UnknownPriceError("the counts conflict, or leave a part of them open") from None
 
@@ -65,6 +64,20 @@ def find_rate(entry: Entry | None, model: str, host: str, tier: str) -> Rate:
         listing = Listing(entry.provider, entry.listed_as or model, host, tier)
         return Rate(listing.at, "operator", entry.factor)
     return Rate(Listing(None, model, host, tier).at, f"genai-prices {genai_prices.__version__}")
+
+
+def _total(prices: ModelPrice, counts: dict[str, int]) -> Decimal:
+    # The library's time grows with the square of the prices, most of which a call does not touch.
+    touched = _touched_keys(frozenset(unit for unit, count in counts.items() if count))
+    needed = ModelPrice(**{key: price for key, price in vars(prices).items() if key in touched})
+    return needed.calc_price(Usage(**counts))["total_price"]
+
+
+@lru_cache(256)
+def _touched_keys(used: frozenset[str]) -> frozenset[str]:
+    """Of those units, of their wholes and of their overlaps."""
+    dimensions = {pair for name in (*used, "requests") for pair in UNITS[name].dimensions.items()}
+    return frozenset(u.price_key for u in UNITS.values() if u.dimensions.items() <= dimensions)
 
 
 def _is_free(prices: ModelPrice) -> bool:

@@ -27,7 +27,7 @@ class Offer(NamedTuple):
 
 def offer(tools: Any) -> Offer:
     size = len(tools) if isinstance(tools, list) else None
-    return Offer(canonical.digest(tools), size) if tools else Offer()
+    return Offer(canonical.fingerprint(tools), size) if tools else Offer()
 
 
 def key(value: Any) -> str:

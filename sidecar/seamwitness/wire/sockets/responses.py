@@ -91,8 +91,8 @@ class Responses(Protocol[Queued]):
         response_id = key(response.get("id"))
         if running and running.response_id == response_id:
             return running
-        if kind == "response.failed" and response_id in self.calls.ended:
-            return None  # It repeats the `error` event that ended the call.
+        if kind in ("response.failed", "response.done") and response_id in self.calls.ended:
+            return None  # It repeats the `error` or other event that ended the call.
         if running and not (kind == "response.created" and running.response_id):
             return running
         if running:
