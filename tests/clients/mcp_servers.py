@@ -1,6 +1,7 @@
 """The official Python MCP server on each of its transports, behind the shared `upstream`."""
 
 import asyncio
+import re
 import socket
 from contextlib import ExitStack, closing, contextmanager
 from http.client import HTTPConnection
@@ -124,4 +125,5 @@ def _relay(peer, port):
         server.request(seen.method, seen.path, seen.body or None, headers)
         sockets = [peer.connection, server.sock]
         while select(sockets, [], [])[0] == [server.sock] and (data := server.sock.recv(65536)):
-            peer.wfile.write(data)
+            # The SDKs promise this on every stream, and the proxy would reuse a closing connection.
+            peer.wfile.write(re.sub(rb"(?i)connection: keep-alive", b"connection: close", data))
