@@ -64,6 +64,7 @@ _RUNS = Api(
         "POST /threads/runs",
         "POST /threads/{thread}/runs",
         "POST /threads/{thread}/runs/{id}/submit_tool_outputs",
+        "GET /threads/{thread}/runs/{id}",
     ),
     common=True,
     reader=RunReader,
@@ -79,7 +80,10 @@ APIS = (
     _RUNS,
     replace(
         _RUNS,
-        routes=("GET /threads/{thread}/runs/{id}", "POST /threads/{thread}/runs/{id}/cancel"),
-        only_by_reply=True,
+        routes=(
+            "POST /v1/threads/{thread}/runs/{id}/cancel",
+            "POST /openai/threads/{thread}/runs/{id}/cancel",
+        ),
+        form=True,  # It has no body.
     ),
 )

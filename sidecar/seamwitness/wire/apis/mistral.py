@@ -74,8 +74,9 @@ CONVERSATIONS = Api(
     name="mistral.conversations",
     routes=(
         "POST /v1/conversations",
-        "POST /v1/conversations/{id}",
-        "POST /v1/conversations/{id}/restart",
+        # Not `{id}`, which would make each turn a fetch of the first.
+        "POST /v1/conversations/{conversation}",
+        "POST /v1/conversations/{conversation}/restart",
     ),
     common=True,
     reader=ConversationReader,

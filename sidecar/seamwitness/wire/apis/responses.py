@@ -219,7 +219,11 @@ RESPONSES = Api(
     results=_results,
     tools=_tools,
 )
-CANCEL = replace(RESPONSES, routes=("POST /responses/{id}/cancel",), only_by_reply=True)
+CANCEL = replace(
+    RESPONSES,
+    routes=("POST /v1/responses/{id}/cancel", "POST /openai/responses/{id}/cancel"),
+    form=True,  # It has no body.
+)
 COMPACT = Api(
     name="openai.responses.compact",
     routes=("POST /responses/compact",),
