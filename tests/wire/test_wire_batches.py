@@ -1,6 +1,7 @@
 """Batches: their submission, their status and each of their results."""
 
-import tracemalloc
+import gc
+import sys
 from hashlib import sha256
 
 import msgspec
@@ -10,7 +11,7 @@ from seamwitness.log import rows
 from seamwitness.wire import ReplyReader, limits
 from seamwitness.wire.apis import BATCH_APIS, GENERATING_APIS
 from wire import kit
-from wire.kit import answer, ask, bytewise, encode
+from wire.kit import answer, ask, bytewise, encode, lines
 
 ANTHROPIC, OPENAI = "https://api.anthropic.com/v1/messages", "https://api.openai.com/v1"
 MESSAGE_BATCH = {
@@ -26,10 +27,6 @@ DONE = JOB | {"output_file_id": "out", "error_file_id": "bad", "request_counts":
 
 def get(url):
     return ask(url, method="GET")
-
-
-def lines(*values):
-    return b"".join(encode(value) + b"\n" for value in values)
 
 
 def output(body, status=200):
@@ -101,7 +98,7 @@ def test_a_result_reads_as_the_same_reply_would_alone(api, ending):
         url, line, alone.call.request_id = f"{OPENAI}/files/b1/content", output(reply), "req_1"
     line = encode(line)
     body = rows.Body(sha256=sha256(line).hexdigest(), size=len(line))
-    call = msgspec.structs.replace(alone.call, service_tier="batch")
+    call = msgspec.structs.replace(alone.call, service_tier="batch", model=reply.get("model"))
     for count in (1, 2):
         outcome = answer(get(url), tuple(bytewise(b"\n".join([line] * count) + ending)))
         assert outcome.rows == [
@@ -183,13 +180,15 @@ def test_anything_else_stays_plain_traffic(url, body):
 def test_memory_does_not_grow_with_the_results():
     reader = ReplyReader(get(f"{OPENAI}/files/f/content"), 200, [])
     hundred, held = lines(*[output(kit.COMPLETION)] * 100), []
-    tracemalloc.start()
+    gc.freeze()  # So that collecting looks only at what is made here.
     try:
-        for _ in range(6):
-            reader.feed(hundred)
-            assert len(reader.entries) == 200
-            reader.entries.clear()
-            held.append(tracemalloc.get_traced_memory()[0])
+        for times in (1, 4):
+            for _ in range(times):
+                reader.feed(hundred)
+                assert len(reader.entries) == 200
+                reader.entries.clear()
+            gc.collect()
+            held.append(sys.getallocatedblocks())
     finally:
-        tracemalloc.stop()
-    assert held[-1] - held[2] < 300 * 16
+        gc.unfreeze()
+    assert held[1] - held[0] < 200  # Half a block to a result.

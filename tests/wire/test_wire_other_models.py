@@ -10,16 +10,12 @@ from seamwitness.log import rows
 from seamwitness.wire import GENERATING_APIS, ReplyReader, canonical, read_dumped_response
 from seamwitness.wire.apis.hosted import OUT_OF_SIGHT
 from wire import kit
-from wire.kit import ARGUMENTS, TURNS, answer, ask, encode, sse
+from wire.kit import ARGUMENTS, TURNS, answer, ask, encode, lines, sse
 
 OPENAI, COHERE = "https://api.openai.com/v1", "https://api.cohere.com"
 MISTRAL, OLLAMA = "https://api.mistral.ai/v1", "http://gpu.test:11434/api"
 TEXT = encode(ARGUMENTS).decode()
 HEAD, TAIL = TEXT[:9], TEXT[9:]
-
-
-def lines(*values):
-    return b"".join(encode(value) + b"\n" for value in values)
 
 
 def form(**fields):
@@ -66,7 +62,7 @@ V1_REPLY = {
 }
 V1_EVENTS = [
     {"event_type": "stream-start", "generation_id": "g1"},
-    {"event_type": "tool-calls-chunk", "text": "Hé"},
+    {"event_type": "tool-calls-chunk", "tool_call_delta": {"text": "Hé"}},
     *(
         {"event_type": "tool-calls-chunk", "tool_call_delta": {"index": 0, **delta}}
         for delta in ({"name": "bash"}, {"parameters": HEAD}, {"parameters": TAIL})

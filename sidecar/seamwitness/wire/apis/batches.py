@@ -35,6 +35,8 @@ _STATUSES = {
     "timeout_error": 504,
     "overloaded_error": 529,
 }
+_MAX_INLINE_RESULTS = 10_000
+"""Unlike those in lines, their rows are all held at once."""
 _FILES = ("output_file_id", "error_file_id", "output_file", "error_file")
 _BATCHED = (
     completions.COMPLETIONS,
@@ -80,7 +82,7 @@ class JobReader(BatchReader):
         self.model = self.string(job.get("model"))
         # Mistral gives the results with the job, if asked to.
         for output in self.mappings(job.get("outputs")):
-            if self.results >= limits.MAX_TOOL_RESULTS:
+            if self.results >= _MAX_INLINE_RESULTS:
                 self.fail(limits.TOO_LARGE)
                 return
             data = canonical.canonical(output)
