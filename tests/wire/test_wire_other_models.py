@@ -86,11 +86,12 @@ OLLAMA_EVENTS = [said(tool_calls=OLLAMA_CALLS), said(content="Hé"), said(True, 
 TOTALS = {"prompt_tokens": 7, "completion_tokens": 5, "total_tokens": 12}
 FOUND = TOTALS | {"prompt_tokens": 3, "connector_tokens": 4}
 ENTRY = {"id": "e1", "tool_call_id": "call_1", "name": "bash", "output_index": 2}
+SEARCH = {"id": "t1", "name": "web_search", "arguments": "{}"}
 CONVERSATION = {
     "object": "conversation.response",
     "conversation_id": "r1",
     "outputs": [
-        {"type": "tool.execution", "id": "t1", "name": "web_search"},
+        SEARCH | {"type": "tool.execution"},
         {"type": "message.output", "model": "m", "content": "Hé"},
         ENTRY | {"type": "function.call", "arguments": TEXT},
     ],
@@ -98,11 +99,13 @@ CONVERSATION = {
 }
 CONVERSATION_EVENTS = [
     {"type": "conversation.response.started", "conversation_id": "r1"},
-    *(
-        {"type": f"tool.execution.{stage}", "id": "t1", "name": "web_search"}
-        for stage in ("started", "delta", "done")
-    ),
-    {"type": "message.output.delta", "model": "m", "content": {"type": "text", "text": "Hé"}},
+    *(SEARCH | {"type": f"tool.execution.{stage}"} for stage in ("started", "delta", "done")),
+    {
+        "type": "message.output.delta",
+        "id": "m1",
+        "model": "m",
+        "content": {"type": "text", "text": "Hé"},
+    },
     *(ENTRY | {"type": "function.call.delta", "arguments": half} for half in (HEAD, TAIL)),
     {"type": "conversation.response.done", "usage": FOUND},
 ]
@@ -411,6 +414,11 @@ def test_work_that_stays_at_the_provider_is_a_call_that_cannot_be_read(url, requ
     assert outcome.call.api in GENERATING_APIS
 
 
+def test_geminis_decisions_are_not_openais():
+    request = ask("https://llm.test/v1/decisions", INPUT | {"questions": {"safe": {}}})
+    assert request.row.api == "gemini.decisions"
+
+
 APP = "https://app.test"
 
 
@@ -428,6 +436,7 @@ APP = "https://app.test"
         (f"{APP}/v1/responses/5/cancel", b"", {"id": 5}),
         (f"{APP}/threads/t/runs", {"assistant_id": "agent", "input": {}}, {"run_id": "r"}),
         (f"{OPENAI}/conversations", {"items": []}, {"id": "c", "object": "conversation"}),
+        (f"{OPENAI}/conversations", b"", {"id": "c", "object": "conversation"}),
         (
             f"{OLLAMA}/chat",
             {"model": "m", "messages": [], "stream": False},

@@ -22,6 +22,7 @@ from seamwitness.wire.apis.base import Api
 
 APIS: tuple[Api, ...] = (
     # The first that fits wins, so the narrower route or shape comes first.
+    *judging.APIS,
     *bedrock.APIS,
     *google.APIS,
     anthropic.MESSAGES,
@@ -36,7 +37,6 @@ APIS: tuple[Api, ...] = (
     counting.OPENAI_COUNT,
     *assistants.APIS,
     *media.APIS,
-    *judging.APIS,
     *mistral.APIS,
     *cohere.APIS,
     *ollama.APIS,

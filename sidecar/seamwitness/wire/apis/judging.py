@@ -11,6 +11,13 @@ class JudgementReader(ModelReader):
             self.read_head(reply)
 
 
+def _asks_to_decide(request: Json) -> bool:
+    """Gemini's has the same path, with `input` and questions by name."""
+    questions = request.get("questions")
+    is_geminis = isinstance(questions, dict) and "input" in request
+    return has_model(request) and questions is not None and not is_geminis
+
+
 APIS = (
     Api(
         name="openai.moderations",
@@ -27,7 +34,7 @@ APIS = (
         routes=("POST /v1/decisions", "POST /v1/systemone"),
         common=True,
         reader=JudgementReader,
-        is_request=lambda request: has_model(request) and "questions" in request,
+        is_request=_asks_to_decide,
         is_reply=lambda reply: has_model(reply) and "answers" in reply and "usage" in reply,
     ),
     Api(

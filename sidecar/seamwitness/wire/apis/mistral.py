@@ -1,5 +1,6 @@
 """Mistral's Conversations and OCR. Its chat, agents and FIM routes speak OpenAI's Chat."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -79,6 +80,7 @@ CONVERSATIONS = Api(
         "POST /v1/conversations/{conversation}/restart",
     ),
     common=True,
+    home=re.compile(r"api\.mistral\.ai"),  # At OpenAI, these paths run no model.
     reader=ConversationReader,
     is_request=lambda request: "inputs" in request and any(name in request for name in _SETTINGS),
     is_reply=lambda reply: reply.get("object") == "conversation.response",

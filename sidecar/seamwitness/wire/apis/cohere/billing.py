@@ -1,8 +1,11 @@
 """Cohere counts the tokens that the model saw, and apart from them the fewer that it bills."""
 
+import re
 from typing import Any
 
 from seamwitness.wire.apis.model import ModelReader
+
+HOSTS = re.compile(r"api\.cohere\.(?:ai|com)")
 
 _UNITS = {"search_units": "rerank_searches", "pages": "input_document_pages"}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from seamwitness.wire import canonical
 from seamwitness.wire.apis.base import Api, Result, has_model, has_turns
 from seamwitness.wire.apis.chat import CHAT, ChatReader
-from seamwitness.wire.apis.cohere.billing import read_meta, stop
+from seamwitness.wire.apis.cohere.billing import HOSTS, read_meta, stop
 from seamwitness.wire.fields import Fields, Json
 
 
@@ -94,6 +94,7 @@ V2 = Api(
     name="cohere.chat",
     routes=("POST /v2/chat",),
     common=True,
+    home=HOSTS,
     reader=V2Reader,
     is_request=lambda request: has_model(request) and has_turns(request),
     is_reply=_is_v2_reply,
@@ -104,6 +105,7 @@ V1 = Api(
     name="cohere.chat",
     routes=("POST /v1/chat",),
     common=True,
+    home=HOSTS,
     reader=V1Reader,
     is_request=lambda request: has_model(request) and isinstance(request.get("message"), str),
     is_reply=lambda reply: isinstance(reply.get("text"), str) and "generation_id" in reply,

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from seamwitness.wire.apis.base import Api, has_model
 from seamwitness.wire.apis.batch_readers import BatchReader
-from seamwitness.wire.apis.cohere.billing import read_meta, stop
+from seamwitness.wire.apis.cohere.billing import HOSTS, read_meta, stop
 from seamwitness.wire.apis.model import ModelReader
 from seamwitness.wire.fields import Json, first_object
 
@@ -84,6 +84,7 @@ def _simple(name: str, versions: str, asked: tuple[str, ...], output: str) -> Ap
         name=f"cohere.{name}",
         routes=tuple(f"POST /v{version}/{name}" for version in versions),
         common=True,
+        home=HOSTS,
         reader=MetaReader,
         is_request=lambda request: has_model(request) and any(key in request for key in asked),
         is_reply=lambda reply: _is_billed(reply, output),
@@ -94,6 +95,7 @@ GENERATE = Api(
     name="cohere.generate",
     routes=("POST /v1/generate",),
     common=True,
+    home=HOSTS,
     reader=GenerateReader,
     # Many services take a model and a prompt at this path, so only a reply can tell.
     is_request=lambda request: str(request.get("model")).startswith(("command", "c4ai")),
@@ -113,6 +115,7 @@ _JOB = Api(
     name="cohere.batch",
     routes=("POST /v2/batches", "POST /v1/embed-jobs"),
     common=True,
+    home=HOSTS,
     reader=JobReader,
     is_request=lambda request: (
         has_model(request) and ("input_dataset_id" in request or "dataset_id" in request)
