@@ -20,8 +20,8 @@ class RefusedError(Exception):
 class Book:
     def __init__(self, link: Link, prices: Prices) -> None:
         self._link, self._prices = link, prices
-        self._running: dict[int, tuple[Connection, str]] = {}
-        """By exchange: who is reset if it can no longer be recorded, and its host."""
+        self._running: dict[int, tuple[Connection, rows.Request]] = {}
+        """By exchange: who is reset if it can no longer be recorded, and its first row."""
         link.on_lost = lambda: self._reset(list(self._running))
         link.on_cut = self._reset
 
@@ -31,7 +31,7 @@ class Book:
         request = entries[0].row
         assert isinstance(request, rows.Request)
         request.client = conn.client.peername[0]
-        self._price(entries, request.host)
+        self._price(entries, request)
         try:
             opened = await self._link.ask(m.Open(conn.credentials, entries, by_agent))
         except SinkDownError:
@@ -39,7 +39,7 @@ class Book:
         if isinstance(opened, m.Denied):
             raise RefusedError(opened.reason)
         if not closes(entries):
-            self._running[opened.row] = (conn, request.host)
+            self._running[opened.row] = (conn, request)
         return opened.row
 
     async def append(self, exchange: int, entries: list[rows.Entry]) -> None:
@@ -52,10 +52,10 @@ class Book:
             self._running.pop(exchange, None)
             raise SinkDownError
 
-    def _price(self, entries: list[rows.Entry], host: str) -> None:
+    def _price(self, entries: list[rows.Entry], request: rows.Request) -> None:
         for row in (entry.row for entry in entries):
             if isinstance(row, rows.Answer) and row.call:
-                row.call.cost = self._prices.cost(row.call, host)
+                row.call.cost = self._prices.cost(row.call, request.host, request.model)
 
     def _reset(self, exchanges: Iterable[int]) -> None:
         for exchange in exchanges:
