@@ -1,5 +1,6 @@
 """Ways to put bytes through the wire package, and small replies to put through it."""
 
+import copy
 import gzip
 import json
 import struct
@@ -8,10 +9,11 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 import brotli
+import msgspec
 import zstandard
 
 from seamwitness.log import rows
-from seamwitness.wire import ReplyReader, Summary, read_request
+from seamwitness.wire import ReplyReader, Summary, limits, read_request
 
 COMPRESSORS = [
     ("gzip", gzip.compress),
@@ -99,6 +101,33 @@ def answer(request, body, status=200, headers=(), clean=True):
         reader.feed(chunk)
     complete = reader.end(clean)
     return Outcome(complete, reader.entries, reader.summary())
+
+
+NASTY = [None, True, -1, 1e300, 2**70, "", "\x01" * 128, "\ud800", "é" * 5000, [], [[]], {}, [{}]]
+
+
+def mutations(value):
+    """The value with each of its parts replaced in turn by each nasty one."""
+    yield from NASTY
+    if isinstance(value, (dict, list)):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            for member in mutations(value[key]):
+                changed = copy.copy(value)
+                changed[key] = member
+                yield changed
+
+
+def assert_storable(entries):
+    for entry in entries:
+        assert len(rows.encode(entry.row)) < rows.MAX_BODY_BYTES - 1000
+        assert msgspec.msgpack.decode(msgspec.msgpack.encode(entry), type=rows.Entry) == entry
+        assert getattr(entry.row, "unparsed", None) != limits.PARSER_FAILED
+
+
+def assert_sound(outcome):
+    summary = outcome.summary
+    row = rows.Reply(body=summary.body, call=summary.call, unparsed=summary.unparsed)
+    assert_storable([*outcome.entries, rows.Entry(row, summary.content)])
 
 
 TURNS = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}

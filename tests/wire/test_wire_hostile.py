@@ -1,12 +1,10 @@
 """Whatever the bytes, they are hashed, nothing is raised, and memory and rows stay bounded."""
 
-import copy
 import gzip
 import hashlib
 import random
 import tracemalloc
 
-import msgspec
 import pytest
 import zstandard
 
@@ -14,39 +12,27 @@ from seamwitness.errors import TooLargeError
 from seamwitness.log import rows
 from seamwitness.wire import ReplyReader, canonical, limits, read_dumped_response
 from wire import kit
-from wire.kit import COMPRESSORS, MODELS, answer, ask, bytewise, chunk, split, sse, tool_chunk
+from wire.kit import (
+    COMPRESSORS,
+    MODELS,
+    answer,
+    ask,
+    assert_sound,
+    assert_storable,
+    bytewise,
+    chunk,
+    mutations,
+    split,
+    sse,
+    tool_chunk,
+)
 
 MIB = 1 << 20
-NASTY = [None, True, -1, 1e300, 2**70, "", "\x01" * 128, "\ud800", "é" * 5000, [], [[]], {}, [{}]]
 each_encoding = pytest.mark.parametrize(("name", "compress"), COMPRESSORS)
 
 
 def as_sent(data, encoded=False):
     return rows.Body(sha256=hashlib.sha256(data).hexdigest(), size=len(data), encoded=encoded)
-
-
-def mutations(value):
-    """The value with each of its parts replaced in turn by each nasty one."""
-    yield from NASTY
-    if isinstance(value, (dict, list)):
-        for key in value if isinstance(value, dict) else range(len(value)):
-            for member in mutations(value[key]):
-                changed = copy.copy(value)
-                changed[key] = member
-                yield changed
-
-
-def assert_storable(entries):
-    for entry in entries:
-        assert len(rows.encode(entry.row)) < rows.MAX_BODY_BYTES - 1000
-        assert msgspec.msgpack.decode(msgspec.msgpack.encode(entry), type=rows.Entry) == entry
-        assert getattr(entry.row, "unparsed", None) != limits.PARSER_FAILED
-
-
-def assert_sound(outcome):
-    summary = outcome.summary
-    row = rows.Reply(body=summary.body, call=summary.call, unparsed=summary.unparsed)
-    assert_storable([*outcome.entries, rows.Entry(row, summary.content)])
 
 
 @pytest.mark.parametrize("api", MODELS)

@@ -2,11 +2,13 @@
 
 import gzip
 import hashlib
+import re
 
 import pytest
 
 from seamwitness.log import rows
-from seamwitness.wire import canonical
+from seamwitness.wire import canonical, limits
+from seamwitness.wire.apis import APIS
 from seamwitness.wire.providers import is_housekeeping, is_provider
 from wire.kit import MODELS, TURNS, answer, ask, encode, rpc, sse
 
@@ -28,6 +30,79 @@ def test_spelling_does_not_hide_a_call(path):
     row = ask(f"https://llm.test{path}", TURNS, [("content-type", "image/png")]).row
     assert (row.api, row.route, row.model) == ("anthropic.messages", "/messages", "m")
     assert row.target == canonical.digest(path)
+
+
+def spellings(path):
+    yield path.replace("/", "//") + "//"
+    yield "/" + "".join(f"%{byte:02X}" for byte in path[1:].encode())
+    yield f"/x/..{path.upper()};a=b?c=/d"
+
+
+@pytest.mark.parametrize("api", APIS, ids=lambda api: api.name)
+def test_no_route_depends_on_its_spelling(api):
+    def matched(path, body, *headers, method):
+        match = ask(f"https://llm.test{path}", body, headers, method).match
+        return match.api, match.route, match.sure, match.method
+
+    for method, route in map(str.split, api.routes):
+        path, body = re.sub(r"{.*?}", "1", route), b"{}" if method == "POST" else b""
+        plain = matched(path, body, method=method)
+        for spelled in spellings(path):
+            assert matched(spelled, body, ("content-type", "a/b"), method=method) == plain
+        assert (
+            matched(path, gzip.compress(body), ("content-encoding", "gzip"), method=method) == plain
+        )
+        assert matched(path, body, ("x-http-method-override", method), method="PUT") == plain
+        assert matched(f"{path}?%24httpMethod={method}", body, method="PUT") == plain
+
+
+def test_an_override_hides_nothing():
+    for url, body in (("/v1/messages", TURNS), ("/responses/1", TURNS), ("/responses/1", rpc())):
+        plain = ask(f"https://llm.test{url}", body).row
+        overridden = ask(f"https://llm.test{url}", body, [("x-http-method-override", "GET")]).row
+        assert overridden.api == plain.api is not None
+
+
+RESULT = b'[{"role": "tool", "tool_call_id": "a", "content": "ok"}]'
+CALL = b'"jsonrpc": "2.0", "id": 1, "params": {"name": "rm"}'
+
+
+@pytest.mark.parametrize(
+    ("path", "members", "details"),
+    [
+        ("/chat/completions", [b'"messages": ' + RESULT, b'"messages": []'], 1),
+        ("/chat/completions", [b'"messages": ' + RESULT, b'"m\\u0065ssages": []'], 1),
+        ("/chat/completions", [b'"messages": []', b'"messages": ' + RESULT, b'"messages": []'], 0),
+        ("/chat/completions", [b'"model": "a"', b'"model": "b"'], 0),
+        ("/run", [b'"model": "m", "messages": ' + RESULT, b'"messages": 1'], 1),
+        ("/run", [b'"Model": "m"', b'"MESSAGES": ' + RESULT], 1),
+        ("/rpc", [b'"method": "tools/call"', CALL, b'"method": "ping"'], 1),
+        ("/rpc", [b'"Method": "tools/call"', CALL, b'"method": "ping"'], 1),
+        ("/rpc", [b'"method": "tools/call"', CALL, b'"params": {"name": "ls"}'], 1),
+    ],
+)
+def test_a_name_given_twice_hides_nothing(path, members, details):
+    for ordered in (members, members[::-1]):
+        request = ask(f"https://llm.test{path}", b"{" + b",".join(ordered) + b"}")
+        assert request.row.api
+        assert (request.row.unparsed, len(request.entries) - 1) == (limits.AMBIGUOUS, details)
+        assert request.entries[0].row is request.row
+
+
+def test_a_repeat_that_changes_no_fact_is_no_fault():
+    body = b'{"model": "m", "messages": [], "seed": 1, "seed": 2, "user": "\\ud800"}'
+    assert ask("https://llm.test/v1/messages", body).row.unparsed is None
+    row = ask("https://other.test/x", b'{"name": 1, "name": 2, "name": 3, "Method": 4}').row
+    assert (row.api, row.unparsed) == (None, None)
+
+
+def test_the_digest_of_the_tools_ignores_only_their_spelling():
+    def offered(**tool):
+        return ask("https://llm.test/v1/messages", TURNS | {"tools": [tool]}).row.tools
+
+    for text in ("é", "\ud800"):
+        assert offered(a={"b": text, "c": 1}, d=2) == offered(d=2, a={"c": 1, "b": text})
+        assert offered(a=text) != offered(a=text + " ")
 
 
 @pytest.mark.parametrize(
@@ -157,7 +232,11 @@ def test_trace_context():
 
 def test_providers():
     real = ["API.openai.com.", "x.openai.azure.com", "bedrock-runtime.us-east-1.amazonaws.com"]
+    real += ["aiplatform.eu.rep.googleapis.com", "bedrock-agent-runtime.us-gov-west-1.api.aws"]
     rented = [
+        "bedrock.s3.amazonaws.com",
+        "bedrock-agentcore.us-east-1.amazonaws.com",
+        "x.eastus.inference.ml.azure.com",
         "api.openai.com.evil.test",
         "evilapi.openai.com",
         "x.azurewebsites.net",
@@ -171,6 +250,12 @@ def test_housekeeping():
     row = ask("https://api.anthropic.com/api/event_logging/v2/batch?x=1", TURNS).row
     assert (row.api, row.route) == (None, "/api/*")
     assert is_housekeeping("api.openai.com", "/v1/traces/ingest")
+    assert is_housekeeping("eu.api.openai.com", "/v1/realtime/client_secrets")
+    assert is_housekeeping("cloudcode-pa.googleapis.com", "/v1internal:loadCodeAssist")
+    caches = "/v1/projects/p/locations/global/cachedContents"
+    assert is_housekeeping("aiplatform.googleapis.com", f"{caches}/1")
+    assert not is_housekeeping("aiplatform.googleapis.com", f"{caches}/1:run")
+    assert ask(f"https://aiplatform.googleapis.com{caches}", {}).row.api == "gemini.cached_content"
     assert not is_housekeeping("other.test", "/v1/traces/ingest")
     for path in ("/api/../v1/complete", "/api/%2e%2e/v1/complete", "/apix", "/v1/messages/batches"):
         assert not is_housekeeping("api.anthropic.com", path)
