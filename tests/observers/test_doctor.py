@@ -117,10 +117,10 @@ def test_exemptions(entries, status, words):
 @pytest.mark.parametrize(
     ("name", "ipv4", "ipv6", "status"),
     [
-        ("untried", "no_route", "no_route", "ok"),
-        ("untried", "blocked", "no_route", "unknown"),
-        ("untried", "no_route", "open", "problem"),
-        ("blocked", "blocked", "no_route", "ok"),
+        ("untried", "closed", "closed", "ok"),
+        ("untried", "untried", "closed", "unknown"),
+        ("untried", "closed", "open", "problem"),
+        ("closed", "closed", "closed", "ok"),
     ],
 )
 def test_a_failed_lookup_is_not_closed_egress(name, ipv4, ipv6, status):

@@ -96,7 +96,7 @@ def test_messages_keep_their_spelling(host, session):
     assert seen[-1] == sent.replace(b"\r\n", b"  ").decode() + "\n"
     answer = '{"result": {"n": 1.0E2, "cut": "\\ud83d", "x": NaN},"id":$ID}'
     junk = f'Starting up\n\n[]\n7\n{{"level": "info"}}\n{"[" * 100_000}\n'
-    response = host.post(request("a", "print", text=f"{junk}{answer}\r\n"), session)
+    response = host.post(request("a", "print", text=f"{junk}\ufeff{answer}\r\n"), session)
     assert response.text == answer.replace("$ID", '"a"')
 
 

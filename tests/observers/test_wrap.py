@@ -226,6 +226,7 @@ def test_a_line_is_bounded():
         ("uv --directory /src run weather.py", "weather"),
         ("/usr/bin/python3.13 -m my_server --key s3cret", "my_server"),
         ("node /opt/weather/dist/index.js", "weather"),
+        ("node node_modules/@scope/weather/dist/index.js", "weather"),
         ("docker run -i --rm -e KEY=s3cret ghcr.io/github/github-mcp:1", "github-mcp"),
         ("/opt/bin/serveur-é s3cret", "serveur"),
         ("npx --token s3cret server", "npx"),

@@ -7,6 +7,7 @@ from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from seamwitness.observers.surroundings import Proxy
 
 NETWORK_ERRORS = (OSError, HTTPException)
+UNTRUSTED = "its certificate is not trusted"
 
 
 def connection(proxy: Proxy, ca_file: str | None, timeout: float) -> HTTPConnection:
@@ -21,7 +22,7 @@ def connection(proxy: Proxy, ca_file: str | None, timeout: float) -> HTTPConnect
 
 def explain(error: BaseException) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
-        return f"its certificate is not trusted ({error.verify_message})"
+        return f"{UNTRUSTED} ({error.verify_message})"
     if isinstance(error, OSError):
         return error.strerror or str(error)
     return "its answer is not HTTP"

@@ -12,11 +12,11 @@ from seamwitness import hosts
 from seamwitness.errors import SeamwitnessError
 from seamwitness.observers.doctor.checks import Check, listed
 
-type Outcome = Literal["open", "untried", "blocked", "no_route"]
+type Outcome = Literal["open", "untried", "closed"]
 
-_WORST_FIRST: tuple[Outcome, ...] = ("open", "untried", "blocked", "no_route")
-_NO_ROUTE = (errno.ENETUNREACH, errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL)
-_BLOCKED = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.EPERM, errno.EACCES, errno.ETIMEDOUT)
+_WORST_FIRST: tuple[Outcome, ...] = ("open", "untried", "closed")
+_NO_ROUTE = (errno.ENETUNREACH, errno.EHOSTUNREACH, errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL)
+_FILTERED = (errno.ECONNREFUSED, errno.EPERM, errno.EACCES)
 
 
 class Target(NamedTuple):
@@ -34,19 +34,11 @@ class Target(NamedTuple):
         return hosts.authority(self.host, self.port)
 
 
-# An agent that cannot look a name up can still dial its address, so addresses are tried too.
-DEFAULT_TARGETS = tuple(
-    Target(host, 443)
-    for host in (
-        "api.anthropic.com",
-        "api.openai.com",
-        "generativelanguage.googleapis.com",
-        "1.1.1.1",
-        "8.8.8.8",
-        "2606:4700:4700::1111",
-        "2001:4860:4860::8888",
-    )
-)
+_NAMES = ("api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com")
+# An agent that cannot look a name up can still dial an address. The first two are in Anthropic's
+# fixed ranges, for a firewall that admits only providers; the others are Cloudflare's.
+_ADDRESSES = ("160.79.104.10", "2607:6bc0::10", "1.1.1.1", "2606:4700:4700::1111")
+DEFAULT_TARGETS = tuple(Target(host, 443) for host in (*_NAMES, *_ADDRESSES))
 
 
 def check_egress(targets: Sequence[Target], seconds: float) -> Check:
@@ -62,9 +54,7 @@ def judge(outcomes: dict[Target, Outcome]) -> Check:
         )
         return Check("egress", "problem", text)
     untried = [target for target, outcome in outcomes.items() if outcome == "untried"]
-    public = {o for t, o in outcomes.items() if (a := hosts.literal(t.host)) and a.is_global}
-    # A firewall that blocks these addresses may still admit a provider's. A missing route cannot.
-    if untried and public != {"no_route"}:
+    if untried and any(outcomes.get(Target(host, 443)) != "closed" for host in _ADDRESSES):
         text = (
             f"{listed(untried)} could not be looked up or tried, which does not show that the way"
             " is closed; give --probe with a provider's address"
@@ -95,11 +85,9 @@ def _dial(found: Any, seconds: float) -> Outcome:
             sock.settimeout(seconds)
             sock.connect(address)
     except TimeoutError:
-        return "blocked"
+        return "closed"
     except OSError as error:
-        if error.errno in _NO_ROUTE:
-            return "no_route"
-        return "blocked" if error.errno in _BLOCKED else "untried"
+        return "closed" if error.errno in (*_NO_ROUTE, *_FILTERED) else "untried"
     return "open"
 
 

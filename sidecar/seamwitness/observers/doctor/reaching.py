@@ -29,7 +29,7 @@ _FAMILIES = {
     "git": ("GIT_SSL_CAINFO",),
     "gRPC": ("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",),
 }
-_ON_A_TLS_PORT = {"git, for the proxy's port": ("GIT_PROXY_SSL_CAINFO",)}
+_ON_A_TLS_PORT = {"git on the proxy's port": ("GIT_PROXY_SSL_CAINFO",)}
 _ESSENTIAL = set(list(_FAMILIES)[:2])
 
 
@@ -44,7 +44,8 @@ def check_proxy(proxy: Proxy, variables: Variables, *, as_base_url: bool = False
     else:
         problem = _ask(f"http://{_STATUS}", proxy, context)
     if problem:
-        return Check("proxy", "problem", f"{proxy}: {problem}")
+        advice = "; add its CA to the agent's CA file" if proxy_client.UNTRUSTED in problem else ""
+        return Check("proxy", "problem", f"{proxy}: {problem}{advice}")
     who = "accepts the token" if proxy.login else "admits traffic without a token"
     return Check("proxy", "ok", f"{proxy} answers, {who} and can record")
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 import threading
+from codecs import BOM_UTF8
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -102,7 +103,7 @@ class Process:
 
     def _take(self, line: bytes) -> None:
         try:
-            found, _ = messages.read(line)
+            found, _ = messages.read(line.removeprefix(BOM_UTF8))
         except ValueError:
             if line.strip() and not self._printed_junk:
                 self._printed_junk = True

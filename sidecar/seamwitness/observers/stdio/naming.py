@@ -15,7 +15,7 @@ _ALONE |= {"-y", "-q", "-m", "-u", "-i", "-A", "--interactive"}
 _WITH_VALUE = {"--env", "--env-file", "--volume", "--mount", "--network", "--name"}
 _WITH_VALUE |= {"--from", "--with", "--python", "--directory", "--project", "--package"}
 _CONTAINERS_WITH_VALUE = {"-e", "-v"}  # To node and ruby, -e is followed by a program's text.
-_PROGRAM = re.compile(r"(@?[\w./~ -]+)(?:(?:@|==|:)[\w.^~-]+)?", re.ASCII)
+_PROGRAM = re.compile(r"(@?(?:/@|[\w./~ -])+)(?:(?:@|==|:)[\w.^~-]+)?", re.ASCII)
 _EXTENSION = re.compile(r"\.(py|[cm]?js|ts|rb|jar|sh|exe)$")
 _GENERIC = {"", ".", "..", "index", "main", "__main__", "server", "mcp", "cli"}
 _GENERIC |= {"dist", "build", "src", "bin", "lib"}

@@ -58,7 +58,9 @@ class Recorder:
             response = self._connection.getresponse()
             text = response.read(4096)
         except ssl.SSLCertVerificationError as error:
-            raise self._failure(proxy_client.explain(error)) from None
+            raise self._failure(
+                f"{proxy_client.explain(error)}; add its CA to the CA file"
+            ) from None
         except proxy_client.NETWORK_ERRORS as error:
             self._connection.close()
             return proxy_client.explain(error)
