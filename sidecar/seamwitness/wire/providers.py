@@ -65,6 +65,7 @@ def _under(prefixes: tuple[str, ...], *routes: str) -> tuple[str, ...]:
 
 _FILES = ("/v1/files", "/v1/models")
 _OPENAI = (
+    "/assistants",
     "/containers",
     "/conversations",
     "/files",
@@ -72,6 +73,7 @@ _OPENAI = (
     "/realtime/client_secrets",
     "/realtime/sessions",
     "/realtime/transcription_sessions",
+    "/threads",
     "/uploads",
     "/vector_stores",
 )
