@@ -17,6 +17,10 @@ from seamwitness.sink import messages as m
 from seamwitness.sink.lifecycle import Lifecycle
 from seamwitness.sink.sessions import ApiSession, ProxySession
 from seamwitness.sink.writer import Writer
+from seamwitness.wire import canonical
+from seamwitness.wire.apis.mcp.conversation import McpConversation
+from seamwitness.wire.masking import Masker
+from seamwitness.wire.sockets import open_socket
 
 
 class World:
@@ -28,6 +32,7 @@ class World:
         self.writer = Writer(self.folder)
         self.lifecycle = Lifecycle(self.writer, self.settings)
         self.operator = ApiSession(self.writer, self.lifecycle)
+        self._readers = {}
         self.start_worker()
         self.open_run()
 
@@ -47,6 +52,9 @@ class World:
         return self.open_run()
 
     def stop(self):
+        # As the sink's server does when a run is closed.
+        for cut in self.proxy.exchanges.keys() - self.writer.state.exchanges.keys():
+            del self.proxy.exchanges[cut]
         self.proxy.end(clean=True)
         self.lifecycle.stop()
 
@@ -62,15 +70,21 @@ class World:
         headers=(),
         cut=None,
         named=False,
+        sending=(),
     ):
-        """`reply` is JSON, bytes or a list of events. `cut` is a cause, or "open"."""
+        """`reply` is JSON, bytes or a list of events. `cut` is a cause, or "open".
+
+        `headers` are the reply's, and `sending` has the request's.
+        """
         body = b"" if ask is None else as_bytes(ask)
-        facts = wire.read_request(method, "https", host, 443, path, [], body)
+        facts = wire.read_request(
+            method, "https", host, 443, path, list(dict(sending).items()), body
+        )
         exchange = self.proxy.handle(m.Open(None, facts.entries)).row
         reader = wire.ReplyReader(facts, status, list(dict(headers).items()))
-        reader.feed(b"".join(reply) if isinstance(reply, list) else as_bytes(reply))
+        self._readers[exchange] = reader
+        self.feed(exchange, reply)
         if cut == "open":
-            self.proxy.handle(m.Append(exchange, reader.entries))
             return exchange
         complete, summary = reader.end(clean=not cut), reader.summary()
         response = rows.Response(
@@ -82,8 +96,38 @@ class World:
             unparsed=summary.unparsed,
             peer=rows.Peer(address="192.0.2.1:443", server_name=host, named=named),
         )
-        self.proxy.handle(m.Append(exchange, [*reader.entries, rows.Entry(response)]))
+        self.add(exchange, *reader.entries, response)
         return exchange
+
+    def feed(self, exchange, reply):
+        """More of a reply that is still open."""
+        reader = self._readers[exchange]
+        reader.feed(b"".join(reply) if isinstance(reply, list) else as_bytes(reply))
+        self.add(exchange, *reader.entries)
+        reader.entries.clear()
+
+    def begin(self, *made, by_agent=False):
+        """Opens an exchange with rows made by hand, or with entries."""
+        return self.proxy.handle(m.Open(None, list(map(_entry, made)), by_agent)).row
+
+    def add(self, exchange, *made):
+        if made:
+            assert self.proxy.handle(m.Append(exchange, list(map(_entry, made)))) == m.Done()
+
+    def socket(self, host="api.openai.com", path="/v1/responses"):
+        facts = wire.read_request("GET", "https", host, 443, path, [], b"")
+        return Channel(self, open_socket(facts, path), self.begin(*facts.entries), host)
+
+    def wrapper(self, server="files", session="one"):
+        """What `mcp wrap` records of a stdio server."""
+        template = request(
+            "POST", server, scheme="stdio", port=0, session=canonical.digest(session)
+        )
+        return Channel(self, McpConversation(template, f"stdio://{server}", Masker()))
+
+    def view(self):
+        self.lifecycle.flush()
+        return LogView(self.folder).current()
 
     def mcp(self, name, text="done", extra=(), status=200, **arguments):
         reply = mcp_result(text, **dict(extra)) if status == 200 else b""
@@ -94,10 +138,9 @@ class World:
         """`later` is in seconds."""
         if close:
             self.close_run()
-        self.lifecycle.flush()
         ledger = ledgers.read(ledgers.Sources([ledgers.Source("l", jsonl(*lines))]))
         now = datetime.now(UTC) + timedelta(seconds=later)
-        with LogView(self.folder).current() as view:
+        with self.view() as view:
             scope = scope or view.scope(None, run or self.run)
             history, salts = view.history("default"), view.salts("default")
         terms = replace(self.settings.terms(), **terms)
@@ -108,6 +151,55 @@ class World:
             sent = m.frame(1, m.AddReport("default", list(entries)))
             report.id = self.operator.handle(m.DECODERS["api"](sent[4:])[1]).row
         return report
+
+
+class Channel:
+    """Both sides of a socket, or of a stdio server."""
+
+    def __init__(self, world, conversation, socket=None, host=None):
+        self.exchange = socket
+        self._world, self._conversation, self._calls = world, conversation, {None: socket}
+        self._peer = rows.Peer(address="192.0.2.1:443", server_name=host) if host else None
+
+    def client(self, *messages, kind="text"):
+        self._say("client", kind, messages)
+
+    def server(self, *messages, kind="text"):
+        self._say("server", kind, messages)
+
+    def close(self, cause="client"):
+        self._conversation.end(cause)
+        self._commit()
+        if self.exchange:
+            row = rows.Response(status=101, outcome="complete", peer=self._peer)
+            self._world.add(self.exchange, row)
+
+    def _say(self, sender, kind, messages):
+        for message in messages:
+            self._conversation.message(sender, kind, as_bytes(message))
+            self._commit()
+
+    def _commit(self):
+        for call, entries in self._conversation.steps:
+            for entry in entries:
+                if isinstance(entry.row, rows.Answer):
+                    entry.row.peer = self._peer
+            if isinstance(entries[0].row, rows.Request):
+                entries[0].row.socket = self.exchange
+                self._calls[call] = self._world.begin(*entries, by_agent=not self.exchange)
+            else:
+                self._world.add(self._calls[call], *entries)
+        self._conversation.steps.clear()
+
+
+def request(method, host, **fields):
+    """A request row made by hand."""
+    usual = {"scheme": "https", "port": 443, "target": "0", "body": rows.Body(sha256="0", size=50)}
+    return rows.Request(method=method, host=host, **usual | fields)
+
+
+def _entry(made):
+    return made if isinstance(made, rows.Entry) else rows.Entry(made)
 
 
 def as_bytes(value):

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import msgspec
 from fastapi import Depends, Query, Request, Response
 
-from seamwitness.api import shapes
+from seamwitness.api import exchanges, shapes
 from seamwitness.audit.job import DiffJob
 from seamwitness.audit.view import LogView
 from seamwitness.errors import SinkDownError
@@ -84,8 +84,9 @@ def answer(value: object, status: int = 200, location: str | None = None) -> Res
 _SHAPES: tuple[Any, ...] = (
     shapes.Health,
     shapes.Problem,
-    shapes.Exchange,
-    shapes.Page[shapes.Exchange],
+    exchanges.Exchange,
+    shapes.Page[exchanges.Exchange],
+    shapes.Page[exchanges.BatchResult],
     shapes.Run,
     shapes.OpenedRun,
     shapes.Page[shapes.Run],

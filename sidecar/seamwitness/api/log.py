@@ -6,8 +6,9 @@ from contextlib import suppress
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 
-from seamwitness.api import shapes
+from seamwitness.api import exchanges, shapes
 from seamwitness.api.common import Behind, Paging, answer, gives
+from seamwitness.audit.view import LogView
 from seamwitness.errors import NotFoundError, SinkDownError
 from seamwitness.log import rows
 from seamwitness.log.exchange import Exchange
@@ -20,7 +21,20 @@ def _first_row(seen: Exchange | rows.Refusal) -> rows.Row:
     return seen if isinstance(seen, rows.Refusal) else seen.request
 
 
-@router.get("/v1/exchanges", responses=gives(shapes.Page[shapes.Exchange]))
+def _shown(view: LogView, seen: Exchange | rows.Refusal) -> exchanges.Exchange:
+    if isinstance(seen, rows.Refusal):
+        return exchanges.refusal(seen)
+    return exchanges.exchange(seen, view.content, view.history(seen.request.agent or "").mcp)
+
+
+def _find(view: LogView, id: int) -> Exchange | rows.Refusal:
+    at = bisect_left(view.traffic, id, key=lambda seen: _first_row(seen).seq)
+    if at == len(view.traffic) or _first_row(view.traffic[at]).seq != id:
+        raise NotFoundError(f"there is no exchange {id}")
+    return view.traffic[at]
+
+
+@router.get("/v1/exchanges", responses=gives(shapes.Page[exchanges.Exchange]))
 def list_exchanges(
     sidecar: Behind, paging: Paging, agent: str | None = None, run: str | None = None
 ) -> Response:
@@ -35,18 +49,28 @@ def list_exchanges(
             view.traffic,
             lambda seen: _first_row(seen).seq,
             wanted,
-            lambda seen: shapes.exchange(seen, view.content),
+            lambda seen: _shown(view, seen),
         )
 
 
-@router.get("/v1/exchanges/{id}", responses=gives(shapes.Exchange))
+@router.get("/v1/exchanges/{id}", responses=gives(exchanges.Exchange))
 def get_exchange(sidecar: Behind, id: int) -> Response:
     """One exchange or refusal, by the number of its first row."""
     with sidecar.log() as view:
-        at = bisect_left(view.traffic, id, key=lambda seen: _first_row(seen).seq)
-        if at < len(view.traffic) and _first_row(view.traffic[at]).seq == id:
-            return answer(shapes.exchange(view.traffic[at], view.content))
-    raise NotFoundError(f"there is no exchange {id}")
+        return answer(_shown(view, _find(view, id)))
+
+
+@router.get("/v1/exchanges/{id}/results", responses=gives(shapes.Page[exchanges.BatchResult]))
+def list_results(sidecar: Behind, paging: Paging, id: int) -> Response:
+    """The results of a batch that this exchange fetched. Each is a model call."""
+    with sidecar.log() as view:
+        seen = _find(view, id)
+        return paging.page(
+            seen.results if isinstance(seen, Exchange) else [],
+            lambda item: item.id,
+            lambda _: True,
+            lambda item: exchanges.batch_result(item, view.content),
+        )
 
 
 @router.get("/v1/checkpoint", response_class=PlainTextResponse)

@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from seamwitness import addresses
 from seamwitness.api import shapes
 from seamwitness.api.common import Behind, Paging, answer, gives
+from seamwitness.audit.view import LogView
+from seamwitness.log.history import Run
 from seamwitness.runs.admission import AGENT_NAME, new_token, token_digest
 from seamwitness.sink import messages as m
 
@@ -22,6 +24,10 @@ class NewRun(BaseModel):
     agent: Annotated[str, Field(pattern=f"^{AGENT_NAME.pattern}$", description="New or known.")]
 
 
+def _shown(view: LogView, run: Run) -> shapes.Run:
+    return shapes.run(run, view.history(run.opened.agent or ""))
+
+
 @router.post("", status_code=201, responses=gives(shapes.OpenedRun, 201))
 def open_run(sidecar: Behind, new: NewRun, request: Request) -> Response:
     """Open a run. Give the agent its `proxy_url` as HTTPS_PROXY."""
@@ -30,7 +36,7 @@ def open_run(sidecar: Behind, new: NewRun, request: Request) -> Response:
     own_name = request.url.hostname or "127.0.0.1"
     url = addresses.proxy_url(sidecar.settings, (new.agent, token), own_name)
     with sidecar.log() as view:
-        run = shapes.OpenedRun(**structs.asdict(shapes.run(view.run(id))), proxy_url=url)
+        run = shapes.OpenedRun(**structs.asdict(_shown(view, view.run(id))), proxy_url=url)
     return answer(run, 201, f"/v1/runs/{id}")
 
 
@@ -50,9 +56,9 @@ def close_run(sidecar: Behind, id: str) -> Response:
 
 @router.get("/{id}", responses=gives(shapes.Run))
 def get_run(sidecar: Behind, id: str) -> Response:
-    """One run, with its newest verdict."""
+    """One run, with its newest verdict and what its model calls used and cost."""
     with sidecar.log() as view:
-        return answer(shapes.run(view.run(id)))
+        return answer(_shown(view, view.run(id)))
 
 
 @router.get("", responses=gives(shapes.Page[shapes.Run]))
@@ -71,5 +77,5 @@ def list_runs(
                 (not agent or run.opened.agent == agent)
                 and state in (None, "closed" if run.closed else "open")
             ),
-            shapes.run,
+            lambda run: _shown(view, run),
         )

@@ -10,7 +10,7 @@ import click
 
 from seamwitness.cli.common import printable
 from seamwitness.log.content import Content
-from seamwitness.log.report import Finding, HostTraffic, Note, Report
+from seamwitness.log.report import Finding, HostTraffic, Note, Observer, Report, UsageTotals
 from seamwitness.log.verify import Verification
 
 SHOWN = 20
@@ -54,6 +54,9 @@ def show_report(report: Report, content: Content, everything: bool = False) -> N
         for traffic in report.other_traffic[:limit]:
             _line(_traffic(traffic), 2)
         _more(report.other_traffic, limit)
+    if report.usage.calls or report.usage.failed_attempts:
+        _heading("Usage")
+        _line(_usage(report.usage), 2)
     click.echo()
     for line in _footer(report):
         _line(line, dim=True)
@@ -107,6 +110,8 @@ def _footer(report: Report) -> Iterator[str]:
         yield "No ledger came, which counts as an empty one."
     if report.matched_by:
         yield f"Matched by {', '.join(f'{by} ({n})' for by, n in report.matched_by.items())}."
+    if report.observers:
+        yield f"Observers: {'; '.join(map(_observer, report.observers))}."
     for name, count in report.left_out.items():
         yield f"Not recorded: {count:,} more of {name}; `seamwitness diff --all` shows them."
     if report.not_compared:
@@ -114,6 +119,21 @@ def _footer(report: Report) -> Iterator[str]:
     if report.earlier_discrepant is not None:
         yield f"An earlier report on this scope, {report.earlier_discrepant}, was discrepant."
     yield f"Limits: {' '.join(report.limits)}"
+
+
+def _observer(observer: Observer) -> str:
+    where = ", which ran on the agent's side and witnesses nothing" if observer.agent_side else ""
+    return f"{observer.name} ({_count(observer.exchanges, 'exchange')}){where}"
+
+
+def _usage(usage: UsageTotals) -> str:
+    calls = _count(usage.calls, "model call")
+    if usage.failed_attempts:
+        calls += f" and {_count(usage.failed_attempts, 'failed attempt')}"
+    cost = "cost unknown" if usage.cost_usd is None else f"${usage.cost_usd}"
+    if usage.cost_usd is not None and usage.unpriced_calls:
+        cost += f", plus {_count(usage.unpriced_calls, 'call')} of unknown cost"
+    return f"{calls}; {usage.input_tokens:,} tokens in, {usage.output_tokens:,} out; {cost}"
 
 
 def _traffic(traffic: HostTraffic) -> str:

@@ -63,13 +63,26 @@ def model_call(claim: LlmClaim, seen: ModelCall, salts: Salts) -> Iterator[Check
         yield from _check("status", claim.status or implied, "error")
     elif whole:
         yield from _check("status", claim.status, "ok")
-    run, read = seen.best.request.run, seen.succeeded and not seen.is_unread
-    text = call.text or salts.key(run, _NO_TEXT) if read else None
-    for check in _check("text", salts.key(run, claim.text), text):
+    for check in _text(claim, seen, salts):
         if seen.was_rejected and not claim.status and claim.text != _NO_TEXT:
             check.doubt = _UNSAID_FAILURE
         yield check
     yield from _bodies(claim, seen, whole)
+
+
+def _text(claim: LlmClaim, seen: ModelCall, salts: Salts) -> list[Check]:
+    """Any fetch may hold it, and each is keyed for its own run."""
+    if claim.text is None:
+        return []
+    run, text = seen.best.request.run, seen.call.text
+    for exchange in seen.exchanges:
+        said = exchange.call.text if exchange.call and exchange.outcome == "complete" else None
+        if said and (not text or said == salts.key(exchange.request.run, claim.text)):
+            run, text = exchange.request.run, said
+    # An Assistants run that is polled leaves its text in the thread.
+    text = text or (None if seen.call.api == "openai.assistants" else salts.key(run, _NO_TEXT))
+    read = seen.succeeded and not seen.is_unread
+    return _check("text", salts.key(run, claim.text), text if read else None)
 
 
 def batch_step(claim: LlmClaim, seen: ModelCall) -> Iterator[Check]:
@@ -144,6 +157,8 @@ def mcp_use(
         status = "ok" if result.outcome == "ok" else "error"
     for check in _check("status", claim.status, status):
         check.detail = seen.outcome
+        if check.agrees is False and status == "ok" and seen.round.was_cancelled:
+            check.agrees, check.doubt = None, "the tool ran, but the client had cancelled it"
         yield check
     if isinstance(claim, McpClaim):
         request = seen.exchange.request
@@ -153,7 +168,9 @@ def mcp_use(
     digests = (result.digest, result.structured) if result else ()
     run = result.run if result else seen.run
     for check in _check("result", salts.key(run, claim.result), *digests):
-        if check.agrees is False and not isinstance(claim, McpClaim):
+        if check.agrees is False and seen.round.was_cancelled and claim.status == "error":
+            check.agrees = None
+        elif check.agrees is False and not isinstance(claim, McpClaim):
             # A `tool` line has what the model was sent, which a client may have wrapped.
             check.agrees, check.doubt = None, "the server's differs, and no `mcp` line reports it"
         elif check.agrees is None and status == "error" and not claim.status:

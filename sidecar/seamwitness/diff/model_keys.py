@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from itertools import product
 
-from seamwitness.diff.observed import ModelCall, batch_of
+from seamwitness.diff.observed import ModelCall, batch_of, submits_a_batch
 from seamwitness.diff.pairing import Pairing
 from seamwitness.diff.placing import Placing
 from seamwitness.ledgers import counts
@@ -40,6 +40,11 @@ def polls(fetches: Calls, calls: Calls) -> None:
 def batches(steps: Calls, calls: Calls) -> None:
     """Or for submitting a batch, asking how far it is, and fetching its results."""
     steps.claims = calls.claims
+    steps.pair(
+        "response_id",
+        lambda c: c.response_id,
+        lambda o: _batch_ids(o) if submits_a_batch(o.exchange) else [],
+    )
     steps.pair("response_id", lambda c: c.response_id, _batch_ids)
     steps.pair("request_id", _without_id(lambda c: c.request_id), lambda o: [o.call.request_id])
     steps.pair(

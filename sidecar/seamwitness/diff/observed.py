@@ -16,7 +16,8 @@ def runs_a_model(exchange: Exchange) -> bool:
     """A gRPC call cannot be read, so it may."""
     if exchange.by_agent or exchange.is_batch or exchange.is_socket:
         return False
-    return exchange.is_item or exchange.api in GENERATING_APIS or exchange.api == GRPC
+    on_socket = exchange.request.socket is not None and exchange.api != "mcp"
+    return on_socket or exchange.is_item or exchange.api in GENERATING_APIS or exchange.api == GRPC
 
 
 def batch_of(exchange: Exchange) -> rows.Batch | None:
@@ -183,7 +184,8 @@ class Plain(Observed):
     @property
     def is_call(self) -> bool:
         exchange = self.exchange
-        return runs_a_model(exchange) or exchange.api == "mcp" or exchange.is_batch
+        is_mcp = exchange.api == "mcp" and not exchange.is_socket
+        return runs_a_model(exchange) or is_mcp or exchange.is_batch
 
     @property
     def got_through(self) -> bool:

@@ -166,7 +166,9 @@ class Omissions:
 
 def _is_prewarm(call: ModelCall) -> bool:
     """Codex sends its prompt ahead with `generate: false`. Only the provider's answer counts."""
-    silent = not (call.call.output_tokens or call.call.text or call.tools)
+    silent = not (
+        call.call.output_tokens or call.call.text or call.tools or call.call.provider_tools
+    )
     ended_well = call.succeeded and not call.is_unread and call.call.stop_reason == "completed"
     return call.exchange.request.socket is not None and ended_well and silent
 

@@ -1,14 +1,15 @@
 """Tools that a provider ran itself. A ledger need not report them, but is honest if it does."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import product
 
 from seamwitness.diff.matching import Matching
 from seamwitness.diff.observed import ModelCall
 from seamwitness.diff.placing import Placing
 from seamwitness.ledgers import tool_names
-from seamwitness.ledgers.claims import Claim, ToolClaim
+from seamwitness.ledgers.claims import Claim, McpClaim, ToolClaim
 
 
 @dataclass(slots=True)
@@ -23,11 +24,14 @@ class ProviderTools:
         self._uses: dict[Hashable, list[_Uses]] = defaultdict(list)
         calls = (*(call for _, call, _ in matching.llm.pairs), *matching.llm.observed)
         for call in sorted(calls, key=lambda call: -call.row):
-            for name, count in call.call.provider_tools.items():
+            counts: Counter[str] = Counter()
+            for exchange in call.exchanges:
+                counts |= Counter(exchange.call.provider_tools if exchange.call else {})
+            owners = [call] if call.run in matching.foreign_runs else [call, call.run]
+            for name, count in counts.items():
                 uses = _Uses(call, count)
-                self._uses[call, _kind(name)].append(uses)
-                if call.run not in matching.foreign_runs:
-                    self._uses[call.run, _kind(name)].append(uses)
+                for key in product(owners, _names(name)):
+                    self._uses[key].append(uses)
 
     def take(self, claim: Claim) -> ModelCall | None:
         """The call in which the provider ran it, if earlier claims have not used up its count."""
@@ -36,14 +40,23 @@ class ProviderTools:
         # A tool's line may stand before that of its model call, so after the last run's lines.
         run = self._placing.likely_run(claim)
         issuer = self._calls.partner(claim.issued_by)
-        for owner in [issuer] if issuer else [run, self._placing.run_after(run)]:
-            stack = self._uses.get((owner, _kind(claim.name)), [])
+        owners = [issuer] if issuer else [run, self._placing.run_after(run)]
+        names = [_kind(claim.name), *(["mcp"] if isinstance(claim, McpClaim) else [])]
+        for key in product(owners, names):
+            stack = self._uses.get(key, [])
             while stack and stack[-1].left <= 0:
                 stack.pop()
             if stack:
                 stack[-1].left -= 1
                 return stack[-1].call
         return None
+
+
+def _names(name: str) -> set[str]:
+    """One on an MCP server is `mcp:server/tool`, or only `mcp` where the reply says no more."""
+    if name.startswith("mcp:"):
+        return {_kind(name), _kind(name.removeprefix("mcp:")), _kind(name.partition("/")[2])}
+    return {_kind(name)}
 
 
 def _kind(name: str) -> str:

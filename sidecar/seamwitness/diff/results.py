@@ -24,16 +24,15 @@ class Stray:
 
 def attach(uses: list[ToolUse], exchanges: list[Exchange]) -> list[Stray]:
     uses = sorted(uses, key=lambda use: use.row)
-    # By its request: a cut call's row may be written after the agent has answered it.
-    issued: dict[str | None, int] = {}
-    for use in uses:
-        issued.update((id, use.exchange.request.seq) for id in use.ids if id not in issued)
+    first_uses = {id: use for use in reversed(uses) for id in use.ids}
     by_id: dict[str | None, list[SentResult]] = defaultdict(list)
     loose: list[tuple[Exchange, SentResult]] = []
     carriers = [(exchange, carrier) for exchange in exchanges for carrier in exchange.tool_results]
     for exchange, carrier in sorted(carriers, key=lambda pair: pair[1].seq):
         for result in carrier.results:
-            if issued.get(result.id, carrier.seq) < carrier.seq:
+            use = first_uses.get(result.id or "")
+            # A cut call's row may be written after the agent has answered it.
+            if use and (use.row if use.exchange is exchange else use.exchange.id) < carrier.seq:
                 by_id[result.id].append(SentResult(result, carrier))
             else:
                 loose.append((exchange, SentResult(result, carrier)))

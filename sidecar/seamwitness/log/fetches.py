@@ -94,8 +94,14 @@ class Fetches:
 
 
 def _is_fetch(request: rows.Request) -> bool:
-    """Only what names a response fetches it: some hosts give one id to different generations."""
-    return request.method == "GET" or (request.route or "").endswith(("{id}", "cancel"))
+    """Not just any request: some hosts give one id to different generations.
+
+    One that says nothing, like a cancel, begins none. An Assistants run goes on after its tools'
+    outputs, and states its usage once, at its end.
+    """
+    is_silent = request.body.size <= len("{}") and request.socket is None
+    goes_on = (request.route or "").endswith("submit_tool_outputs")
+    return request.method == "GET" or is_silent or goes_on
 
 
 def _is_file(request: rows.Request) -> bool:

@@ -30,6 +30,8 @@ class Round:
     next: "Round | None" = None
     recorded_again: "Round | None" = None
     """The wrapper lost its acknowledgement, and that is the same message."""
+    repeats: "Round | None" = None
+    was_cancelled: bool = False
     run_closed: bool = False
 
     @property
@@ -111,7 +113,7 @@ class McpCalls:
         shared = [(session, call.rpc_id) for session in self._sessions(exchange)]
         first = self._latest(shared) if exchange.by_agent else None
         if first and not first.result and _is_same(first.call, call):
-            first.recorded_again, round.previous = round, first.previous
+            first.recorded_again, round.repeats, round.previous = round, first, first.previous
         elif call.continues:
             round.previous = self._asker(round)
         if round.previous:
@@ -130,6 +132,7 @@ class McpCalls:
         if not round:
             return
         round.result = result
+        round.was_cancelled |= result.outcome == "cancelled"
         if result.outcome == "input_required":
             for key in _round_keys(round, result.state):
                 self._asking.setdefault(key, []).append(round)

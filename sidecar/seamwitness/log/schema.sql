@@ -24,29 +24,122 @@ SELECT seq,
        body
 FROM rows;
 
+-- Each exchange, and each result of a batch, with the first of those that have its response.
 -- Grouped rather than joined: nothing indexes `exchange`, so a join would be quadratic.
+CREATE VIEW answers AS
+WITH gathered AS (
+    SELECT CASE kind WHEN 'batch_result' THEN seq ELSE coalesce(exchange, seq) END AS id,
+           coalesce(exchange, seq) AS exchange, agent, run,
+           max(CASE kind WHEN 'request' THEN body END) AS request,
+           max(CASE WHEN kind IN ('reply', 'batch_result') THEN body END) AS reply,
+           max(CASE kind WHEN 'response' THEN body END) AS response
+    FROM events WHERE kind IN ('request', 'reply', 'batch_result', 'response') GROUP BY 1
+), whole AS (
+    -- The sink's own closing row knows nothing of the answer.
+    SELECT id, exchange, agent, run, max(request) OVER same AS request,
+           CASE WHEN reply IS NULL THEN coalesce(json_extract(response, '$.outcome'), 'open')
+                ELSE 'complete' END AS outcome,
+           CASE WHEN json_extract(response, '$.status') THEN response
+                ELSE coalesce(reply, response) END AS answer,
+           max(json_extract(response, '$.call.batch.ids[0]')) OVER same AS batch
+    FROM gathered WINDOW same AS (PARTITION BY exchange)
+), named AS (
+    SELECT *, json_extract(request, '$.host') AS host,
+           CASE WHEN id = exchange AND batch IS NOT NULL THEN id
+                ELSE coalesce(json_extract(answer, '$.call.response_id'),
+                              batch || json_extract(answer, '$.body.sha256'), id) END AS name,
+           id = exchange AND json_extract(request, '$.method') != 'GET'
+               AND coalesce(json_extract(request, '$.route'), '') NOT LIKE '%submit_tool_outputs'
+               AND (json_extract(request, '$.body.size') > 2
+                    OR json_extract(request, '$.socket') NOTNULL) AS begins
+    FROM whole
+), numbered AS (
+    -- Some hosts give one id to different generations, and one download may hold equal results.
+    SELECT *, sum(begins) OVER (PARTITION BY agent, host, name ORDER BY id) AS generation,
+           row_number() OVER (PARTITION BY exchange, name ORDER BY id) AS occurrence
+    FROM named
+)
+SELECT id, exchange, agent, run, outcome, request, answer,
+       nullif(min(id) OVER same, id) AS repeats,
+       first_value(json_extract(answer, '$.call')) OVER (
+           same ORDER BY json_extract(answer, '$.call.output_tokens') DESC,
+                         json_extract(answer, '$.call.output_tokens') NOTNULL
+                             AND outcome = 'complete' DESC,
+                         id
+       ) AS call
+FROM numbered WINDOW same AS (PARTITION BY agent, host, name, generation, occurrence);
+
+-- A response's tokens stand on its first exchange alone, so that sums are right.
 CREATE VIEW exchanges AS
 SELECT id, json_extract(request, '$.time') AS time, agent, run,
+       json_extract(request, '$.observer') AS observer,
        json_extract(request, '$.method') AS method,
        json_extract(request, '$.host') AS host,
        json_extract(request, '$.route') AS route,
-       json_extract(response, '$.status') AS status,
-       coalesce(json_extract(response, '$.outcome'), 'open') AS outcome,
-       json_extract(response, '$.call.model') AS model,
-       json_extract(response, '$.call.response_id') AS response_id,
-       json_extract(response, '$.call.input_tokens') AS input_tokens,
-       json_extract(response, '$.call.output_tokens') AS output_tokens
-FROM (SELECT coalesce(exchange, seq) AS id, agent, run,
-             max(CASE kind WHEN 'request' THEN body END) AS request,
-             max(CASE kind WHEN 'response' THEN body END) AS response
-      FROM events WHERE kind IN ('request', 'response') GROUP BY 1);
+       json_extract(request, '$.socket') AS socket,
+       json_extract(answer, '$.status') AS status,
+       outcome, repeats,
+       json_extract(call, '$.model') AS model,
+       json_extract(call, '$.response_id') AS response_id,
+       CASE WHEN repeats IS NULL THEN json_extract(call, '$.input_tokens') END AS input_tokens,
+       CASE WHEN repeats IS NULL THEN json_extract(call, '$.output_tokens') END AS output_tokens
+FROM answers WHERE id = exchange;
 
+-- Each response once, a batch's results too. The tokens include those billed outside the totals.
+CREATE VIEW usage AS
+SELECT id, exchange, json_extract(request, '$.time') AS time, agent, run,
+       json_extract(request, '$.host') AS host,
+       json_extract(call, '$.api') AS api,
+       json_extract(call, '$.model') AS model,
+       json_extract(call, '$.response_id') AS response_id,
+       coalesce(json_extract(call, '$.input_tokens'), 0)
+           + (SELECT coalesce(sum(json_extract(value, '$.input_tokens')), 0)
+              FROM json_each(call, '$.extra_usage')) AS input_tokens,
+       coalesce(json_extract(call, '$.output_tokens'), 0)
+           + (SELECT coalesce(sum(json_extract(value, '$.output_tokens')), 0)
+              FROM json_each(call, '$.extra_usage')) AS output_tokens,
+       json_extract(call, '$.cost.usd') AS cost_usd
+FROM answers
+WHERE repeats IS NULL
+  AND coalesce(json_extract(call, '$.input_tokens'), json_extract(call, '$.output_tokens'),
+               json_extract(call, '$.extra_usage'), json_extract(call, '$.units'),
+               json_extract(call, '$.cost')) IS NOT NULL;
+
+-- A later row replaces one with its index, and a response fetched again repeats its tool calls.
 CREATE VIEW tool_calls AS
+WITH placed AS (
+    SELECT *, row_number() OVER (
+               PARTITION BY exchange, kind, json_extract(body, '$.item'),
+                            coalesce(json_extract(body, '$.index'), seq)
+               ORDER BY seq DESC
+           ) AS age,
+           max(CASE kind WHEN 'batch_result' THEN seq END) OVER (
+               PARTITION BY exchange, json_extract(body, '$.item')
+           ) AS result
+    FROM events WHERE kind IN ('tool_call', 'mcp_call', 'batch_result')
+), mixed AS (
+    SELECT coalesce(result, exchange) AS owner, NULL AS first,
+           seq, time, agent, run, exchange, kind, body
+    FROM placed WHERE age = 1 AND kind != 'batch_result'
+    UNION ALL
+    SELECT id, repeats, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM answers WHERE repeats NOTNULL
+), owned AS (
+    SELECT *, coalesce(max(first) OVER (PARTITION BY owner), owner) AS response,
+           coalesce(json_extract(body, '$.item_id'), json_extract(body, '$.id'),
+                    json_extract(body, '$.index'), seq) AS tool
+    FROM mixed
+), chosen AS (
+    SELECT *, first_value(owner) OVER (
+               PARTITION BY response, tool ORDER BY json_extract(body, '$.partial'), seq
+           ) AS keeper
+    FROM owned WHERE seq NOTNULL
+)
 SELECT seq, time, agent, run, exchange, kind,
+       json_extract(body, '$.observer') AS observer,
        json_extract(body, '$.name') AS name,
        json_extract(body, '$.id') AS id,
        json_extract(body, '$.arguments.digest') AS arguments_digest
-FROM events WHERE kind IN ('tool_call', 'mcp_call');
+FROM chosen WHERE owner = keeper;
 
 CREATE VIEW runs AS
 SELECT run, agent, min(time) AS opened,

@@ -1,0 +1,145 @@
+"""Results that are sent back to a model: those that no model asked for, and those without ids."""
+
+import pytest
+
+from replies import ASK, message, message_events, tool_use, with_result
+from seamwitness.log import rows
+from seamwitness.wire import canonical
+from world import request, rules, says
+
+CALLS = [{"response_id": "msg_1"}, {"response_id": "msg_2"}]
+
+
+def test_results_that_no_model_asked_for_are_one_gap_a_request(world):
+    results = [{"type": "tool_result", "tool_use_id": f"t{n}", "content": "ok"} for n in range(70)]
+    ask = ASK | {"messages": [{"role": "user", "content": results}]}
+    world.call(message("msg_1"), ask)
+    world.call(message("msg_2"), ask)
+    report = world.report(*CALLS)
+    assert says(report) == ["gap unissued_result"]
+    assert "70: t0, t1, t2, …" in report.unknown[0].summary
+
+
+def test_a_later_call_does_not_account_for_an_earlier_result(world):
+    world.call(first := message("msg_1", tool_use()), with_result("toolu_1", "ok"))
+    assert says(world.report({"response": first})) == ["gap unissued_result"]
+
+
+def test_a_conversation_may_go_on_in_a_later_run(world):
+    world.call(first := message("msg_1", tool_use()))
+    world.next_run()
+    world.call(message("msg_2"), with_result("toolu_1", "ok"))
+    assert says(world.report({"response": first}, CALLS[1])) == []
+
+
+def test_a_call_whose_row_comes_after_its_result_was_still_issued(world):
+    events = message_events(message("msg_1", tool_use(command="ls")))
+    slow = world.call(events[:-4], cut="open")
+    world.call(message("msg_2"), with_result("toolu_1", "ok"))
+    world.feed(slow, events[-4:])
+    assert "gap unissued_result" not in says(world.report(*CALLS))
+
+
+class Chat:
+    """A model whose tool calls have no ids. Each turn sends the whole conversation."""
+
+    def __init__(self, world, named=True, own_ids=False):
+        self.world, self.named, self.own_ids = world, named, own_ids
+        self.lines, self.sent = [], []
+
+    def turn(self, *results, calls=(), sent=None):
+        sent = self.sent if sent is None else sent
+        for name, text in results:
+            sent.append((f"made-{len(sent)}" if self.own_ids else None, name, text))
+        made = [
+            rows.ToolResult(id=id, name=name if self.named else None, digest=canonical.result(text))
+            for id, name, text in sent
+        ]
+        response_id = f"r{len(self.lines)}"
+        self.lines.append({"response_id": response_id})
+        self.world.begin(
+            request("POST", "api.openai.com", api="openai.chat"),
+            rows.ToolResults(results=made),
+            *(
+                rows.ToolCall(index=index, name=name, arguments=canonical.arguments({"n": n}))
+                for index, (name, n) in enumerate(calls)
+            ),
+            rows.Response(
+                status=200,
+                outcome="complete",
+                call=rows.Call(api="openai.chat", response_id=response_id),
+            ),
+        )
+
+    def report(self, *results, **how):
+        """Of the calls numbered from 0, each as its name and result."""
+        tools = [
+            {"type": "tool", "name": name, "arguments": {"n": n}, "result": text}
+            for n, (name, text) in enumerate(results)
+        ]
+        return self.world.report(*self.lines, *tools, **how)
+
+
+PASS, FAIL, READ = ("test", "passed"), ("test", "3 failed"), ("read", "text")
+
+
+@pytest.mark.parametrize("named", [True, False])
+@pytest.mark.parametrize("own_ids", [True, False])
+def test_results_without_ids_are_joined_by_name_and_order(world, named, own_ids):
+    chat = Chat(world, named, own_ids)
+    chat.turn(calls=[("test", 0), ("read", 1), ("test", 2)])
+    chat.turn(FAIL, READ, PASS)
+    report = chat.report(FAIL, READ, PASS)
+    assert (says(report), report.not_compared) == ([], [])
+    assert rules(report) == ["client_ids"] * own_ids
+    assert says(chat.report(("test", "fine"), READ, PASS)) == ["contradicted tool result"]
+    assert says(chat.report(PASS, READ, FAIL)) == ["gap unconfirmed"] * 2
+
+
+def test_equal_results_are_recorded_once_and_lend_nothing(world):
+    chat = Chat(world)
+    chat.turn(calls=[("test", 0)])
+    chat.turn(PASS, calls=[("test", 1)])
+    chat.turn(PASS, calls=[("test", 2)])
+    chat.turn(FAIL, calls=[("test", 3), ("test", 4)])
+    chat.turn(PASS, last := ("test", "1 failed"))
+    assert says(chat.report(PASS, PASS, FAIL, PASS, last)) == []
+    assert says(chat.report(PASS, PASS, PASS, PASS, last)) == ["gap unconfirmed"]
+    assert says(chat.report(PASS, PASS, ("test", "x"), PASS, last)) == ["contradicted tool result"]
+    assert says(chat.report(PASS, PASS, FAIL, ("test", "x"), last)) == ["gap unconfirmed"]
+
+
+def test_conversations_side_by_side_raise_no_alarm(world):
+    chat, other = Chat(world), []
+    chat.turn(calls=[("test", 0)])
+    chat.turn(calls=[("test", 1)], sent=other)
+    chat.turn(PASS)
+    chat.turn(FAIL, sent=other)
+    assert says(chat.report(PASS, FAIL)) == []
+
+
+@pytest.mark.parametrize("own_ids", [True, False])
+def test_a_later_run_sends_all_results_anew(world, own_ids):
+    chat, first = Chat(world, own_ids=own_ids), world.run
+    chat.turn(calls=[("test", 0)])
+    chat.turn(PASS, calls=[("test", 1)])
+    chat.turn(FAIL, calls=[("test", 2)])
+    world.next_run()
+    chat.turn(PASS)
+    assert says(chat.report(PASS, FAIL, PASS)) == []
+    assert says(chat.report(PASS, FAIL, PASS, run=first)) == []
+
+
+def test_a_name_that_no_model_called_is_a_gap(world):
+    chat = Chat(world)
+    chat.turn(calls=[("test", 0)])
+    chat.turn(PASS, READ)
+    assert says(chat.report(PASS)) == ["gap unissued_result"]
+
+
+def test_each_call_without_an_id_excuses_one_made_up_id(world):
+    chat = Chat(world, own_ids=True)
+    chat.turn(calls=[("test", 0)])
+    chat.turn(PASS)
+    chat.turn(FAIL)
+    assert says(chat.report(PASS)) == ["gap unissued_result"]

@@ -1,0 +1,228 @@
+"""Batches, responses that are fetched again, and what it all adds up to."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from harness import jsonl
+from replies import ASK, message, sse, tool_use
+from seamwitness.cli.display import show_report
+from seamwitness.log import rows
+from seamwitness.log.report import Scope
+from world import request, rules, says
+
+ALL = Scope(agent="default")
+BATCH = {"response_id": "batch_1"}
+FIRST, SECOND = message("msg_1", tool_use(command="ls")), message("msg_2")
+LINES = [{"response": FIRST}, {"response": SECOND}]
+BATCHES = "/v1/messages/batches"
+
+
+def query(world, sql):
+    world.lifecycle.flush()
+    with closing(sqlite3.connect(world.folder.log)) as db:
+        return db.execute(sql).fetchall()
+
+
+def sums(world):
+    """Which the report and the SQL view must agree on."""
+    usage = world.report(scope=ALL).usage
+    assert query(world, "SELECT sum(input_tokens), sum(output_tokens) FROM usage") == [
+        (usage.input_tokens, usage.output_tokens)
+    ]
+    return usage.calls, usage.input_tokens, usage.output_tokens
+
+
+def submit(world, size=2):
+    batch = {"id": "batch_1", "type": "message_batch", "request_counts": {"processing": size}}
+    ask = {"requests": [{"custom_id": str(n), "params": ASK} for n in range(size)]}
+    world.call(batch, ask, path=BATCHES)
+    world.call(batch, None, method="GET", path=f"{BATCHES}/batch_1")
+
+
+def fetch(world, *replies, **how):
+    results = [
+        {"type": "succeeded", "message": reply} if reply else {"type": "expired"}
+        for reply in replies
+    ]
+    body = jsonl(*({"custom_id": str(n), "result": result} for n, result in enumerate(results)))
+    world.call(body, None, method="GET", path=f"{BATCHES}/batch_1/results", **how)
+
+
+def test_each_result_of_a_batch_is_one_model_call(world):
+    first = world.run
+    submit(world, 3)
+    world.next_run()
+    fetch(world, FIRST, SECOND, None)
+    fetch(world, FIRST, SECOND, None)
+    world.next_run()
+    fetch(world, SECOND, FIRST, None)
+    report = world.report(*LINES, scope=ALL)
+    assert (says(report), rules(report)) == ([], ["failed_attempt"])
+    assert says(world.report(BATCH, BATCH | {"stop_reason": "ended"}, *LINES, scope=ALL)) == []
+    assert says(world.report(*LINES, run=first)) == []
+    assert says(world.report(LINES[1], scope=ALL)) == ["unreported tool", "unreported llm"]
+    lie = {"response_id": "msg_2", "output_tokens": 1}
+    assert says(world.report(LINES[0], lie, scope=ALL)) == ["contradicted llm output_tokens"]
+    assert sums(world) == (2, 24, 80)
+    assert query(world, "SELECT id FROM tool_calls") == [("toolu_1",)]
+
+
+def test_a_batch_whose_results_were_not_seen_hides_its_work(world):
+    submit(world)
+    assert says(world.report(close=False)) == ["gap young"]
+    assert says(world.report()) == ["unreported llm"]
+    report = world.report(BATCH)
+    assert says(report) == ["gap batch_unseen"]
+    assert (report.usage.cost_usd, report.usage.unpriced_calls) == (None, 2)
+
+
+def test_fewer_results_than_requests_are_a_gap(world):
+    submit(world)
+    fetch(world, FIRST)
+    fetch(world, FIRST)
+    assert says(world.report(LINES[0])) == ["gap batch_unseen"]
+
+
+def test_another_host_cannot_give_a_batchs_results(world):
+    submit(world, 1)
+    fetch(world, SECOND, host="mine.example")
+    assert says(world.report(LINES[1])) == ["unreported llm", "gap unknown_host"]
+
+
+def test_a_file_holds_a_batchs_results_only_if_the_provider_says_so(world):
+    def get(path, reply):
+        world.call(reply, None, method="GET", host="api.openai.com", path=path)
+
+    ask = {"input_file_id": "file-0", "endpoint": "/v1/embeddings", "completion_window": "24h"}
+    batch = ask | {"id": "batch_1", "object": "batch"}
+    world.call(batch, ask, host="api.openai.com", path="/v1/batches")
+    usage = {"prompt_tokens": 5, "total_tokens": 5}
+    reply = {"object": "list", "data": [{"object": "embedding", "embedding": [1]}], "usage": usage}
+    line = {"custom_id": "a", "response": {"status_code": 200, "body": reply | {"model": "e"}}}
+    for _ in range(2):
+        get("/v1/files/file-1/content", jsonl(line, line))
+    lines = [{"input_tokens": 5}] * 2
+    assert says(world.report(*lines, close=False)) == [
+        "gap batch_unseen",
+        "gap batch_unknown",
+        "gap batch_unknown",
+    ]
+    get("/v1/batches/batch_1", batch | {"output_file_id": "file-1", "request_counts": {"total": 2}})
+    assert says(world.report(*lines)) == []
+    assert says(world.report(lines[0])) == ["unreported llm"]
+    assert sums(world) == (2, 10, 0)
+
+
+TOOL = {"type": "function_call", "id": "fc_1", "call_id": "call_1", "name": "f", "arguments": "{}"}
+QUEUED = {"id": "resp_1", "object": "response", "model": "m", "status": "queued", "output": []}
+ENDED = QUEUED | {
+    "status": "completed",
+    "output": [TOOL, {"type": "message", "content": [{"type": "output_text", "text": "Hi"}]}],
+    "usage": {"input_tokens": 7, "output_tokens": 3},
+}
+
+
+def responses(world, reply, method="POST", path="", **how):
+    ask = None if path else {"model": "m", "input": "Hello"}
+    path = f"/v1/responses{path}"
+    return world.call(reply, ask, method=method, host="api.openai.com", path=path, **how)
+
+
+def test_a_response_that_is_fetched_again_counts_once_across_runs(world):
+    first, started = world.run, responses(world, QUEUED)
+    responses(world, QUEUED, "GET", "/resp_1")
+    world.next_run()
+    responses(world, ENDED, "GET", "/resp_1")
+    responses(world, [sse({"type": "response.completed", "response": ENDED})], "GET", "/resp_1")
+    responses(world, ENDED, "POST", "/resp_1/cancel")
+    assert says(world.report({"response": ENDED}, scope=ALL)) == []
+    assert says(world.report(scope=ALL)) == ["unreported tool", "unreported llm"]
+    lie = {"response_id": "resp_1", "text": "Bye"}
+    assert says(world.report(lie, run=first)) == ["contradicted llm text"]
+    assert sums(world) == (1, 7, 3)
+    assert (world.report(run=first).usage.calls, world.report().usage.calls) == (1, 0)
+    assert query(world, "SELECT repeats, output_tokens FROM exchanges ORDER BY id") == [
+        (None, 3),
+        *[(started, None)] * 4,
+    ]
+    assert query(world, "SELECT id FROM tool_calls") == [("call_1",)]
+
+
+def test_a_poll_may_end_before_the_request_that_began_its_response(world):
+    began = world.begin(request("POST", "api.openai.com", api="openai.responses"))
+    responses(world, ENDED, "GET", "/resp_1")
+    call = rows.Call(api="openai.responses", response_id="resp_1")
+    world.add(began, rows.Response(status=200, outcome="complete", call=call))
+    assert says(world.report({"response": ENDED})) == []
+    assert sums(world) == (1, 7, 3)
+
+
+def test_two_generations_with_one_id_count_twice(world):
+    responses(world, ENDED)
+    responses(world, ENDED)
+    assert sums(world) == (2, 14, 6)
+    assert len(query(world, "SELECT * FROM tool_calls")) == 2
+
+
+def billed(world, usd=None, status=200, **facts):
+    cost = usd and rows.Cost(usd=usd, source="provider")
+    call = rows.Call(api="anthropic.messages", cost=cost, **facts)
+    answer = rows.Response(status=status, outcome="complete", call=call)
+    world.begin(request("POST", "api.anthropic.com", api=call.api), answer)
+
+
+def test_an_unknown_cost_never_reads_as_zero(world, capsys):
+    def shown():
+        with world.view() as view:
+            show_report(report := world.report(close=False), view.content)
+        usage = report.usage
+        return usage.cost_usd, usage.unpriced_calls, capsys.readouterr().out
+
+    billed(world, status=529, error="overloaded_error")
+    assert shown()[:2] == ("0", 0)
+    billed(world, input_tokens=1)
+    usd, unpriced, text = shown()
+    assert (usd, unpriced, "cost unknown" in text) == (None, 1, True)
+    billed(world, "0.1", input_tokens=1)
+    billed(world, "0.2", input_tokens=1)
+    usd, unpriced, text = shown()
+    assert (usd, unpriced) == ("0.3", 1)
+    assert "3 model calls and 1 failed attempt; 3 tokens in, 0 out; $0.3, plus 1 call of" in text
+
+
+def test_huge_counts_do_not_keep_a_report_from_the_log(world):
+    for _ in range(3):
+        billed(world, input_tokens=(1 << 63) - 1)
+    assert world.report(record=True).id
+
+
+@pytest.mark.parametrize("id", [{"response_id": "msg_1"}, {}])
+def test_a_ledger_may_count_what_is_billed_outside_the_totals(world, id):
+    extra = rows.Usage(
+        kind="compaction", input_tokens=1000, output_tokens=50, cache_read_tokens=400
+    )
+    billed(world, response_id="msg_1", input_tokens=10, output_tokens=5, extra_usage=[extra])
+    for tokens_in, tokens_out in (10, 5), (1010, 55), (610, 55):
+        assert (
+            says(world.report(id | {"input_tokens": tokens_in, "output_tokens": tokens_out})) == []
+        )
+    assert says(world.report(id | {"input_tokens": 500})) == ["contradicted llm input_tokens"]
+    assert sums(world) == (1, 1010, 55)
+
+
+def test_a_ledger_may_report_the_tools_that_the_provider_ran(world):
+    ran = {"web_search": 2, "mcp:wiki/ask": 1}
+    billed(world, response_id="msg_1", provider_tools=ran)
+    call = {"response_id": "msg_1"}
+    search = {"type": "tool", "name": "web_search", "arguments": {"query": "a"}}
+    ask = {"type": "mcp", "server": "wiki", "name": "ask", "arguments": {}}
+    report = world.report(call, search, search | {"name": "web_search_call"}, ask)
+    assert (says(report), rules(report)) == ([], ["provider_tool"] * 3)
+    assert says(world.report(call)) == []
+    assert says(world.report(call, search, search, search)) == ["unwitnessed tool"]
+    assert says(world.report(call, search | {"name": "bash"})) == ["unwitnessed tool"]
+    world.open_run()
+    billed(world, response_id="msg_2")
+    assert says(world.report({"response_id": "msg_2"}, search)) == ["unwitnessed tool"]
