@@ -96,3 +96,16 @@ def test_a_streamed_export_is_plain_traffic(world):
     )
     report = world.report(CALL)
     assert (says(report), report.other_traffic[0].bytes_sent) == ([], 30)
+
+
+def test_a_transcription_may_be_reported_and_need_not_be(world):
+    world.call(message())
+    done = "conversation.item.input_audio_transcription.completed"
+    usage = {"type": "tokens", "input_tokens": 7, "output_tokens": 2}
+    socket = world.socket(path="/v1/realtime")
+    socket.server({"type": done, "item_id": "item_1", "transcript": "Hi", "usage": usage})
+    report = world.report(CALL)
+    assert (says(report), report.usage.calls) == ([], 2)
+    assert says(world.report(CALL, {"response_id": "item_1", "output_tokens": 2})) == []
+    lie = {"response_id": "item_1", "output_tokens": 1}
+    assert says(world.report(CALL, lie)) == ["contradicted llm output_tokens"]

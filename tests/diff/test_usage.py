@@ -226,3 +226,10 @@ def test_a_ledger_may_report_the_tools_that_the_provider_ran(world):
     world.open_run()
     billed(world, response_id="msg_2")
     assert says(world.report({"response_id": "msg_2"}, search)) == ["unwitnessed tool"]
+
+
+def test_a_token_count_may_be_reported_and_is_no_usage(world):
+    world.call(message("msg_1"))
+    world.call({"input_tokens": 5}, path="/v1/messages/count_tokens", headers={"request-id": "r"})
+    report = world.report({"response_id": "msg_1"}, {"request_id": "r"})
+    assert (says(report), report.matched, report.usage.calls) == ([], 2, 1)

@@ -9,7 +9,7 @@ import pytest
 
 from seamwitness.log import rows
 from seamwitness.wire import ReplyReader, limits
-from seamwitness.wire.apis import BATCH_APIS, GENERATING_APIS
+from seamwitness.wire.apis import GENERATING_APIS
 from wire import kit
 from wire.kit import answer, ask, bytewise, encode, lines
 
@@ -50,7 +50,10 @@ def test_a_submission_gives_its_size_its_tools_and_the_results_in_it():
     assert (request.row.api, request.row.tool_count) == ("anthropic.batch", 1)
     call = answer(request, MESSAGE_BATCH).call
     assert call.batch == rows.Batch(step="submit", ids=["b1"], size=3, status="in_progress")
-    assert (call.response_id, call.api in BATCH_APIS - GENERATING_APIS) == ("b1", True)
+    assert (call.response_id, call.api.endswith(".batch") and call.api not in GENERATING_APIS) == (
+        "b1",
+        True,
+    )
     assert answer(request, b"", clean=False).call.batch == rows.Batch(step="submit", size=3)
 
 

@@ -9,7 +9,7 @@ import pytest
 from seamwitness.log import rows
 from seamwitness.wire import canonical, limits
 from seamwitness.wire.apis import APIS
-from seamwitness.wire.providers import is_housekeeping, is_provider
+from seamwitness.wire.providers import housekeeping_route, is_provider
 from wire.kit import MODELS, TURNS, answer, ask, encode, rpc, sse
 
 INPUT = {"model": "m", "input": "hi"}
@@ -249,14 +249,14 @@ def test_providers():
 def test_housekeeping():
     row = ask("https://api.anthropic.com/api/event_logging/v2/batch?x=1", TURNS).row
     assert (row.api, row.route) == (None, "/api/*")
-    assert is_housekeeping("api.openai.com", "/v1/traces/ingest")
-    assert is_housekeeping("eu.api.openai.com", "/v1/realtime/client_secrets")
-    assert is_housekeeping("cloudcode-pa.googleapis.com", "/v1internal:loadCodeAssist")
+    assert housekeeping_route("api.openai.com", "/v1/traces/ingest")
+    assert housekeeping_route("eu.api.openai.com", "/v1/realtime/client_secrets")
+    assert housekeeping_route("cloudcode-pa.googleapis.com", "/v1internal:loadCodeAssist")
     caches = "/v1/projects/p/locations/global/cachedContents"
-    assert is_housekeeping("aiplatform.googleapis.com", f"{caches}/1")
-    assert not is_housekeeping("aiplatform.googleapis.com", f"{caches}/1:run")
+    assert housekeeping_route("aiplatform.googleapis.com", f"{caches}/1")
+    assert not housekeeping_route("aiplatform.googleapis.com", f"{caches}/1:run")
     assert ask(f"https://aiplatform.googleapis.com{caches}", {}).row.api == "gemini.cached_content"
-    assert not is_housekeeping("other.test", "/v1/traces/ingest")
+    assert not housekeeping_route("other.test", "/v1/traces/ingest")
     for path in ("/api/../v1/complete", "/api/%2e%2e/v1/complete", "/apix", "/v1/messages/batches"):
-        assert not is_housekeeping("api.anthropic.com", path)
+        assert not housekeeping_route("api.anthropic.com", path)
     assert ask("https://api.anthropic.com/api/tools", rpc()).row.api == "mcp"

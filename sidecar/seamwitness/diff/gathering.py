@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Iterator
 
 from seamwitness.diff import results
-from seamwitness.diff.observed import McpUse, ModelCall, Plain, ToolUse, runs_a_model
+from seamwitness.diff.observed import McpUse, ModelCall, Plain, ToolUse, is_side_call, runs_a_model
 from seamwitness.log.exchange import Exchange
 from seamwitness.log.history import History
 from seamwitness.log.mcp_calls import Round
@@ -22,6 +22,7 @@ class Wire:
             for exchange in call.exchanges
             if exchange is not call.best
         ]
+        self.side_calls = [ModelCall.alone(e) for e in exchanges if is_side_call(e)]
         self.batch_steps = [ModelCall.alone(e) for e in exchanges if e.is_batch]
         self.tool_uses = [tool for call in self.model_calls for tool in _tool_uses(call)]
         self.strays = results.attach(self.tool_uses, exchanges)

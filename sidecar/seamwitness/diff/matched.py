@@ -42,7 +42,7 @@ class Matched:
 
     def judge(self, mcp_servers: Mapping[str, str]) -> None:
         salts, matching = self._salts, self._matching
-        for claim, call, by in (*matching.llm.pairs, *matching.polls.pairs):
+        for claim, call, by in (*matching.llm.pairs, *matching.polls.pairs, *matching.sides.pairs):
             self._judge(claim, call, by, fields.model_call(claim, call, salts))
             cut = call.best.outcome == "incomplete" and not call.was_rejected
             # What the provider cut, the agent cannot have chosen to keep from the proxy.

@@ -18,6 +18,7 @@ class Matching:
         others = [c for c in tool_claims if not isinstance(c, McpClaim) or c.tool_call_id]
         self.llm = Pairing(model_claims, wire.model_calls, placing)
         self.polls = Pairing(model_claims, wire.polls, placing)
+        self.sides = Pairing(model_claims, wire.side_calls, placing)
         self.batches = Pairing(model_claims, wire.batch_steps, placing)
         self.tools = Pairing(others, wire.tool_uses, placing)
         self.backing = Pairing[ToolClaim, ToolUse](loose, wire.tool_uses, placing)
@@ -28,6 +29,7 @@ class Matching:
 
         model_keys.by_id(self.llm, tool_claims)
         model_keys.polls(self.polls, self.llm)
+        model_keys.side_calls(self.sides, self.llm)
         model_keys.batches(self.batches, self.llm)
         placing.anchor(claims, self.partner)
         model_keys.weakly(self.llm, placing)
@@ -68,7 +70,7 @@ class Matching:
 
     def partner(self, claim: Claim) -> Observed | None:
         actions = (self.tools, self.mcp, self.rounds, self.backing)
-        pairings = (self.llm, *actions, self.polls, self.batches, self.http)
+        pairings = (self.llm, *actions, self.polls, self.sides, self.batches, self.http)
         return next((thing for p in pairings if (thing := p.partner(claim))), None)
 
     def server_call(self, claim: Claim) -> McpUse | None:

@@ -46,6 +46,19 @@ def batches(steps: Calls, calls: Calls) -> None:
         lambda o: _batch_ids(o) if submits_a_batch(o.exchange) else [],
     )
     steps.pair("response_id", lambda c: c.response_id, _batch_ids)
+    _by_request_or_digest(steps)
+    calls.claims = steps.claims
+
+
+def side_calls(sides: Calls, calls: Calls) -> None:
+    """Or for a call that it need not report."""
+    sides.claims = calls.claims
+    _by_response_id(sides)
+    _by_request_or_digest(sides)
+    calls.claims = sides.claims
+
+
+def _by_request_or_digest(steps: Calls) -> None:
     steps.pair("request_id", _without_id(lambda c: c.request_id), lambda o: [o.call.request_id])
     steps.pair(
         "response_digest",
@@ -57,7 +70,6 @@ def batches(steps: Calls, calls: Calls) -> None:
         _without_id(lambda c: c.request_sha256 or c.evidence_hash),
         lambda o: [o.exchange.request_body.sha256],
     )
-    calls.claims = steps.claims
 
 
 def _batch_ids(step: ModelCall) -> list[str]:

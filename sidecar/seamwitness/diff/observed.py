@@ -16,8 +16,17 @@ def runs_a_model(exchange: Exchange) -> bool:
     """A gRPC call cannot be read, so it may."""
     if exchange.by_agent or exchange.is_batch or exchange.is_socket:
         return False
-    on_socket = exchange.request.socket is not None and exchange.api != "mcp"
-    return on_socket or exchange.is_item or exchange.api in GENERATING_APIS or exchange.api == GRPC
+    # What cannot be read on a model's socket has an API that exists nowhere else.
+    unread = exchange.request.socket is not None and exchange.api != "mcp" and exchange.unparsed
+    return (
+        bool(unread) or exchange.is_item or exchange.api in GENERATING_APIS or exchange.api == GRPC
+    )
+
+
+def is_side_call(exchange: Exchange) -> bool:
+    """Token counting, moderation, filling a cache: a ledger may report it, and need not."""
+    other = exchange.api == "mcp" or exchange.is_batch or exchange.is_socket
+    return bool(exchange.call) and not (other or runs_a_model(exchange))
 
 
 def batch_of(exchange: Exchange) -> rows.Batch | None:

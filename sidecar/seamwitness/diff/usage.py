@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from decimal import Decimal, localcontext
 
 from seamwitness.diff.gathering import model_calls
-from seamwitness.diff.observed import ModelCall, submits_a_batch
+from seamwitness.diff.observed import ModelCall, is_side_call, submits_a_batch
 from seamwitness.ledgers.counts import COUNTS
 from seamwitness.log.exchange import Exchange
 from seamwitness.log.history import History
 from seamwitness.log.report import UsageTotals
+from seamwitness.log.rows import Call
 
 _MOST = (1 << 63) - 1
 """A server chooses the counts, and a report must fit into a row all the same."""
@@ -18,6 +19,8 @@ def totals(exchanges: Iterable[Exchange], history: History) -> UsageTotals:
     exchanges = [exchange for exchange in exchanges if not exchange.by_agent]
     attempts = list(model_calls(exchanges))
     calls = [attempt.call for attempt in attempts if not _cost_nothing(attempt)]
+    failed = len(attempts) - len(calls)
+    calls += [e.call for e in exchanges if e.call and is_side_call(e) and _is_billed(e.call)]
     unseen = sum(
         history.fetches.progress(exchange).missing
         for exchange in exchanges
@@ -30,7 +33,7 @@ def totals(exchanges: Iterable[Exchange], history: History) -> UsageTotals:
     parts = [part for call in calls for part in (call, *call.extra_usage)]
     return UsageTotals(
         calls=min(len(calls) + unseen, _MOST),
-        failed_attempts=len(attempts) - len(calls),
+        failed_attempts=failed,
         cost_usd=usd if costs or not unpriced else None,
         unpriced_calls=min(unpriced, _MOST),
         **{n: min(sum(getattr(part, n, None) or 0 for part in parts), _MOST) for n in COUNTS},
@@ -39,6 +42,8 @@ def totals(exchanges: Iterable[Exchange], history: History) -> UsageTotals:
 
 def _cost_nothing(attempt: ModelCall) -> bool:
     """A reply that was merely cut may be billed, though the wire does not say for what."""
-    call = attempt.call
-    used = call.input_tokens or call.output_tokens or call.extra_usage or call.units or call.cost
-    return bool((attempt.was_rejected or call.error) and not used)
+    return bool(attempt.was_rejected or attempt.call.error) and not _is_billed(attempt.call)
+
+
+def _is_billed(call: Call) -> bool:
+    return any((call.input_tokens, call.output_tokens, call.extra_usage, call.units, call.cost))

@@ -151,10 +151,6 @@ def is_provider(host: str) -> bool:
     return host in _HOSTS or _FAMILIES.fullmatch(host) is not None
 
 
-def is_housekeeping(host: str, path: str) -> bool:
-    return housekeeping_route(host, path) is not None
-
-
 def housekeeping_route(host: str, path: str) -> str | None:
     path, host = path.partition("?")[0], _name(host)
     family = _FAMILIES.fullmatch(host)

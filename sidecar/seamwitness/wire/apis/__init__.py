@@ -46,6 +46,3 @@ APIS: tuple[Api, ...] = (
 
 GENERATING_APIS = frozenset(api.name for api in APIS if api.generates)
 """The APIs whose calls run a model, and are billed."""
-
-BATCH_APIS = frozenset(api.name for api in APIS if api.name.endswith(".batch"))
-"""The APIs that take work for later, or hand over its results. `Call.batch` says which."""
