@@ -31,7 +31,7 @@ def test_each_command_is_documented_and_has_an_example(name, command):
 
 
 def test_each_setting_is_documented():
-    documented = set(re.findall(r"`(--[a-z-]+)", page("commands").partition("## Settings")[2]))
+    documented = set(re.findall(r"`(--[a-z0-9-]+)", page("commands").partition("## Settings")[2]))
     assert documented - {"--config"} == set(map(settings.flag, settings.Settings.model_fields))
 
 

@@ -1,11 +1,16 @@
 """The URL at which an agent reaches the proxy, and the variables that send it there."""
 
+from __future__ import annotations
+
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from seamwitness import layout
 from seamwitness.hosts import authority
-from seamwitness.settings import Settings
+
+if TYPE_CHECKING:  # `mcp wrap` imports this module, and pydantic would double its start.
+    from seamwitness.settings import Settings
 
 _CA_VARIABLES = (
     "SSL_CERT_FILE",  # OpenSSL, Python, Go, uv, Cargo, Codex

@@ -206,7 +206,7 @@ def test_it_starts_without_the_heavy_libraries():
     assert result.returncode == 2 and "Connection refused" in result.stderr
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "click" in imported
-    assert not imported & {"rich", "cryptography", "starlette", "httpx2", "mcp"}
+    assert not imported & {"rich", "cryptography", "starlette", "httpx2", "mcp", "pydantic"}
 
 
 def test_a_line_is_bounded():
