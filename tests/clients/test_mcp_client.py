@@ -17,8 +17,9 @@ def everything(label):
     return [("hang", {}), *READS, ("build", {"target": f"for {label}"}), *ASKS]
 
 
-# The server ends a cancelled call's stream with an error.
-WITH_SESSIONS = READ_OUTCOMES + Counter(ok=3, cancelled=1, rpc_error=1)
+OVER_SSE = READ_OUTCOMES + Counter(ok=3, cancelled=1)
+# The server ends a cancelled call's own stream with an error.
+WITH_SESSIONS = OVER_SSE + Counter(rpc_error=1)
 # Each step is a URL, a mode, the calls, and the outcomes that the rows must give.
 PLAN = [
     # In 2026 a client cancels by closing the stream, and a call that needs input is made twice.
@@ -29,6 +30,7 @@ PLAN = [
         READ_OUTCOMES + Counter(ok=3, input_required=2),
     ),
     ("https://sessions.example/mcp", "legacy", everything("2025"), WITH_SESSIONS),
+    ("https://sse.example/any/path", "sse", everything("2024"), OVER_SSE),
     ("https://stateless.example/mcp", "legacy", READS, READ_OUTCOMES),
     ("https://resuming.example/mcp", "legacy", [("hang_up", {})], Counter(ok=1)),
 ]

@@ -4,7 +4,7 @@ import pytest
 
 from seamwitness.log.rows import McpCall, McpResult, McpSession
 from seamwitness.wire import ReplyReader, canonical
-from wire.kit import answer, ask, mcp, rpc, rpc_result, sse
+from wire.kit import answer, ask, bytewise, mcp, rpc, rpc_result, sse
 
 URL = "https://tools.test/rpc"
 DONE = McpResult(rpc_id="1", outcome="ok", digest=canonical.result("done"))
@@ -201,3 +201,56 @@ def test_a_cancellation_is_the_clients_to_make():
 def test_a_batch_that_gives_a_calls_id_twice_is_doubtful():
     assert mcp([rpc(1, "tools/list"), rpc(1)]).row.unparsed
     assert not mcp([rpc(1, "tools/list"), rpc(1, "ping")]).row.unparsed
+
+
+def opening(url="https://tools.test/a/b?k=1"):
+    return ask(url, headers=[LISTENS], method="GET")
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "posted_to"),
+    [
+        ("/messages/?session_id=1", "https://tools.test/messages/?session_id=1"),
+        ("c?s=1#part", "https://tools.test/a/c?s=1"),
+        ("../c", "https://tools.test/c"),
+        ("?s=1", "https://tools.test/a/b?s=1"),
+        ("/é ü?s=a b", "https://tools.test/%C3%A9%20%C3%BC?s=a%20b"),
+        ("HTTPS://Tools.Test:443?s=1", "https://tools.test/?s=1"),
+        ("//bücher.test:8443/c", "https://xn--bcher-kva.test:8443/c"),
+    ],
+)
+def test_an_endpoint_names_the_session_of_what_is_posted_to_it(endpoint, posted_to):
+    start = f": hi\r\n\r\nevent: ping\ndata: 1\n\nevent: endpoint\r\ndata: {endpoint}\r\n\r\n"
+    reader = ReplyReader(opening(), 200, [])
+    for byte in bytewise(start.encode()):
+        reader.feed(byte)
+    assert [entry.row for entry in reader.entries] == [McpSession(session=session(posted_to))]
+    reader.feed(sse(rpc_result()))
+    assert (reader.entries[-1].row, reader.finished, reader.end(True)) == (DONE, False, True)
+    assert (reader.summary().call.api, reader.summary().unparsed) == ("mcp", None)
+
+
+def test_an_endpoint_that_is_no_uri_is_unparsed():
+    assert answer(opening(), b"event: endpoint\ndata: http://a:port/\n\n").summary.unparsed
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        sse(rpc_result()) + b"event: endpoint\ndata: /late\n\n" + sse(rpc_result()),
+        b"event: endpoint\n" + sse({"name": "eu-1"}, rpc_result()),
+        b"event: error\ndata: {broken\n\n",
+        b'{"jsonrpc": "2.0", "id": 1, "result": {"content": []}}',
+        b"[1]",
+        b"",
+    ],
+)
+def test_any_other_stream_is_only_hashed_and_never_held(body):
+    request = opening()
+    assert (request.row.api, request.row.session, request.row.unparsed) == (None, None, None)
+    reader = ReplyReader(request, 200, [("mcp-session-id", "s")])
+    for byte in bytewise(body):
+        reader.feed(byte)
+        assert (reader.entries, reader.finished, reader.may_be_whole) == ([], False, False)
+    assert (reader.end(True), reader.entries) == (True, [])
+    assert (reader.summary().call, reader.summary().unparsed) == (None, None)

@@ -10,6 +10,7 @@ from seamwitness.wire.apis.mcp import McpReader
 from seamwitness.wire.encoding import Decoder
 from seamwitness.wire.framings.base import Event, Framing, Mark
 from seamwitness.wire.framings.lines import Lines
+from seamwitness.wire.framings.sse import Events
 from seamwitness.wire.masking import Masker
 from seamwitness.wire.request import RequestFacts
 
@@ -46,7 +47,8 @@ class ReplyReader:
         self._decoder = Decoder(headers, _allowance)
         self._reader = _first_reader(request, headers)
         match = request.match
-        self._sure = match is None or match.sure
+        self._awaits_endpoint = request.asked is not None and request.asked.tentative
+        self._sure = match.sure if match else not self._awaits_endpoint
         self._guessed = match is not None and (
             match.api.any_reply or not (match.sure and match.route)
         )
@@ -126,12 +128,14 @@ class ReplyReader:
         self._head = None
         if self._reader and (not self._may_be_opaque or framings.is_structured(head)):
             self._framing = framings.choose(head, self._reader, self._sure)
+        if self._awaits_endpoint and not isinstance(self._framing, Events):
+            self._give_up()
         if not (self._sure or self._framing) or (self._candidates and head[:1] != b"{"):
             self._give_up()
         return head
 
     def _give_up(self) -> None:
-        """This is no model's reply."""
+        """This is no model's or MCP server's reply."""
         self._reader = self._framing = None
 
     def _read_all(self, events: Iterable[Event], cut: bool = False) -> None:
@@ -151,6 +155,8 @@ class ReplyReader:
         try:
             if self._guessed:
                 reader = self._settle(reader, event)
+            elif self._awaits_endpoint:
+                self._settle_mcp(event)
             if self._sure:
                 reader.event_id, reader.event_data = event.id, event.data
                 _dispatch(reader, event)
@@ -178,8 +184,15 @@ class ReplyReader:
             self._reader.fault, self._reader.context = guess.fault, guess.context
         return self._reader or guess
 
+    def _settle_mcp(self, event: Event) -> None:
+        """An HTTP+SSE stream starts by naming the URI to post to."""
+        if event.name == b"endpoint" and event.value is Mark.NOT_JSON and self._succeeded:
+            self._sure, self._awaits_endpoint = True, False
+        elif event.value is not Mark.EMPTY and event.name not in _TEXT_EVENTS:
+            self._give_up()
+
     def _collect(self) -> None:
-        if reader := self._reader:
+        if (reader := self._reader) and not self._awaits_endpoint:
             self.entries += reader.entries
             reader.entries.clear()
             self.finished = reader.finished and bool(self._framing and self._framing.streamed)

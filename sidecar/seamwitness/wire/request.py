@@ -156,6 +156,8 @@ def _read_body(
             twofold = limits.WRONG_SHAPE if shape or (match and match.sure) else None
             _read_mcp(facts, target, headers, value, reason if unreadable else twofold)
             return
+    if not match and mcp.listens(method, headers):
+        facts.asked = mcp.read_listener(row, target, facts.masker)
     if match:
         facts.match = match
         if match.api.form and unreadable and not (row.body.encoded or starts_as_json(body)):

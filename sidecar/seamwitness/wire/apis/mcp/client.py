@@ -31,6 +31,8 @@ class Asked(Fields):
     address: Address | None = None
     """Over HTTP."""
     session: rows.Digest | None = None
+    tentative = False
+    """Only the reply can show that this is MCP."""
 
     def __init__(self, value: Any, masker: Masker) -> None:
         self.entries: list[rows.Entry] = []
@@ -118,4 +120,11 @@ def read_request(
     asked.address = Address(row.scheme, row.host, row.port, target)
     row.session = asked.session = asked.address.session(headers.get("mcp-session-id"))
     row.mcp_method = asked.method
+    return asked
+
+
+def read_listener(row: rows.Request, target: str, masker: Masker) -> Asked:
+    """Any GET for an event stream may open an HTTP+SSE session. Its row is left as it is."""
+    asked = Asked([], masker)
+    asked.address, asked.tentative = Address(row.scheme, row.host, row.port, target), True
     return asked
