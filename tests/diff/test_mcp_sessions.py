@@ -55,7 +55,7 @@ def test_the_older_transport_answers_on_its_standing_stream(world):
         method="GET",
         host="tools.example",
         path="/sse",
-        sending={"accept": "text/event-stream", "mcp-protocol-version": "2024-11-05"},
+        sending={"accept": "text/event-stream"},
         headers=EVENTS,
         cut="open",
     )
