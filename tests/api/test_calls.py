@@ -18,7 +18,7 @@ def test_a_call_shows_its_tools_results_and_cost(sidecar, run, upstream):
     call = first["call"]
     assert (first["observer"], first["repeats"], first["socket"]) == ("proxy", None, None)
     assert (call["tool_count"], second["call"]["tools_digest"]) == (2, None)
-    assert [(result["id"], result["error"]) for result in call["tool_results"]] == [
+    assert [(result["id"], result["error"]) for result in first["tool_results"]] == [
         ("toolu_1", True)
     ]
     usage = sidecar.api.get(f"/v1/runs/{run['id']}").json()["usage"]

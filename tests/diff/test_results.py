@@ -3,6 +3,7 @@
 import pytest
 
 from replies import ASK, message, message_events, tool_use, with_result
+from seamwitness.api import exchanges
 from seamwitness.log import rows
 from seamwitness.wire import canonical
 from world import request, rules, says
@@ -143,3 +144,70 @@ def test_each_call_without_an_id_excuses_one_made_up_id(world):
     chat.turn(PASS)
     chat.turn(FAIL)
     assert says(chat.report(PASS)) == ["gap unissued_result"]
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_call_without_an_id_accounts_for_one_result(world, named):
+    chat = Chat(world, named)
+    chat.turn(calls=[("test", 0)])
+    chat.turn(FAIL)
+    chat.turn(PASS)
+    assert says(chat.report(FAIL)) == ["gap unissued_result"]
+    world.open_run()
+    chat.turn(PASS, sent=[])
+    assert rules(chat.report(FAIL)) == ["earlier_results"]
+
+
+def test_a_repeated_result_confirms_nothing_and_hides_no_invention(world):
+    chat = Chat(world)
+    chat.turn(calls=[("test", 0), ("read", 1)])
+    chat.turn(FAIL, READ, calls=[("test", 2)])
+    chat.turn(FAIL, calls=[("test", 3)])
+    report = chat.report(FAIL, READ, FAIL, PASS)
+    assert (says(report), report.not_compared) == ([], ["tool.result (2): the wire does not say"])
+    for lie in PASS, ("test", READ[1]):
+        assert says(chat.report(FAIL, READ, lie, PASS)) == ["gap unconfirmed"]
+
+
+def test_another_conversations_old_result_contradicts_nothing(world):
+    chat, other = Chat(world), []
+    chat.turn(calls=[("test", 0)], sent=other)
+    chat.turn(FAIL, sent=other)
+    second = world.next_run()
+    chat.turn(calls=[("test", 1)])
+    chat.turn(sent=other)
+    world.next_run()
+    chat.turn(PASS)
+    assert says(chat.report(FAIL, PASS, run=second)) == ["gap unconfirmed"]
+
+
+def test_a_result_may_be_shortened_after_its_request_was_rejected(world):
+    world.call(first := message("msg_1", tool_use()))
+    world.call(b"Too long", with_result("toolu_1", "long"), status=400)
+    world.call(message("msg_2"), with_result("toolu_1", "lo"))
+    for result, said in (
+        ("long", []),
+        ("lo", ["gap unconfirmed"]),
+        ("l", ["contradicted tool result"]),
+    ):
+        line = {"type": "tool", "tool_call_id": "toolu_1", "result": result}
+        assert says(world.report({"response": first}, line, CALLS[1])) == said
+
+
+def test_a_socket_carries_the_results_of_many_turns(world):
+    socket, lines = world.socket("generativelanguage.googleapis.com", "/ws/BidiGenerateContent"), []
+    socket.client({"setup": {"model": "models/g"}})
+    for n, name in enumerate("aab", 1):
+        socket.server({"toolCall": {"functionCalls": [{"name": name, "args": {"n": n}}]}})
+        socket.client(
+            {"toolResponse": {"functionResponses": [{"name": name, "response": {"o": n}}]}}
+        )
+        usage = {"promptTokenCount": n}
+        socket.server({"serverContent": {"turnComplete": True}, "usageMetadata": usage})
+        tool = {"type": "tool", "name": name, "arguments": {"n": n}, "result": {"o": n}}
+        lines += [{"input_tokens": n}, tool]
+    report = world.report(*lines)
+    assert (says(report), report.not_compared) == ([], [])
+    with world.view() as view:
+        shown = exchanges.exchange(view.traffic[0], view.content, view.history("default").mcp)
+    assert [result.name for result in shown.tool_results] == ["a", "a", "b"]

@@ -79,8 +79,6 @@ class Call(Struct, kw_only=True):
     tool_calls: list[ToolCall] = []
     """Those that a model asked the client to run."""
     provider_tools: dict[str, int] = {}
-    tool_results: list[ToolResult] = []
-    """Those that the request sent back and that were new to the run; the last 256."""
     mcp_method: str | None = None
     mcp_calls: list[McpCall] = []
     mcp_asks: list[McpAsk] = []
@@ -109,6 +107,8 @@ class Exchange(Struct, kw_only=True):
     response: Side | None = None
     peer: rows.Peer | None = None
     call: Call | None = None
+    tool_results: list[ToolResult] = []
+    """Those that it sent back to a model and that were new to the run; the last 256."""
     unparsed: str | None = None
     repeats: int | None = None
     """The first exchange of the response that this one fetched again."""
@@ -135,11 +135,6 @@ def exchange(seen: Seen, content: Content, mcp: mcp_calls.McpCalls) -> Exchange:
     origin = f"{request.scheme}://{authority(request.host, request.port)}"
     if call := _call(seen, content):
         call.tools_digest, call.tool_count = request.tools, request.tool_count
-        call.tool_results = [
-            ToolResult(carrier.seq, result.id, result.name, result.digest, result.error)
-            for carrier in seen.tool_results[-MAX_LISTED:]
-            for result in carrier.results
-        ][-MAX_LISTED:]
         call.mcp_method = request.mcp_method
         call.mcp_calls = [_mcp_call(mcp.rounds[row.seq], content) for row in seen.mcp_calls]
         call.mcp_asks = [McpAsk(row.seq, row.method) for row in seen.mcp_asks[-MAX_LISTED:]]
@@ -158,6 +153,11 @@ def exchange(seen: Seen, content: Content, mcp: mcp_calls.McpCalls) -> Exchange:
         response=_response(answer),
         peer=answer.peer if answer else None,
         call=call,
+        tool_results=[
+            ToolResult(carrier.seq, result.id, result.name, result.digest, result.error)
+            for carrier in seen.tool_results[-MAX_LISTED:]
+            for result in carrier.results
+        ][-MAX_LISTED:],
         unparsed=seen.unparsed,
         repeats=seen.repeats.id if seen.repeats else None,
         socket=request.socket,

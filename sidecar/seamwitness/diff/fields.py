@@ -1,7 +1,8 @@
 """Compares a claim with what it was matched to, field by field."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from seamwitness.diff.observed import McpUse, ModelCall, Observed, Plain, Salts, ToolUse
 from seamwitness.ledgers import counts, tool_names
@@ -12,6 +13,7 @@ from seamwitness.wire import canonical
 
 _SUCCESSES = ("end_turn", "stop", "stop_sequence", "tool_use", "tool_calls", "completed")
 _NO_TEXT = canonical.digest("")
+_NEVER_SENT = "it is none of those sent back for calls like it"
 _UNSAID_FAILURE = "the call failed, which the ledger does not say"
 
 
@@ -93,13 +95,8 @@ def batch_step(claim: LlmClaim, seen: ModelCall) -> Iterator[Check]:
         yield from _check("status", claim.status, "error")
 
 
-def tool_use(
-    claim: ToolClaim, seen: ToolUse, salts: Salts, on_server: bool, claimed: Container[str | None]
-) -> Iterator[Check]:
-    """`on_server`: the claim is about an MCP call too, whose own answer is the better witness.
-
-    `claimed` has the results that the ledger gives for calls that only their order tells apart.
-    """
+def tool_use(claim: ToolClaim, seen: ToolUse, salts: Salts, on_server: bool) -> Iterator[Check]:
+    """`on_server`: the claim is about an MCP call too, whose own answer is the better witness."""
     name = seen.call.name
     offered = isinstance(claim, McpClaim) and tool_names.is_offered_as(claim.name or "", name)
     for check in _check("name", claim.name, claim.name if offered else name):
@@ -110,37 +107,50 @@ def tool_use(
         if seen.call.partial and not check.agrees:
             check.agrees, check.doubt = None, "the stream was cut before they were complete"
         yield check
-    if not on_server:
-        yield from _sent_back(claim, seen, salts, claimed)
 
 
-def _sent_back(
-    claim: ToolClaim, seen: ToolUse, salts: Salts, claimed: Container[str | None]
+def sent_back(
+    claim: ToolClaim,
+    seen: ToolUse,
+    salts: Salts,
+    claimed: Container[str | None],
+    runs: Iterable[str | None],
 ) -> Iterator[Check]:
-    # The first is what the tool gave; clients shorten or clear old results in later requests.
-    candidates = seen.results[:1] if seen.id_is_unique else seen.results
-    own = salts.key(seen.run, claim.result)
-    if not candidates:
-        yield from _check("result", own, own if own in seen.namesakes else None)
+    """`claimed` has the results that the ledger gives for calls that only their order tells apart.
+
+    `runs` are those in which such a call's result may have been sent.
+    """
+
+    def was_sent(runs: Iterable[str | None]) -> bool:
+        spellings = (salts.key(run, claim.result) for run in runs)
+        return any(digest in sent for digest in spellings for sent in seen.namesakes)
+
+    if not seen.results:
+        for check in _check("result", salts.key(seen.run, claim.result)):
+            if seen.maybe_repeat and not was_sent(runs):
+                check.doubt = _NEVER_SENT
+            yield check
         yield from _check("status", claim.status)
         return
+    # The first is what the tool gave; clients shorten or clear old results in later requests.
+    first = seen.results[0]
+    candidates = [first] if seen.id_is_unique and not first.exchange.was_rejected else seen.results
     keyed = {run: salts.key(run, claim.result) for run in {s.carrier.run for s in candidates}}
     sent = next((s for s in candidates if s.result.digest == keyed[s.carrier.run]), candidates[-1])
     row = sent.carrier.seq
-    was_sent = any(digest in seen.namesakes for digest in (own, keyed[sent.carrier.run]))
     # A later run sends all of a conversation's results anew, so there it may be any of them.
     is_anothers = seen.maybe_swapped and (
         sent.result.digest in claimed or sent.carrier.run != seen.run
     )
     for check in _check("result", keyed[sent.carrier.run], sent.result.digest, row=row):
         if check.agrees:
-            pass
-        elif was_sent and is_anothers:
-            check.agrees = True
-        elif was_sent:
-            check.agrees, check.doubt = None, "it was sent back for another call like it"
+            if seen.id_is_unique and sent is not first:
+                check.agrees, check.doubt = None, "a request that failed had carried another"
+        elif was_sent(chain([sent.carrier.run], runs)):
+            check.agrees = None
+            check.doubt = "" if is_anothers else "it was sent back for another call like it"
         elif is_anothers or seen.maybe_unsent:
-            check.agrees, check.doubt = None, "it is none of those sent back for calls like it"
+            check.agrees, check.doubt = None, _NEVER_SENT
         yield check
     # Many clients send an error back without marking it, so only a mark is evidence.
     failed = sent.result.error and (seen.id_is_unique or sent.result.digest in keyed.values())

@@ -98,7 +98,8 @@ def of_results(out: Outcomes, wire: Wire) -> None:
             summary = (
                 f"A request sent a model results that no model was seen to ask for ({count}:"
                 f" {', '.join(names[:3])}{', …' if count > 3 else ''}). They are made up, are"
-                " examples, or answer replies that were not recorded or not read."
+                " examples, are old ones without an id that changed, or answer replies that were"
+                " not recorded or not read."
             )
             rows = [seen.row, stray.unissued[0].carrier.seq]
             out.about(seen, Gap(Note(rule="unissued_result", summary=summary, rows=rows)))
@@ -107,3 +108,6 @@ def of_results(out: Outcomes, wire: Wire) -> None:
                 f"The client gave ids of its own to tool calls that had none ({stray.own_ids})."
             )
             out.explain(seen, "client_ids", summary)
+        if stray.old:
+            summary = f"Results without ids ({stray.old}) can only be of an earlier run's calls."
+            out.explain(seen, "earlier_results", summary)

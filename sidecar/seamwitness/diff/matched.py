@@ -1,6 +1,7 @@
 """Judges the claims that were matched: `contradicted` and `rewritten`."""
 
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Literal
 
 from seamwitness.diff import fields
@@ -21,6 +22,8 @@ from seamwitness.hosts import normal
 from seamwitness.ledgers.claims import Claim, McpClaim, ToolClaim
 from seamwitness.log.report import Finding, Match
 
+_RUNS_TO_SEND_IN = 16
+"""How far a result without an id is looked for. Each run costs a digest under its salt."""
 _DIGESTS = {
     "arguments": "other arguments than the wire shows",
     "result": "another result than the wire shows",
@@ -64,7 +67,11 @@ class Matched:
         claimed = {salts.key(use.run, claim.result) for claim, use, _ in pairs if use.namesakes}
         for claim, use, by in pairs:
             on_server = isinstance(claim, McpClaim) and bool(matching.server_call(claim))
-            self._judge(claim, use, by, fields.tool_use(claim, use, salts, on_server, claimed))
+            checks = list(fields.tool_use(claim, use, salts, on_server))
+            if not on_server:
+                runs = islice(self._placing.runs_from(use.run), _RUNS_TO_SEND_IN)
+                checks += fields.sent_back(claim, use, salts, claimed, runs)
+            self._judge(claim, use, by, checks)
             self._note_resends(use)
 
     def _mcp(

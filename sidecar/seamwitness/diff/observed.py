@@ -1,6 +1,6 @@
 """The things on the wire that a claim can be about."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -121,6 +121,7 @@ class ModelCall(Observed):
 class SentResult:
     result: rows.ToolResult
     carrier: rows.ToolResults
+    exchange: Exchange
 
 
 @dataclass(eq=False, slots=True)
@@ -129,12 +130,14 @@ class ToolUse(Observed):
     issuer: ModelCall
     results: list[SentResult] = field(default_factory=list)
     """What the agent sent back to a model for it, the first first."""
-    namesakes: Collection[str] = ()
+    namesakes: Sequence[Container[str]] = ()
     """If no id of its own tells it from other calls, all their results. A run records each once."""
     maybe_swapped: bool = False
     """Its result was found by order, which is in doubt."""
     maybe_unsent: bool = False
     """Likewise, and there were not as many results as calls."""
+    maybe_repeat: bool = False
+    """It has no result, though one may have been sent that equals an earlier one."""
 
     @property
     def id_is_unique(self) -> bool:

@@ -4,7 +4,7 @@ The best hint is the nearest earlier claim that matched, since the agent's clock
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from itertools import pairwise, takewhile
 
@@ -82,3 +82,8 @@ class Placing:
 
     def run_after(self, run: str | None) -> str | None:
         return self._next.get(run)
+
+    def runs_from(self, run: str | None) -> Iterator[str]:
+        while run:
+            yield run
+            run = self.run_after(run)

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from seamwitness.diff.observed import SentResult, ToolUse
+from seamwitness.diff.observed import SentResult, ToolUse, runs_a_model
 from seamwitness.log.exchange import Exchange
 
 
@@ -20,28 +20,37 @@ class Stray:
     unissued: list[SentResult] = field(default_factory=list)
     own_ids: int = 0
     """Those whose id the client made up for a call that came without one."""
+    old: int = 0
+    """Those without an id that only the calls of earlier runs can account for."""
 
 
 def attach(uses: list[ToolUse], exchanges: list[Exchange]) -> list[Stray]:
     uses = sorted(uses, key=lambda use: use.row)
     first_uses = {id: use for use in reversed(uses) for id in use.ids}
     by_id: dict[str | None, list[SentResult]] = defaultdict(list)
-    loose: list[tuple[Exchange, SentResult]] = []
+    loose: list[SentResult] = []
     carriers = [(exchange, carrier) for exchange in exchanges for carrier in exchange.tool_results]
     for exchange, carrier in sorted(carriers, key=lambda pair: pair[1].seq):
         for result in carrier.results:
-            use = first_uses.get(result.id or "")
+            use, sent = first_uses.get(result.id or ""), SentResult(result, carrier, exchange)
             # A cut call's row may be written after the agent has answered it.
             if use and (use.row if use.exchange is exchange else use.exchange.id) < carrier.seq:
-                by_id[result.id].append(SentResult(result, carrier))
+                by_id[result.id].append(sent)
             else:
-                loose.append((exchange, SentResult(result, carrier)))
+                loose.append(sent)
     _by_id(uses, by_id)
-    if not loose:
-        return []
-    order = _ByOrder(uses, {id for id in by_id if id})
-    requests = groupby(loose, key=lambda pair: pair[0])
-    return [order.take(exchange, [sent for _, sent in pairs]) for exchange, pairs in requests]
+    order, issued = _ByOrder(uses, {id for id in by_id if id}), [use.row for use in uses]
+    # A socket's own exchange carries the results of many turns.
+    turns = groupby(loose, key=lambda sent: (sent.exchange, bisect(issued, sent.carrier.seq)))
+    strays = [order.take(list(results)) for _, results in turns]
+    order.issue_until(issued[-1] + 1 if strays and issued else 0)
+    known = {(sent.carrier.run, sent.result.name) for sent in loose}
+    known.update((sent.carrier.run, id) for id, same in by_id.items() for sent in same)
+    last_calls = {e.request.run: e.id for e in exchanges if runs_a_model(e)}
+    for use in uses:
+        if use.namesakes and not use.results and last_calls.get(use.run, 0) > use.row:
+            use.maybe_repeat = any((use.run, n) in known for n in (*use.ids, use.call.name, None))
+    return strays
 
 
 def _by_id(uses: list[ToolUse], by_id: dict[str | None, list[SentResult]]) -> None:
@@ -51,7 +60,7 @@ def _by_id(uses: list[ToolUse], by_id: dict[str | None, list[SentResult]]) -> No
             sharing[id].append(use)
     for id, namesakes in sharing.items():
         sent = by_id[id]
-        digests = {one.result.digest for one in sent} if namesakes[1:] else ()
+        digests = [{one.result.digest for one in sent}] if namesakes[1:] else []
         # Each call gets what was sent between it and the next call with that id.
         starts = [bisect(sent, use.row, key=lambda one: one.carrier.seq) for use in namesakes]
         for use, start, end in zip(namesakes, starts, [*starts[1:], len(sent)], strict=True):
@@ -66,44 +75,59 @@ class _ByOrder:
 
     def __init__(self, uses: list[ToolUse], answered: set[str]) -> None:
         self._coming, self._answered = deque(uses), answered
-        self._names: set[str | None] = set()
         self._waiting: dict[str | None, list[ToolUse]] = {}
         self._out_of_step: set[str | None] = set()
+        self._calls: Counter[str | None] = Counter()
         self._without_id: Counter[str | None] = Counter()
+        self._calls_in_run: Counter[tuple[str | None, str | None]] = Counter()
+        self._results_in_run: Counter[tuple[str | None, str | None]] = Counter()
         self._own_ids: set[str] = set()
-        self._digests: set[str] = set()
+        self._digests: dict[str | None, set[str]] = defaultdict(set)
 
-    def take(self, exchange: Exchange, results: list[SentResult]) -> Stray:
-        while self._coming and self._coming[0].row < results[0].carrier.seq:
-            self._issue(self._coming.popleft())
-        stray = Stray(exchange)
+    def take(self, results: list[SentResult]) -> Stray:
+        self.issue_until(results[0].carrier.seq)
+        stray = Stray(results[0].exchange)
         new: dict[str | None, list[SentResult]] = defaultdict(list)
         for sent in results:
             id, name = sent.result.id, sent.result.name
+            self._digests[name].add(sent.result.digest)
             if id in self._own_ids:
-                pass  # Sent again, in a later run or with other contents.
-            elif id and min(self._without_id[name], self._without_id[None]) > 0:
-                self._without_id.subtract({name, None})
-                self._own_ids.add(id)
-                stray.own_ids += 1
-                new[name].append(sent)
-            elif not id and name in self._names:
-                new[name].append(sent)
-            else:
+                continue  # Sent again, in a later run or with other contents.
+            if id and min(self._without_id[name], self._without_id[None]) <= 0:
                 stray.unissued.append(sent)
                 continue
-            self._digests.add(sent.result.digest)
+            if id:
+                self._without_id.subtract({name, None})
+                self._own_ids.add(id)
+            new[name].append(sent)
+            self._count(sent, stray)
         for name, same in new.items():
             self._answer(name, same)
         return stray
 
+    def _count(self, sent: SentResult, stray: Stray) -> None:
+        """A call accounts for one result in each run, since a later run sends them all anew."""
+        run, names = sent.carrier.run, {sent.result.name, None}
+        if any(self._results_in_run[run, name] >= self._calls[name] for name in names):
+            stray.unissued.append(sent)
+            return
+        self._results_in_run.update((run, name) for name in names)
+        if sent.result.id:
+            stray.own_ids += 1
+        elif any(self._results_in_run[run, n] > self._calls_in_run[run, n] for n in names):
+            stray.old += 1
+
+    def issue_until(self, row: int) -> None:
+        while self._coming and self._coming[0].row < row:
+            if self._answered.isdisjoint((use := self._coming.popleft()).ids):
+                self._issue(use)
+
     def _issue(self, use: ToolUse) -> None:
         names = (use.call.name, None)
-        self._names.update(names)
+        self._calls.update(names)
+        self._calls_in_run.update((use.run, name) for name in names)
         self._without_id.update(() if use.ids else names)
-        if not self._answered.isdisjoint(use.ids):
-            return
-        use.namesakes = self._digests
+        use.namesakes = [self._digests[name] for name in names]
         for name in names:
             waiting = self._waiting.setdefault(name, [])
             if waiting and waiting[0].issuer is not use.issuer:
