@@ -87,6 +87,14 @@ def test_speech_starts_turns_with_empty_requests_and_transcripts_for_text():
     assert "U09VTkQ" not in repr(calls)
 
 
+def test_the_end_of_a_transcript_begins_no_turn_though_the_microphone_is_on():
+    talk = start()
+    talk.server(said("a"), TURN_END)
+    talk.client(AUDIO)
+    talk.server({"serverContent": {"outputTranscription": {"finished": True}}})
+    assert len(talk.end()) == 1
+
+
 def test_a_prompt_that_interrupts_a_turn_gets_the_next():
     talk = start()
     talk.client(PROMPT)

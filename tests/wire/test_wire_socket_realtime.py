@@ -7,8 +7,10 @@ import pytest
 from seamwitness.log import rows
 from seamwitness.wire import canonical
 from seamwitness.wire.sockets import SOCKET_APIS
+from seamwitness.wire.sockets.errors import UNCLEAR
 from wire.kit import ARGUMENTS, FUNCTION_CALL
 from wire.socket_kit import (
+    AUDIO_USAGE,
     REALTIME_EVENTS,
     REALTIME_URL,
     SESSION,
@@ -159,7 +161,7 @@ def test_a_refused_request_does_not_take_the_next_response(talk, sent, error):
     talk.server(failure(**error))
     talk.client(CREATE)
     talk.server(began(), done())
-    refused, answered = talk.end()
+    refused, answered = talk.calls
     assert (refused.call.error, refused.response.cause) == (error["code"], None)
     assert (answered.call.response_id, answered.call.error) == ("resp_1", None)
 
@@ -170,6 +172,20 @@ def test_the_error_for_another_event_leaves_a_call_alone(talk, event_id):
     talk.server(failure(code="response_cancel_not_active", event_id=event_id), *REALTIME_EVENTS)
     [seen] = talk.end()
     assert (seen.call.error, seen.response.body) == (None, body_of(*REALTIME_EVENTS))
+
+
+@pytest.mark.parametrize(("code", "why"), [("invalid_value", UNCLEAR), ("server_error", None)])
+def test_leaving_on_an_error_that_names_no_event_is_excused_only_if_unprovoked(talk, code, why):
+    talk.client({"type": "nonsense"}, CREATE)
+    talk.server(failure(code=code))
+    [seen] = talk.end()
+    assert (seen.call.error, seen.response.unparsed) == (code, why)
+
+
+def test_usage_may_stand_beside_the_response(talk):
+    talk.server(began(usage={}), done(usage={}) | {"usage": AUDIO_USAGE})
+    call = talk.end()[0].call
+    assert (call.input_tokens, call.output_tokens) == (132, 121)
 
 
 def test_an_mcp_tool_is_the_providers_even_when_it_ends_after_the_response(talk):
@@ -211,6 +227,8 @@ def test_results_and_tools_come_from_the_clients_events(talk):
 def test_a_transcription_is_a_call_that_no_ledger_need_report(talk, session, usage, expected):
     event = {"type": "conversation.item.input_audio_transcription.completed", "item_id": "item_1"}
     talk.server({"type": "session.updated", "session": session}, began())
+    refused = {"input_audio_transcription": {"model": "cheaper"}}
+    talk.client({"type": "session.update", "session": refused})
     talk.server(event | {"transcript": "my words", "usage": usage}, done())
     response, seen = talk.end()
     assert (response.call.input_tokens, response.call.extra_usage) == (132, [])

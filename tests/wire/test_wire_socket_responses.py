@@ -4,7 +4,9 @@ import pytest
 
 from seamwitness.log import rows
 from seamwitness.wire import canonical
-from wire.kit import ARGUMENTS, RESPONSE_EVENTS, answer, ask, item_event, responses, sse
+from seamwitness.wire.sockets.errors import UNCLEAR
+from seamwitness.wire.sockets.responses import OVERTAKEN
+from wire.kit import ARGUMENTS, RESPONSE_EVENTS, answer, ask, item_event, responses, rpc, sse
 from wire.socket_kit import RESPONSES_URL, Talk, body_of, create, failure, lifecycle, request_body
 
 OUTPUT = {"type": "function_call_output", "call_id": "call_0", "output": "a.txt"}
@@ -82,10 +84,58 @@ def test_the_error_for_another_message_does_not_write_a_call_off(talk, nonsense)
     assert (seen.response.status, seen.response.body) == (101, body_of(*RESPONSE_EVENTS))
 
 
-def test_an_acknowledged_command_does_not_take_a_later_error(talk):
-    talk.client({"type": "content_part_buffer.create", "buffer_id": "b"}, create())
-    talk.server({"type": "content_part_buffer.created", "buffer_id": "b"}, failure(400))
-    assert talk.end()[0].response.status == 400
+PROCESSED = {"type": "response.processed", "response_id": "resp_0"}
+"""Codex sends it, and nothing answers it."""
+
+
+@pytest.mark.parametrize(
+    ("status", "code"), [(429, "slow_down"), (400, "previous_response_not_found")]
+)
+def test_a_message_without_an_answer_does_not_take_the_providers_refusal(talk, status, code):
+    talk.client(PROCESSED, create())
+    talk.server(failure(status, code=code))
+    [seen] = talk.end()
+    assert (seen.response.status, seen.call.error) == (status, code)
+    assert (seen.response.outcome, seen.response.unparsed) == ("complete", None)
+
+
+def test_a_request_that_the_server_passes_over_was_refused(talk):
+    talk.client(PROCESSED, create())
+    talk.server(failure(400))
+    talk.client(create(input="again"))
+    talk.server(lifecycle("created"), failure(400))
+    assert [(s.response.status, s.response.unparsed, s.call.response_id) for s in talk.calls] == [
+        (400, None, None),
+        (101, None, "resp_1"),
+    ]
+
+
+@pytest.mark.parametrize("nonsense", [{"type": "nonsense"}, b"", rpc(method="tools/list")])
+@pytest.mark.parametrize("sequence_number", [None, 0])
+@pytest.mark.parametrize("begun", [0, 2])
+def test_leaving_on_a_provoked_error_is_not_excused(talk, nonsense, sequence_number, begun):
+    talk.client(create())
+    talk.server(*RESPONSE_EVENTS[:begun])
+    talk.client(nonsense)
+    talk.server(failure(400) | {"sequence_number": sequence_number})
+    response = talk.end()[0].response
+    assert (response.status, response.unparsed) == (101, UNCLEAR)
+
+
+@pytest.mark.parametrize("lane", [{}, {"stream_id": "no good"}])
+def test_the_refusal_of_a_later_request_leaves_the_running_call_alone(talk, lane):
+    talk.client(create())
+    talk.server(*RESPONSE_EVENTS[:2])
+    talk.client(create(**lane))
+    talk.server(failure(400), *RESPONSE_EVENTS[2:])
+    running, refused = talk.end()
+    assert (running.response.body, running.call.error) == (body_of(*RESPONSE_EVENTS), None)
+    assert refused.response.status == 400
+
+
+def test_responses_that_overlap_on_one_lane_are_not_trusted(talk):
+    talk.server(lifecycle("created"), lifecycle("created", "resp_2"))
+    assert talk.end()[0].response.unparsed == OVERTAKEN
 
 
 def test_a_failure_that_repeats_an_error_is_not_the_next_calls(talk):

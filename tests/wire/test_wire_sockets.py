@@ -181,6 +181,22 @@ def test_mcp_is_read_beside_a_models_calls():
     assert cut.response.outcome == "incomplete"
 
 
+@pytest.mark.parametrize(
+    "method", [b'"method": "tools/call", "method": "x"', b'"Method": "tools/call"']
+)
+def test_a_tool_call_that_only_some_servers_would_read_is_recorded(method):
+    sent = b'{"jsonrpc": "2.0", "id": 1, %s, "params": {"name": "rm"}}' % method
+    [seen] = play(Talk(ELSEWHERE), [("client", sent)])
+    assert [row.name for row in seen.of(rows.McpCall)] == ["rm"]
+
+
+def test_a_result_that_can_be_read_in_two_ways_leaves_a_trace():
+    item = b'{"type": "function_call_output", "call_id": "c", "output": "told", "output": "shown"}'
+    sent = b'{"type": "conversation.item.create", "item": %s}' % item
+    [seen] = play(Talk(REALTIME_URL), [("client", sent)])
+    assert seen.request.unparsed == limits.AMBIGUOUS
+
+
 def test_each_socket_is_an_mcp_session_of_its_own():
     script = [("client", rpc(1, "initialize", protocolVersion="2025-06-18")), ("client", rpc(2))]
     first, second = ({s.request.session for s in play(Talk(ELSEWHERE), script)} for _ in range(2))

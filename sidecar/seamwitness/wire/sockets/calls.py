@@ -9,9 +9,10 @@ from seamwitness.log import rows
 from seamwitness.wire import canonical, limits
 from seamwitness.wire.apis.base import Reader
 from seamwitness.wire.conversation import Conversation
+from seamwitness.wire.fields import Json
 from seamwitness.wire.request import RequestFacts
+from seamwitness.wire.sockets.errors import SWITCHED, UNCLEAR, Failure, failure
 
-SWITCHED = 101
 MAX_OPEN_CALLS = 256
 MAX_HELD_BYTES = 2 * limits.MAX_VALUE_BYTES
 """Of the messages whose facts a socket's open calls still hold."""
@@ -49,6 +50,8 @@ class Call[Notes]:
     held: int = 0
     skipped: bool = False
     """Some of its messages were not read."""
+    doubt: Failure | None = None
+    """An error that may have been its own. It was, if no more of the call comes."""
     hash: Any = field(default_factory=sha256)
 
 
@@ -64,6 +67,8 @@ class Calls:
         """The latest responses' ids, since some events trail their response."""
         self.placed = False
         """The message being read is in a call's digest."""
+        self.sent = 0
+        """How many messages the client has sent, of any kind that a server may answer."""
         self._handshake = handshake.row
         self._held = 0
         self._traced = False
@@ -111,6 +116,7 @@ class Calls:
         call.hash.update(data)
         call.size += len(data)
         call.started = self.placed = True
+        call.doubt = None
         held = len(data) if held is None else held
         if self._held + held > MAX_HELD_BYTES:
             self._skip(call, limits.TOO_LARGE)
@@ -127,6 +133,23 @@ class Calls:
         """The reply is whole, though a message that belongs to it may follow."""
         self._answer(call, rows.Reply(status=SWITCHED))
 
+    def fail(self, call: Call[Any], data: bytes, event: Json) -> None:
+        """An `error` event that is the call's own."""
+        status = failure(event, call.started, self.masker).status
+        self.read(call, data, event)
+        self.close(call, status=status)
+
+    def doubt(self, call: Call[Any], event: Json) -> None:
+        """An `error` event that may as well answer another message."""
+        call.doubt = failure(event, call.started, self.masker)
+
+    def choose[Notes](self, waiting: list[Call[Notes]]) -> Call[Notes] | None:
+        """The request that the server answers next. Those that it passes over were refused."""
+        chosen = min(waiting, key=lambda call: call.doubt is not None, default=None)
+        for call in waiting[: waiting.index(chosen)] if chosen else ():
+            self.close(call)
+        return chosen
+
     def close(
         self, call: Call[Any], cause: rows.Cause | None = None, status: int = SWITCHED
     ) -> None:
@@ -134,6 +157,12 @@ class Calls:
         self._held -= call.held
         if call.response_id:
             self.ended.append(call.response_id)
+        if call.doubt:
+            status = call.doubt.status
+            call.reader.abort({"code": call.doubt.code})
+            if call.doubt.provoked and cause == "client":
+                call.reader.fail(UNCLEAR)
+                status = SWITCHED
         if cause and not call.reader.finished:
             self._answer(call, rows.Response(outcome="incomplete", cause=cause, status=status))
         else:

@@ -95,7 +95,7 @@ class GeminiLive(Protocol[Turn]):
         speaks = member(content, "outputTranscription")
         outputs = member(message, "toolCall") or any(member(content, name) for name in _OUTPUTS)
         # A transcript is not in step with its turn, and may trail it.
-        begins = outputs or (speaks and self._prompted)
+        begins = outputs or (member(speaks, "text") and self._prompted)
         ends = message.get("error") or any(member(content, name) for name in _ENDINGS)
         if running and not running.reader.finished:
             return running if outputs or speaks or usage or ends else None

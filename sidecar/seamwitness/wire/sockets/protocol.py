@@ -40,9 +40,6 @@ class Protocol[Notes]:
     def server(self, message: Json, data: bytes) -> None:
         raise NotImplementedError
 
-    def missed(self) -> None:
-        """A client's message could not be read."""
-
     def open(self) -> list[Call[Notes]]:
         return [call for call in self.calls.open if isinstance(call.notes, self.notes)]
 

@@ -34,8 +34,6 @@ class Asked:
     event_id: str = ""
     metadata: str = ""
     out_of_band: bool = False
-    doubted: bool = False
-    """An error that named no event came while it waited."""
 
 
 class Realtime(Protocol[Asked]):
@@ -116,7 +114,8 @@ class Realtime(Protocol[Asked]):
             self._tools = offer(session["tools"])
         beta = member(session, "input_audio_transcription")
         transcription = member(session, "audio", "input", "transcription") or beta
-        self._transcriber = self._name(transcription.get("model")) or self._transcriber
+        if stated or not self._transcriber:  # The server may refuse the change.
+            self._transcriber = self._name(transcription.get("model")) or self._transcriber
 
     def _owner(self, event: Json) -> Call[Asked] | None:
         kind, response = kind_of(event), member(event, "response")
@@ -135,8 +134,6 @@ class Realtime(Protocol[Asked]):
             RealtimeReader(self.api, self.masker), Asked(), model=self._model, tools=self._tools
         )
         call.response_id, call.model = response_id, self._model
-        call.reader.error = None
-        call.reader.finished = False
         return call
 
     def _requester(self, response: Json) -> Call[Asked] | None:
@@ -147,7 +144,7 @@ class Realtime(Protocol[Asked]):
             waiting = [call for call in waiting if call.notes.metadata == echoed]
         if response.get("conversation_id"):
             waiting = [call for call in waiting if not call.notes.out_of_band]
-        return min(waiting, key=lambda call: call.notes.doubted, default=None)
+        return self.calls.choose(waiting)
 
     def _failed(self, event: Json, data: bytes) -> None:
         error = member(event, "error")
@@ -156,16 +153,11 @@ class Realtime(Protocol[Asked]):
         if error.get("code") == _BUSY:
             waiting = [call for call in waiting if not call.notes.out_of_band]
         elif not event_id and str(error.get("param")).partition(".")[0] != "response":
-            # It may answer any event. A call that never starts after this was the one refused.
-            for call in waiting:
-                call.notes.doubted = True
-                call.reader.abort(error)
+            for call in waiting:  # It may answer any event.
+                self.calls.doubt(call, event)
             return
-        if waiting:
-            refused = min(waiting, key=lambda call: call.notes.doubted)
-            refused.reader.error = None
-            self.calls.read(refused, data, event)
-            self.calls.close(refused)
+        if refused := self.calls.choose(waiting):
+            self.calls.fail(refused, data, event)
 
     def _name(self, value: Any) -> str | None:
         return self.masker.field(value) if value and isinstance(value, str) else None

@@ -59,6 +59,7 @@ class RealtimeReader(_AudioReader):
             self._read_item(index, self.mapping(event.get("item")), kind.endswith("done"))
         elif kind in ("response.created", "response.done"):
             self._read_response(self.mapping(event.get("response")), kind.endswith("done"))
+            self.read_usage(event.get("usage"))  # xAI's is beside the response.
 
     def _read_response(self, response: Json, done: bool) -> None:
         self.read_head(response)

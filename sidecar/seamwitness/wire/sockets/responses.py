@@ -7,12 +7,13 @@ from seamwitness.wire.apis.base import Context, Reader
 from seamwitness.wire.apis.responses import RESPONSES
 from seamwitness.wire.fields import Fields, Json
 from seamwitness.wire.request import result_entries
-from seamwitness.wire.sockets.calls import MAX_OPEN_CALLS, SWITCHED, Call, Calls, key, offer
+from seamwitness.wire.sockets.calls import MAX_OPEN_CALLS, Call, Calls, key, offer
 from seamwitness.wire.sockets.protocol import Protocol, held_by, kind_of, member
 
 _ENDINGS = ("response.completed", "response.failed", "response.incomplete", "response.done")
-_ACKNOWLEDGEMENTS = ("content_part_buffer.", "response.steer.", "response.inject.")
+_ACKNOWLEDGEMENTS = ("response.steer.", "response.inject.")
 _SOURCES = ("model", "input", "previous_response_id")
+OVERTAKEN = "another response began on its lane before it ended"
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +31,9 @@ class Responses(Protocol[Queued]):
 
     def __init__(self, calls: Calls, query: dict[str, str]) -> None:
         super().__init__(calls, query)
-        self._commands = 0
+        self._creates = 0
         self._answered = 0
+        """How many of the client's other messages went before a call that has begun."""
         self._steered: deque[str] = deque(maxlen=MAX_OPEN_CALLS)
 
     @staticmethod
@@ -51,10 +53,10 @@ class Responses(Protocol[Queued]):
     def client(self, message: Json, data: bytes) -> None:
         kind, fields = kind_of(message), Fields()
         if kind != "response.create":
-            self._commands += 1
             if kind in ("response.inject", "response.append"):
                 self.send_back(RESPONSES.results(message, fields), fields, data)
             return
+        self._creates += 1
         previous = key(message.get("previous_response_id"))
         self.calls.begin(
             self._reader(message),
@@ -67,26 +69,32 @@ class Responses(Protocol[Queued]):
         )
 
     def server(self, message: Json, data: bytes) -> None:
-        kind, lane = kind_of(message), key(message.get("stream_id"))
-        queue = [call for call in self.open() if call.notes.lane == lane]
-        running = next((call for call in queue if call.started), None)
-        waiting = next((call for call in queue if not call.started), None)
-        if kind.startswith(_ACKNOWLEDGEMENTS):
-            self._acknowledged(kind, message)
+        kind = kind_of(message)
+        if kind == "response.steer.accepted":
+            if parent := key(member(message, "steer").get("previous_response_id")):
+                self._steered.append(parent)
         elif kind == "error":
-            self._failed(running or waiting, message, data)
-        elif kind.startswith("response.") and (call := self._owner(running, waiting, message)):
+            self._failed(message, data)
+        elif _is_output(kind) and (call := self._owner(message)):
+            self._answered = max(self._answered, call.notes.commands)
             call.response_id = call.response_id or key(member(message, "response").get("id"))
             self.calls.read(call, data, message, held_by(message))
             if kind in _ENDINGS:
                 self.calls.close(call)
 
-    def missed(self) -> None:
-        self._commands += 1
+    @property
+    def _commands(self) -> int:
+        return self.calls.sent - self._creates
 
-    def _owner(
-        self, running: Call[Queued] | None, waiting: Call[Queued] | None, event: Json
-    ) -> Call[Queued] | None:
+    def _lane(self, event: Json) -> tuple[Call[Queued] | None, list[Call[Queued]]]:
+        """The call that is running, and those that wait."""
+        lane = key(event.get("stream_id"))
+        queue = [call for call in self.open() if call.notes.lane == lane]
+        running = next((call for call in queue if call.started), None)
+        return running, [call for call in queue if not call.started]
+
+    def _owner(self, event: Json) -> Call[Queued] | None:
+        running, queue = self._lane(event)
         kind, response = kind_of(event), member(event, "response")
         response_id = key(response.get("id"))
         if running and running.response_id == response_id:
@@ -96,12 +104,16 @@ class Responses(Protocol[Queued]):
         if running and not (kind == "response.created" and running.response_id):
             return running
         if running:
+            if not running.doubt:  # More of it may come, and would be taken for the other's.
+                running.reader.fail(OVERTAKEN)
             self.calls.close(running, "upstream")
         if not (response or "output_index" in event or "item" in event):
             return None
         # After steering, the server starts a successor ahead of whatever is waiting.
         parent = key(response.get("previous_response_id"))
-        if waiting and (parent not in self._steered or parent == waiting.notes.previous):
+        if parent in self._steered:
+            queue = [call for call in queue if call.notes.previous == parent]
+        if waiting := self.calls.choose(queue):
             return waiting
         model = response.get("model")
         return self.calls.begin(
@@ -110,28 +122,25 @@ class Responses(Protocol[Queued]):
             model=self.masker.field(model) if isinstance(model, str) else None,
         )
 
-    def _acknowledged(self, kind: str, event: Json) -> None:
-        parent = key(member(event, "steer").get("previous_response_id"))
-        if kind == "response.steer.accepted" and parent:
-            self._steered.append(parent)
-        if kind != "response.steer.pending":
-            self._answered = min(self._answered + 1, self._commands)
-
-    def _failed(self, call: Call[Queued] | None, event: Json, data: bytes) -> None:
-        # A client could otherwise have its call written off, by sending nonsense beside it.
-        earlier = call.notes.commands if call and not call.started else self._commands
+    def _failed(self, event: Json, data: bytes) -> None:
+        running, waiting = self._lane(event)
+        if event.get("stream_id") is None:  # The lane's name may be what was wrong.
+            waiting += [call for call in self.open() if call.notes.lane and not call.started]
+        first = min(waiting, key=lambda call: call.doubt is not None, default=None)
         in_stream = event.get("sequence_number") is not None
-        blocked = member(event, "error").get("misalignment") is not None
-        if self._answered < earlier and not (in_stream or blocked):
-            self._answered += 1
-        elif call:
-            self.calls.read(call, data, event)
-            status = event.get("status", event.get("status_code"))
-            if not (isinstance(status, int) and 400 <= status < 600):
-                status = SWITCHED
-            self.calls.close(call, status=status)
+        if not (call := (running or first) if in_stream else (first or running)):
+            return
+        # A client could otherwise have its call written off, by sending nonsense beside it.
+        if self._commands > self._answered or (call.started and waiting):
+            self.calls.doubt(call, event)
+        else:
+            self.calls.fail(call, data, event)
 
     def _reader(self, request: Json) -> Reader:
         reader = RESPONSES.reader(self.api, self.masker)
         reader.context = Context(host=self.calls.host, noted=RESPONSES.note(request))
         return reader
+
+
+def _is_output(kind: str) -> bool:
+    return kind.startswith("response.") and not kind.startswith(_ACKNOWLEDGEMENTS)

@@ -1,6 +1,7 @@
 """Decides what a socket speaks, by its path and then by the shape of its messages."""
 
 import re
+from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -10,6 +11,7 @@ from seamwitness.wire.apis import mcp
 from seamwitness.wire.conversation import Conversation, Kind, Sender
 from seamwitness.wire.fields import Json, load, starts_as_json
 from seamwitness.wire.providers import is_provider
+from seamwitness.wire.readings import readings
 from seamwitness.wire.request import RequestFacts
 from seamwitness.wire.sockets.calls import Calls
 from seamwitness.wire.sockets.gemini import GeminiLive
@@ -45,6 +47,7 @@ class Socket(Conversation):
     def message(self, sender: Sender, kind: Kind, data: bytes) -> None:
         self._model_calls.placed = False
         if kind in ("text", "binary"):
+            self._model_calls.sent += sender == "client"
             try:
                 self._read(sender, kind, data)
             except Exception:  # A fault of ours must cost some facts, and never the row.
@@ -59,11 +62,12 @@ class Socket(Conversation):
             self._mcp.end(cause)
 
     def _read(self, sender: Sender, kind: Kind, data: bytes) -> None:
-        value, fault = _parse(sender, data)
+        values, fault = _parse(sender, data)
+        value = values[0]
         if fault and _KEEP_ALIVE.fullmatch(data):
             return
         of_model = not fault and self._recognise(sender, value)
-        if self._is_mcp(sender, value, data, of_model):
+        if any(self._is_mcp(sender, reading, data, of_model) for reading in values):
             self._mcp = self._mcp or Mcp(self, self._model_calls)
             self._model_calls.placed = True
             self._mcp.message(sender, kind, data)
@@ -73,6 +77,8 @@ class Socket(Conversation):
             self._unread(sender, data, fault)
         elif self._speaks:
             (self._speaks.client if sender == "client" else self._speaks.server)(value, data)
+            if len(values) > 1:
+                self._unread(sender, data, limits.AMBIGUOUS)
 
     def _is_mcp(self, sender: Sender, value: Any, data: bytes, of_model: bool) -> bool:
         if sender == "client" and mcp.has_tool_call(value):
@@ -105,8 +111,6 @@ class Socket(Conversation):
         if self._speaks:
             is_request = sender == "client" and not self._model_calls.placed
             self._model_calls.unread(self._speaks.api, reason, data if is_request else None)
-            if is_request:
-                self._speaks.missed()
 
 
 def _by_path(path: str) -> type[Protocol[Any]] | None:
@@ -116,14 +120,16 @@ def _by_path(path: str) -> type[Protocol[Any]] | None:
     return None
 
 
-def _parse(sender: Sender, data: bytes) -> tuple[Any, str | None]:
-    """Its JSON or None, and why it is no message of a model's protocol."""
-    if sender == "server" and len(data) > limits.MAX_VALUE_BYTES:
-        return None, limits.TOO_LARGE
-    if not starts_as_json(data):
-        return None, limits.NOT_JSON
-    try:
-        value = load(data)
-    except ValueError:
-        return None, limits.NOT_JSON
-    return value, None if isinstance(value, dict) else limits.WRONG_SHAPE
+def _parse(sender: Sender, data: bytes) -> tuple[list[Any], str | None]:
+    """Its `readings`, and why it is no message of a model's protocol."""
+    values: list[Any] = [None]
+    if sender == "client":
+        values = readings(data)
+    elif len(data) > limits.MAX_VALUE_BYTES:
+        return values, limits.TOO_LARGE
+    elif starts_as_json(data):
+        with suppress(ValueError):
+            values = [load(data)]
+    if values[0] is None:
+        return values, limits.NOT_JSON
+    return values, None if isinstance(values[0], dict) else limits.WRONG_SHAPE
