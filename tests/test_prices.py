@@ -17,6 +17,8 @@ from wire.kit import answer, ask
 
 OPENAI, ANTHROPIC = "api.openai.com", "api.anthropic.com"
 BEDROCK = "bedrock-runtime.us-east-1.amazonaws.com"
+VERTEX = "us-central1-aiplatform.googleapis.com"
+NOVA = "amazon.nova-pro-v1:0"
 SONNET = "claude-sonnet-4-5-20250929"
 OWN = """
 [[price]]
@@ -164,6 +166,9 @@ def test_the_providers_own_cost_wins(own):
     [
         (OPENAI, "GPT-4o-2024-08-06", "openai", "gpt-4o"),
         ("acme.openai.azure.com", "gpt-4o", "azure", "gpt-4o"),
+        ("eastus.api.cognitive.microsoft.com", "gpt-4o", "azure", "gpt-4o"),
+        ("bedrock-runtime-fips.us-east-1.amazonaws.com", NOVA, "aws", NOVA),
+        ("bedrock-runtime.us-east-1.api.aws", NOVA, "aws", NOVA),
         (ANTHROPIC, SONNET, "anthropic", SONNET),
         ("us-east5-aiplatform.googleapis.com", "claude-sonnet-4-5@20250929", "google", SONNET),
         ("generativelanguage.googleapis.com", "models/gemini-2.5-pro", "google", "gemini-2.5-pro"),
@@ -179,6 +184,20 @@ def test_a_providers_host_gets_the_tables_price(host, model, provider, listed_as
     cost = Prices().cost(call(model), host)
     assert Decimal(cost.usd) == listed(provider, listed_as) > 0
     assert cost.source == f"genai-prices {genai_prices.__version__}"
+
+
+@pytest.mark.parametrize(
+    ("host", "model", "units"),
+    [
+        (VERTEX, "gemini-3-pro-preview", {"input_audio_tokens": 300}),
+        (VERTEX, "gemini-2.5-flash-preview-tts", {"output_audio_tokens": 100}),
+        (VERTEX, "gemini-embedding-001", {"input_characters": 4000, "output_tokens": 0}),
+        (OPENAI, "gpt-image-1", {"output_image_tokens": 100}),
+    ],
+)
+def test_a_unit_that_the_plain_price_covers_needs_none_of_its_own(host, model, units):
+    cost = Prices().cost(call(model, units=units), host)
+    assert Decimal(cost.usd) == listed("openai" if host == OPENAI else "google", model) > 0
 
 
 def test_bedrock_is_priced_by_the_id_that_was_asked_for():
@@ -222,7 +241,12 @@ def test_a_long_prompt_costs_more_a_token():
         (OPENAI, call("gpt-4o", None, None), "no usage"),
         (OPENAI, call("gpt-4o", 0, 0), "no usage"),
         (OPENAI, call("gpt-4o", 5, None), "no output_tokens"),
-        (OPENAI, call("gpt-4o", units={"output_audio_tokens": 5}), "output_audio_tokens have no"),
+        (
+            OPENAI,
+            call("gpt-4o-audio-preview", units={"output_audio_tokens": 5}),
+            "audio_tokens have",
+        ),
+        ("bedrock-runtime.example", call("my-deployment"), "no prices for the host"),
         (OPENAI, call("gpt-4o", units={"a_new_unit": 5}), "a_new_unit have no"),
         (OPENAI, call("text-embedding-3-small"), "output_tokens have no"),
         (OPENAI, call("voice[1]", cache_write_tokens=5), "cache_write_tokens have no"),

@@ -32,6 +32,8 @@ class Rate:
     prices_at: Callable[[datetime], ModelPrice]
     source: str
     factor: Decimal = Decimal(1)
+    plain: frozenset[str] = frozenset()
+    """Units that, for this model, need no price of their own."""
 
     def times(self, factor: Decimal) -> Self:
         return replace(self, source="operator", factor=self.factor * factor)
@@ -44,8 +46,10 @@ class Rate:
         for total in ("input_tokens", "output_tokens"):
             if total not in counts and UNITS[total].price_key in priced:
                 raise UnknownPriceError(f"the reply states no {total}")
-        for unit, count in counts.items():
-            if count and priced.isdisjoint(_price_keys(unit)):
+        # Vertex counts a prompt in both measures, and bills by one.
+        by_tokens = {"input_characters"} if "input_mtok" in priced else set()
+        for unit in sorted(counts.keys() - self.plain - by_tokens):
+            if counts[unit] and priced.isdisjoint(_price_keys(unit)):
                 raise UnknownPriceError(f"{unit} have no price")
         try:
             return _total(prices, _completed(counts)) * self.factor
@@ -62,8 +66,9 @@ def find_rate(entry: Entry | None, model: str, host: str, tier: str) -> Rate:
 
     if entry:
         listing = Listing(entry.provider, entry.listed_as or model, host, tier)
-        return Rate(listing.at, "operator", entry.factor)
-    return Rate(Listing(None, model, host, tier).at, f"genai-prices {genai_prices.__version__}")
+        return Rate(listing.at, "operator", entry.factor, listing.plain)
+    listing = Listing(None, model, host, tier)
+    return Rate(listing.at, f"genai-prices {genai_prices.__version__}", plain=listing.plain)
 
 
 def _total(prices: ModelPrice, counts: dict[str, int]) -> Decimal:

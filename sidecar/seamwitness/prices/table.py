@@ -11,11 +11,24 @@ from seamwitness.wire.providers import is_provider
 
 PROVIDERS = {provider.id: provider for provider in providers}
 
-_OTHER_HOSTS = {"api.together.ai": "together"}
+# Providers' hosts that the table's patterns miss, and that have the same prices.
+_OTHER_HOSTS = {
+    r"api\.together\.ai": "together",
+    r".*\.api\.cognitive\.microsoft\.com": "azure",
+    r"bedrock-runtime.*": "aws",
+}
 _BY_SUBSCRIPTION = ("cloudcode-pa.googleapis.com",)
 _NAMED_BY_PATH = ("aws", "google")
 """Whose names for a model may be a resource's path, or an ARN."""
 _CONTEXT_KEYS = ("service_tier", "processing", "speed")
+# The table omits a modality's price where it is the plain one, but also where it lacks it, as for
+# gpt-4o-audio-preview. By a pattern for the model's id, these are of the first kind.
+_AT_PLAIN_PRICE = {
+    "input_audio_tokens": "^gemini-",
+    "cache_audio_read_tokens": "^gemini-",
+    "output_audio_tokens": "-tts",
+    "output_image_tokens": "^gpt-image-",
+}
 
 
 class Listing:
@@ -24,6 +37,9 @@ class Listing:
     def __init__(self, provider_id: str | None, name: str, host: str, tier: str) -> None:
         provider = PROVIDERS[provider_id] if provider_id else _provider_at(host)
         self._model = _model(provider, name)
+        self.plain = frozenset(
+            unit for unit, pattern in _AT_PLAIN_PRICE.items() if re.search(pattern, self._model.id)
+        )
         self._context = None if tier == STANDARD else dict.fromkeys(_CONTEXT_KEYS, tier)
         # A provider that resells another's model has tiers of its own.
         own = any(model is self._model for model in provider.models)
@@ -40,10 +56,11 @@ class Listing:
 
 
 def _provider_at(host: str) -> Provider:
-    if host in _OTHER_HOSTS:
-        return PROVIDERS[_OTHER_HOSTS[host]]
     # The table's patterns also fit hosts that anyone can own, like api.openai.com.example.
     if is_provider(host) and host not in _BY_SUBSCRIPTION:
+        for pattern, provider_id in _OTHER_HOSTS.items():
+            if re.fullmatch(pattern, host):
+                return PROVIDERS[provider_id]
         for provider in providers:
             if re.match(provider.api_pattern, f"https://{host}/"):
                 return provider
