@@ -317,6 +317,7 @@ def test_a_file_as_people_save_it_gives_the_same_cost(load, saved):
         ('factor = 1\ntier = "flex."', "without the last character"),
         ('provider = "opnai"', "did you mean openai?"),
         ('provider = "openai"\nlisted_as = "nope"', "does not list 'nope'"),
+        ('listed_as = "gtp-4o"', "does not list 'gtp-4o' for any provider"),
         ('provider = "openai"\ninput_mtok = 1', "leave out provider"),
     ],
 )

@@ -62,8 +62,8 @@ def _entry(table: dict[str, Any]) -> Entry:
     host = names.get("host", "*").removesuffix(".")
     if not _HOST.fullmatch(host):
         raise SeamwitnessError(f"host is {host!r}; give one name, without scheme, port or path")
-    if "provider" in names:
-        _check_is_listed(names["provider"], names.get("listed_as"))
+    if borrows:
+        _check_is_listed(names.get("provider"), names.get("listed_as"))
     return Entry(
         model=names.get("model", "*"),
         host=host,
@@ -82,12 +82,17 @@ def _check_is_known(what: str, name: str, known: Iterable[str]) -> None:
         raise SeamwitnessError(f"unknown {what} {name!r}; {hint}")
 
 
-def _check_is_listed(provider: str, model: str | None) -> None:
+def _check_is_listed(provider: str | None, model: str | None) -> None:
     from seamwitness.prices.table import PROVIDERS
 
-    _check_is_known("provider", provider, PROVIDERS)
-    if model and not PROVIDERS[provider].find_model(model, all_providers=[*PROVIDERS.values()]):
-        raise SeamwitnessError(f"the table does not list {model!r} for {provider}")
+    if provider:
+        _check_is_known("provider", provider, PROVIDERS)
+    everyone = [*PROVIDERS.values()]
+    sellers = [PROVIDERS[provider]] if provider else everyone
+    if model and not any(seller.find_model(model, all_providers=everyone) for seller in sellers):
+        raise SeamwitnessError(
+            f"the table does not list {model!r} for {provider or 'any provider'}"
+        )
 
 
 def _check_is_reached(entries: list[Entry]) -> None:
