@@ -195,3 +195,9 @@ def test_memory_does_not_grow_with_the_results():
     finally:
         gc.unfreeze()
     assert held[1] - held[0] < 200  # Half a block to a result.
+
+
+def test_a_refused_download_is_no_result():
+    request = get("https://generativelanguage.googleapis.com/v1beta/files/f:download")
+    line = {"error": {"code": 404}}
+    assert (len(answer(request, line).rows), answer(request, line, 404).rows) == (1, [])

@@ -10,7 +10,7 @@ from seamwitness.log import rows
 from seamwitness.wire import canonical, limits
 from seamwitness.wire.apis import APIS
 from seamwitness.wire.providers import housekeeping_route, is_provider
-from wire.kit import MODELS, TURNS, answer, ask, encode, rpc, sse
+from wire.kit import COMPLETION, MODELS, TURNS, answer, ask, encode, rpc, sse
 
 INPUT = {"model": "m", "input": "hi"}
 
@@ -127,6 +127,10 @@ def test_each_route(path, body, api):
         ("/v1/messages", {"to": "+1555", "text": "hi"}),
         ("/v1/messages", b"To=1555&Body=hi"),
         ("/rooms/1/messages", b"hello"),
+        ("/api/v1/complete", b""),
+        ("/v1/live/sessions", b""),
+        ("/v1/images/edits", b"\x89PNG"),
+        ("/functions/f/async-invoke", {"a": 1}),
         ("/rooms/1/messages", {"messages": [{"role": "admin", "content": "hi"}]}),
         ("/v1/responses", {"survey": 1, "input": "yes"}),
         ("/cars", {"model": "T", "input": "petrol"}),
@@ -140,6 +144,50 @@ def test_other_services_are_left_alone(path, body):
     outcome = answer(request, {"id": "1", "type": "message", "choices": ["yes"], "output": []})
     assert (request.row.api, request.row.unparsed, len(request.entries)) == (None, None, 1)
     assert (outcome.complete, outcome.call, outcome.summary.unparsed) == (True, None, None)
+
+
+@pytest.mark.parametrize(
+    ("method", "url", "reply"),
+    [
+        ("GET", "code.test/sdk/resources/chat/completions/completions.py", b"import json"),
+        ("GET", "docs.test/reference/chat/completions/create", b"<p>"),
+        ("GET", "openrouter.ai/docs/reference/responses/overview", b"<p>"),
+        ("GET", "code.test/fixtures/responses/1.json", MODELS["openai.responses"][1]),
+        ("GET", "code.test/fixtures/responses/chat", COMPLETION),
+        ("GET", "crm.test/v1/interactions/7", {"object": "interaction", "status": "open"}),
+        ("POST", "chat.test/rooms/1/messages", {"id": 1, "created": 1, "data": [{"url": "u"}]}),
+        ("POST", "store.test/embeddings", {"data": [{"id": 1, "embedding": [0.5]}]}),
+    ],
+)
+def test_other_services_replies_are_left_alone(method, url, reply):
+    request = ask(f"https://{url}", {"text": "hi"} if method == "POST" else b"", method=method)
+    assert (request.row.api, answer(request, reply).call) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("method", "url", "body", "route"),
+    [
+        ("GET", "api.openai.com/v1/chat/completions/c", b"", "/chat/completions/{id}"),
+        ("GET", "a.openai.azure.com/openai/responses/r", b"", "/responses/{id}"),
+        ("POST", "a.openai.azure.com/openai/deployments/d/embeddings", {}, "/embeddings"),
+        (
+            "POST",
+            "aiplatform.googleapis.com/interactions/i/cancel",
+            b"",
+            "/interactions/{id}/cancel",
+        ),
+    ],
+)
+def test_at_a_provider_the_path_is_enough(method, url, body, route):
+    row = ask(f"https://{url}", body, method=method).row
+    assert (bool(row.api), row.route, row.unparsed) == (True, route, None)
+
+
+def test_deleting_what_a_provider_stores_is_housekeeping():
+    for url in ("api.openai.com/v1/responses/r", "api.anthropic.com/v1/messages/batches/b"):
+        row = ask(f"https://{url}", method="DELETE").row
+        assert (row.api, row.route.endswith("/{id}")) == (None, True)
+        assert not ask(f"https://{url}?_method=POST", method="DELETE").row.route
 
 
 @pytest.mark.parametrize("api", MODELS)
@@ -160,7 +208,7 @@ def test_a_stored_response_is_told_from_a_survey_answer():
     assert answer(request, MODELS["openai.responses"][1]).call.response_id == "resp_1"
 
 
-@pytest.mark.parametrize("body", [b"", b"nonsense", b'{"model":', b"[" * 500 + b"]" * 500])
+@pytest.mark.parametrize("body", [b"nonsense", b'{"model":', b"[" * 500 + b"]" * 500])
 @pytest.mark.parametrize("path", ["/v1/messages", "/chat/completions", "/v1/responses", "/mcp"])
 def test_an_unreadable_body_on_a_clear_path_is_flagged(path, body):
     row = ask(f"https://llm.test{path}", body).row

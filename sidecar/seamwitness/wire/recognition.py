@@ -21,7 +21,10 @@ _MAX_ROUTE_CHARS = 4096
 """Twice the longest ARN. A search for `{name+}` takes time by the square of this."""
 _OVERRIDES = ("x-http-method-override", "x-http-method", "x-method-override")
 _OVERRIDE_IN_QUERY = re.compile(r"(?:^|&)(?:\$httpMethod|_method)=(\w+)", re.IGNORECASE)
-_FORM_OR_MARKUP = re.compile(rb"[\w.%\[\]-]{1,64}=|--|<")
+_NO_PROMPT = re.compile(rb"\Z|[\w.%\[\]-]{1,64}=|--|<")
+"""Nothing, a form or markup."""
+_BASE = re.compile(r"(?:/v1|/openai|/openai/deployments/[^/]+)\Z", re.IGNORECASE)
+_FILE_NAME = re.compile(r"\.\w{1,5}\Z")
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +74,9 @@ def by_path(method: str, host: str, path: str, value: Any, body: bytes) -> Match
     """`value` is the parsed body, or None."""
     doubtful, candidates = None, []
     path = path[-_MAX_ROUTE_CHARS:]
+    # Repositories have folders with these names, and keep models' replies in them as fixtures.
+    if method == "GET" and _FILE_NAME.search(path):
+        return None
     lower = path.lower()
     for api, route, word, pattern in _ROUTES.get(method, ()):
         if word in lower and (found := pattern.search(path)):
@@ -86,6 +92,12 @@ def by_path(method: str, host: str, path: str, value: Any, body: bytes) -> Match
     return doubtful
 
 
+def deleted_route(host: str, path: str) -> str | None:
+    """For a DELETE: what a provider stores for fetching can be deleted, which runs no model."""
+    stored = by_path("GET", host, path, None, b"") if is_provider(host) else None
+    return stored.route if stored else None
+
+
 def other_methods(headers: Sequence[tuple[str, str]], query: str) -> set[str]:
     """Those that a request asks to be taken for. Google's servers and many frameworks comply."""
     asked = {value for name, value in headers if name in _OVERRIDES}
@@ -96,15 +108,18 @@ def other_methods(headers: Sequence[tuple[str, str]], query: str) -> set[str]:
 def _is_sure(api: Api, method: str, host: str, prefix: str, value: Any, body: bytes) -> bool:
     if api.form and value is None:
         value = read_form(body) or None
-    if not api.common or (isinstance(value, dict) and api.is_request(value)):
+    # A GET's path proves nothing: an API's documentation has the same, also on a provider's host.
+    posts = method == "POST"
+    if posts and (not api.common or (isinstance(value, dict) and api.is_request(value))):
         return True
     if api.home:
         return api.home.fullmatch(host.lower().removesuffix(".")) is not None
+    unreadable = posts and value is None
+    if is_provider(host):
+        return unreadable or _BASE.search(prefix) is not None
     # Chat and survey services have /v1/messages and /v1/responses too, with bodies of their own.
     versioned = prefix.lower().endswith("/v1")
-    if is_provider(host):
-        return versioned or value is None
-    return method == "POST" and versioned and value is None and not _FORM_OR_MARKUP.match(body)
+    return unreadable and versioned and not (api.form or _NO_PROMPT.match(body))
 
 
 def by_shape(value: Any, body: bytes) -> Match | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from seamwitness.log import rows
 from seamwitness.wire import credentials, framings, limits, recognition
+from seamwitness.wire.apis import APIS
 from seamwitness.wire.apis.base import Context, Reader
 from seamwitness.wire.apis.mcp import McpReader
 from seamwitness.wire.encoding import Decoder
@@ -53,6 +54,8 @@ class ReplyReader:
             match.api.any_reply or not (match.sure and match.route)
         )
         self._candidates = match.candidates if match else ()
+        # What is fetched by an API's path is that API's, or else some other service's data.
+        self._apis = (match.api,) if match and match.method == "GET" else APIS
         self._may_be_opaque = match is not None and match.api.opaque
         self._head: bytes | None = b""
         """The body's start, until it has shown the framing."""
@@ -130,7 +133,9 @@ class ReplyReader:
             self._framing = framings.choose(head, self._reader, self._sure)
         if self._awaits_endpoint and not isinstance(self._framing, Events):
             self._give_up()
-        if not (self._sure or self._framing) or (self._candidates and head[:1] != b"{"):
+        # An error's body looks like the line of a batch's failed request.
+        may_fit = self._succeeded and head.startswith(b"{")
+        if not (self._sure or self._framing) or (self._candidates and not may_fit):
             self._give_up()
         return head
 
@@ -171,7 +176,7 @@ class ReplyReader:
             )
             api = next(filter(None, fitting), None)
         else:
-            api = recognition.by_reply(event.value, streamed=event.name is not None)
+            api = recognition.by_reply(event.value, event.name is not None, self._apis)
         if api is None:
             if self._candidates:
                 self._give_up()

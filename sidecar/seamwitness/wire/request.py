@@ -142,6 +142,8 @@ def _read_body(
     calls_tool = mcp.has_tool_call(value)
     if not (calls_tool or (match and match.sure)):
         row.route = housekeeping_route(row.host, raw_path)
+        if methods == ["DELETE"]:
+            row.route = row.route or recognition.deleted_route(row.host, spelled)
         if row.route:
             facts.match = match if match and match.candidates else None
             return

@@ -22,11 +22,17 @@ class EmbeddingsReader(ModelReader):
         return call
 
 
+def _is_reply(reply: Json) -> bool:
+    """A vector store returns embeddings too, but by their ids."""
+    first = first_object(reply.get("data"))
+    return "embedding" in first and ("index" in first or "id" not in first)
+
+
 EMBEDDINGS = Api(
     name="openai.embeddings",
     routes=("POST /embeddings", "POST /contextualizedembeddings", "POST /multimodalembeddings"),
     common=True,
     reader=EmbeddingsReader,
     is_request=lambda request: has_model(request) and ("input" in request or "inputs" in request),
-    is_reply=lambda reply: "embedding" in first_object(reply.get("data")),
+    is_reply=_is_reply,
 )

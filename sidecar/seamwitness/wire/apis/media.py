@@ -80,7 +80,8 @@ class VideoReader(ModelReader):
 
 def _is_images(reply: Json) -> bool:
     image = first_object(reply.get("data"))
-    return "created" in reply and ("b64_json" in image or "url" in image)
+    linked = "url" in image and image.keys() <= {"url", "revised_prompt"} and "id" not in reply
+    return "created" in reply and ("b64_json" in image or linked)
 
 
 def _is_transcription(reply: Json) -> bool:

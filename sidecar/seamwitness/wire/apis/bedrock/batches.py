@@ -21,7 +21,9 @@ def _arn(reply: Json) -> str:
 _JOB = Api(
     name="bedrock.batch",
     routes=("POST /model-invocation-job", "POST /async-invoke"),
+    common=True,
     reader=JobReader,
+    is_request=lambda request: "modelId" in request,
     is_reply=lambda reply: any(
         kind in _arn(reply) for kind in (":model-invocation-job/", ":async-invoke/")
     ),

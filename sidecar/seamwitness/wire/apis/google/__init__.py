@@ -6,6 +6,7 @@ from seamwitness.wire.apis.google import batches, content, interactions, others,
 APIS: tuple[Api, ...] = (
     content.CONTENT,
     interactions.INTERACTIONS,
+    interactions.CANCEL,
     interactions.DECISIONS,
     others.EMBEDDINGS,
     others.PREDICT_EMBEDDINGS,

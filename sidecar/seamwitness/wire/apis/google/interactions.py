@@ -1,6 +1,7 @@
 """Gemini's Interactions API: in steps, or in the `outputs` that it had at first."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from seamwitness.log import rows
@@ -143,7 +144,7 @@ def _results(request: Json, fields: Fields) -> Iterator[Result]:
 def _is_reply(reply: Json) -> bool:
     has_steps = any(isinstance(reply.get(name), list) for name in ("steps", "outputs"))
     marked = reply.get("object") == "interaction" or tokens.is_usage(reply.get("usage"))
-    return marked and (has_steps or "status" in reply)
+    return marked and (has_steps or ("status" in reply and ("model" in reply or "agent" in reply)))
 
 
 def _is_event(event: Json) -> bool:
@@ -153,7 +154,7 @@ def _is_event(event: Json) -> bool:
 
 INTERACTIONS = Api(
     name="gemini.interactions",
-    routes=("POST /interactions", "GET /interactions/{id}", "POST /interactions/{id}/cancel"),
+    routes=("POST /interactions", "GET /interactions/{id}"),
     common=True,
     home=HOSTS,
     reader=InteractionReader,
@@ -165,6 +166,7 @@ INTERACTIONS = Api(
     model=lambda request: model_of(request) or request.get("agent"),
     results=_results,
 )
+CANCEL = replace(INTERACTIONS, routes=("POST /interactions/{id}/cancel",), form=True)  # No body.
 DECISIONS = Api(
     name="gemini.decisions",
     routes=("POST /decisions",),
