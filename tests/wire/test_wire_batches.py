@@ -1,15 +1,17 @@
 """Batches: their submission, their status and each of their results."""
 
 import gc
+import gzip
 import sys
 from hashlib import sha256
 
+import httpx
 import msgspec
 import pytest
 
 from seamwitness.log import rows
-from seamwitness.wire import ReplyReader, limits
-from seamwitness.wire.apis import GENERATING_APIS
+from seamwitness.wire import ReplyReader, canonical, limits
+from seamwitness.wire.apis import GENERATING_APIS, batch_readers
 from wire import kit
 from wire.kit import answer, ask, bytewise, encode, lines
 
@@ -201,3 +203,40 @@ def test_a_refused_download_is_no_result():
     request = get("https://generativelanguage.googleapis.com/v1beta/files/f:download")
     line = {"error": {"code": 404}}
     assert (len(answer(request, line).rows), answer(request, line, 404).rows) == (1, [])
+
+
+def test_a_compressed_chunk_gives_only_so_many_rows(monkeypatch):
+    monkeypatch.setattr(batch_readers, "_MAX_WAITING_ROWS", 10)
+    bomb = gzip.compress(lines(*[result("expired")] * 20))
+    request = get(f"{ANTHROPIC}/batches/b1/results")
+    outcome = answer(request, bomb, headers=[("content-encoding", "gzip")])
+    assert (len(outcome.rows), outcome.summary.unparsed) == (10, limits.TOO_LARGE)
+
+
+def upload(file, purpose="batch"):
+    form = httpx.Request("POST", OPENAI, data={"purpose": purpose}, files={"file": ("a", file)})
+    return ask(f"{OPENAI}/files", form.read())
+
+
+def test_an_uploaded_file_of_requests_gives_its_tools_and_results(monkeypatch):
+    tools = {"tools": [{"name": "bash"}]}
+    bodies = [
+        tools | {"messages": [{"role": "tool", "tool_call_id": "a", "content": "x" * 3000}]},
+        tools | {"input": [{"type": "function_call_output", "call_id": "b", "output": "y"}]},
+        {"input": ["embed", "these"]},
+    ]
+    file = b"\xef\xbb\xbf" + b"\r\n\r\n".join(encode({"body": body}) for body in bodies)
+    request = upload(file)
+    row, outcome = request.row, answer(request, {"id": "in", "object": "file"})
+    assert (row.api, row.tool_count, row.unparsed) == ("openai.batch_file", 1, None)
+    assert [(sent.id, sent.digest) for sent in request.entries[1].row.results] == [
+        ("a", canonical.result("x" * 3000)),
+        ("b", canonical.result("y")),
+    ]
+    assert (outcome.call.batch, outcome.summary.unparsed) == (None, None)
+    assert upload(file + b"\n{").row.unparsed == limits.NOT_JSON
+    [other] = upload(file, "assistants").entries
+    assert (other.row.api, other.row.route, other.row.tools) == (None, "/v1/files/*", None)
+    monkeypatch.setattr(limits, "MAX_CONTAINERS", 20)
+    request = upload(file)
+    assert (len(request.entries[1].row.results), request.row.unparsed) == (1, None)

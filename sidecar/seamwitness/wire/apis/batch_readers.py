@@ -1,15 +1,17 @@
 """What the readers of every provider's batches share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 from seamwitness.log import rows
-from seamwitness.wire import limits
+from seamwitness.wire import canonical, limits
 from seamwitness.wire.apis.base import Api, Reader
 from seamwitness.wire.fields import Json
 from seamwitness.wire.masking import Masker
 
 _MAX_IDS = 8
+_MAX_WAITING_ROWS = 20_000
+"""Those of one JSON value, or of all that one compressed chunk expands to."""
 
 
 class BatchReader(Reader):
@@ -44,18 +46,26 @@ class BatchReader(Reader):
             # Until it has read the input, a provider counts none.
             self._size = self.count(size) or None
 
+    def inline(self, results: Any) -> Iterator[Json]:
+        """Results inside a description. Each one's canonical bytes stand for its line."""
+        for result in self.mappings(results):
+            self.event_data = canonical.canonical(result)
+            yield result
+
     def add_result(
         self,
         api: Api | None,
         reply: Any,
         status: int = 200,
         request_id: Any = None,
-        body: rows.Body | None = None,
     ) -> None:
         """Gives the rows of one request's reply, or of its `{"error": ...}`, and keeps nothing.
 
-        `api` is None if the reply does not show it. `body` is by default the current line's.
+        `api` is None if the reply does not show it.
         """
+        if len(self.entries) >= _MAX_WAITING_ROWS:
+            self.fail(limits.TOO_LARGE)
+            return
         reader = api.reader(api.name, self.masker) if api else Reader(self.api, self.masker)
         succeeded = 200 <= status < 300
         if not succeeded:
@@ -67,7 +77,7 @@ class BatchReader(Reader):
         call.request_id = self.name(self.string(request_id))
         call.service_tier = "batch"
         result = rows.BatchResult(
-            item=self.results, status=status, body=body or self.event_body(), call=call
+            item=self.results, status=status, body=self.event_body(), call=call
         )
         if succeeded:
             empty = api is None or reader.lacks_facts(status, streamed=False)
@@ -97,6 +107,11 @@ class BatchReader(Reader):
         if self._ids:
             call.response_id = ids[0]
         return call
+
+
+def each_once(tools: Iterable[Any]) -> list[Any]:
+    """The tools of a batch, however many of its requests offer each."""
+    return list({canonical.fingerprint(tool): tool for tool in tools}.values())
 
 
 class ResultsReader(BatchReader):

@@ -1,10 +1,11 @@
 """Batches at Anthropic, and at OpenAI and the hosts that imitate it."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
-from hashlib import sha256
+from itertools import chain
+from typing import Any
 
-from seamwitness.log import rows
 from seamwitness.wire import canonical, limits
 from seamwitness.wire.apis import (
     anthropic,
@@ -17,8 +18,9 @@ from seamwitness.wire.apis import (
     responses,
 )
 from seamwitness.wire.apis.base import Api, Result
-from seamwitness.wire.apis.batch_readers import BatchReader, ResultsReader
-from seamwitness.wire.fields import Fields, Json, first_object
+from seamwitness.wire.apis.batch_readers import BatchReader, ResultsReader, each_once
+from seamwitness.wire.apis.model import ModelReader, offered
+from seamwitness.wire.fields import Fields, Json, first_object, load
 
 # A failed request has no HTTP status of its own in some results, so its error's type gives one.
 _STATUSES = {
@@ -35,8 +37,9 @@ _STATUSES = {
     "timeout_error": 504,
     "overloaded_error": 529,
 }
-_MAX_INLINE_RESULTS = 10_000
-"""Unlike those in lines, their rows are all held at once."""
+_LINE_COST = 10
+"""In objects: reading a line takes as long as about so many of them."""
+_LINE = re.compile(rb"\S[^\n]*")
 _FILES = ("output_file_id", "error_file_id", "output_file", "error_file")
 _BATCHED = (
     completions.COMPLETIONS,
@@ -49,9 +52,9 @@ _BATCHED = (
 )
 
 
-def _add_failure(reader: BatchReader, api: Api | None, error: Json, body: rows.Body | None) -> None:
+def _add_failure(reader: BatchReader, api: Api | None, error: Json) -> None:
     status = _STATUSES.get(str(error.get("code") or error.get("type")), 500)
-    reader.add_result(api, {"error": error}, status, body=body)
+    reader.add_result(api, {"error": error}, status)
 
 
 class MessageBatchReader(BatchReader):
@@ -69,7 +72,7 @@ class MessageResultsReader(ResultsReader):
             self.add_result(anthropic.MESSAGES, result.get("message"))
         elif result.get("type"):
             error = self.mapping(self.mapping(result.get("error")).get("error"))
-            _add_failure(self, anthropic.MESSAGES, error or result, None)
+            _add_failure(self, anthropic.MESSAGES, error or result)
 
 
 class JobReader(BatchReader):
@@ -81,12 +84,8 @@ class JobReader(BatchReader):
         self.describe(job.get("id"), job.get("status"), size, map(job.get, _FILES))
         self.model = self.string(job.get("model"))
         # Mistral gives the results with the job, if asked to.
-        for output in self.mappings(job.get("outputs")):
-            if self.results >= _MAX_INLINE_RESULTS:
-                self.fail(limits.TOO_LARGE)
-                return
-            data = canonical.canonical(output)
-            _read_output(self, output, rows.Body(sha256=sha256(data).hexdigest(), size=len(data)))
+        for output in self.inline(job.get("outputs")):
+            _read_output(self, output)
 
 
 class FileReader(ResultsReader):
@@ -95,16 +94,21 @@ class FileReader(ResultsReader):
             _read_output(self, line)
 
 
-def _read_output(reader: BatchReader, line: Json, body: rows.Body | None = None) -> None:
+class UploadReader(ModelReader):
+    def read_reply(self, reply: Json) -> None:
+        self.understood = "id" in reply
+
+
+def _read_output(reader: BatchReader, line: Json) -> None:
     response, error = reader.mapping(line.get("response")), line.get("error")
     reply = response.get("body")
     if error and not reply and not response.get("status_code"):
-        _add_failure(reader, None, error if isinstance(error, dict) else {}, body)
+        _add_failure(reader, None, error if isinstance(error, dict) else {})
         return
     fitting = (api for api in _BATCHED if isinstance(reply, dict) and api.is_reply(reply))
     status = reader.count(response.get("status_code")) or 200
     reply = reply or {"error": error}
-    reader.add_result(next(fitting, None), reply, status, response.get("request_id"), body)
+    reader.add_result(next(fitting, None), reply, status, response.get("request_id"))
 
 
 def _is_message_batch(reply: Json) -> bool:
@@ -144,24 +148,45 @@ def _note(request: Json) -> Json:
     return {"size": len(given)} if isinstance(given, list) else {}
 
 
-def _bodies(request: Json, member: str, fields: Fields) -> list[Json]:
-    return [fields.mapping(each.get(member)) for each in fields.mappings(request.get("requests"))]
+def _is_upload(request: Json) -> bool:
+    return str(request.get("purpose")).startswith("batch")  # Together says `batch-api`.
 
 
-def _message_results(request: Json, fields: Fields) -> Iterator[Result]:
-    for body in _bodies(request, "params", fields):
-        yield from anthropic.MESSAGES.results(body, fields)
+def _uploaded(request: Json, fields: Fields) -> Iterator[Any]:
+    file = request.get("file")
+    lines = _LINE.finditer(file) if _is_upload(request) and isinstance(file, memoryview) else ()
+    room = limits.MAX_CONTAINERS
+    for line in lines:
+        room -= _LINE_COST + canonical.brackets(line[0])
+        if room < 0:
+            return  # No fault: the calls are read from the results, whatever the file held.
+        try:
+            yield load(line[0])
+        except ValueError:
+            fields.fail(limits.NOT_JSON)
 
 
-def _job_results(request: Json, fields: Fields) -> Iterator[Result]:
-    for body in _bodies(request, "body", fields):
-        yield from (mistral.CONVERSATIONS if "inputs" in body else chat.CHAT).results(body, fields)
+def _requests(request: Json, fields: Fields) -> Iterator[tuple[Api, Json]]:
+    """Those in a submission, or in the file that one will name."""
+    for given in chain(fields.mappings(request.get("requests")), _uploaded(request, fields)):
+        each = fields.mapping(given)
+        body = fields.mapping(each.get("params") or each.get("body"))
+        if "params" in each:
+            yield anthropic.MESSAGES, body
+        elif first_object(body.get("inputs")):
+            yield mistral.CONVERSATIONS, body
+        else:
+            yield responses.RESPONSES if first_object(body.get("input")) else chat.CHAT, body
 
 
-def _offered(api: Api, member: str, request: Json) -> list[object]:
-    """Each tool once, however many of the requests offer it."""
-    lists = (api.tools(body) for body in _bodies(request, member, Fields()))
-    return list({canonical.digest(tool): tool for tools in lists for tool in tools}.values())
+def _results(request: Json, fields: Fields) -> Iterator[Result]:
+    for api, body in _requests(request, fields):
+        yield from api.results(body, fields)
+
+
+def _tools(request: Json) -> list[Any]:
+    lists = (offered(api.tools(body)) for api, body in _requests(request, Fields()))
+    return each_once(chain.from_iterable(lists))
 
 
 _MESSAGE_BATCH = Api(
@@ -171,8 +196,8 @@ _MESSAGE_BATCH = Api(
     reader=MessageBatchReader,
     is_request=lambda request: "params" in first_object(request.get("requests")),
     is_reply=_is_message_batch,
-    results=_message_results,
-    tools=lambda request: _offered(anthropic.MESSAGES, "params", request),
+    results=_results,
+    tools=_tools,
     note=_note,
     generates=False,
 )
@@ -184,8 +209,8 @@ _JOB = Api(
     is_request=_has_input,
     is_request_anywhere=lambda request: _has_input(request) and "completion_window" in request,
     is_reply=_is_job,
-    results=_job_results,
-    tools=lambda request: _offered(chat.CHAT, "body", request),
+    results=_results,
+    tools=_tools,
     note=_note,
     generates=False,
 )
@@ -203,6 +228,18 @@ APIS = (
         reader=MessageResultsReader,
         is_reply=_is_message_result,
         is_event=_is_message_result,
+        generates=False,
+    ),
+    Api(
+        name="openai.batch_file",
+        routes=("POST /v1/files", "POST /openai/files"),
+        common=True,
+        home=re.compile("(?!)"),  # None: at every provider, most files are something else.
+        form=True,
+        reader=UploadReader,
+        is_request=_is_upload,
+        results=_results,
+        tools=_tools,
         generates=False,
     ),
     _JOB,

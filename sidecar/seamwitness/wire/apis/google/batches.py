@@ -2,13 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from hashlib import sha256
 from typing import Any
 
-from seamwitness.log import rows
-from seamwitness.wire import canonical, limits
 from seamwitness.wire.apis.base import Api, Result
-from seamwitness.wire.apis.batch_readers import BatchReader, ResultsReader
+from seamwitness.wire.apis.batch_readers import BatchReader, ResultsReader, each_once
 from seamwitness.wire.apis.google import content, others
 from seamwitness.wire.apis.google.proto import member, model_of, number, repeated, short_name, word
 from seamwitness.wire.fields import Fields, Json
@@ -28,12 +25,8 @@ class OperationReader(BatchReader):
         size = number(member(batch, "batchStats", "requestCount"), self)
         self.describe(reply["name"], word(batch.get("state"), (), self), size, [file])
         self.model = self.string(short_name(batch.get("model")))
-        for item in self.mappings(member(output, "inlinedResponses", "inlinedResponses")):
-            if self.results >= limits.MAX_TOOL_RESULTS:
-                self.fail(limits.TOO_LARGE)
-                return
-            data = canonical.canonical(item)
-            _read_item(self, item, rows.Body(sha256=sha256(data).hexdigest(), size=len(data)))
+        for item in self.inline(member(output, "inlinedResponses", "inlinedResponses")):
+            _read_item(self, item)
 
 
 class FileReader(ResultsReader):
@@ -55,17 +48,17 @@ class JobReader(BatchReader):
             self.model = self.string(model_of(reply))
 
 
-def _read_item(reader: BatchReader, item: Json, body: rows.Body | None = None) -> None:
+def _read_item(reader: BatchReader, item: Json) -> None:
     if isinstance(reply := item.get("response"), dict):
         api = others.EMBEDDINGS if "embedding" in reply else content.CONTENT
-        reader.add_result(api, reply, body=body)
+        reader.add_result(api, reply)
         return
     error = reader.mapping(item.get("error") or item.get("status"))
     code = reader.count(error.get("code")) or 0
     status = (
         _STATUSES[code - 1] if 0 < code <= len(_STATUSES) else code if 400 <= code < 600 else 500
     )
-    reader.add_result(None, {"error": error}, status, body=body)
+    reader.add_result(None, {"error": error}, status)
 
 
 def _is_operation(reply: Json) -> bool:
@@ -96,9 +89,7 @@ def _results(request: Json, fields: Fields) -> Iterator[Result]:
 
 
 def _tools(request: Json) -> list[Any]:
-    """Each tool once, however many of the requests offer it."""
-    offered = (tool for each in _inline(request, Fields()) for tool in content.tools(each))
-    return list({canonical.fingerprint(tool): tool for tool in offered}.values())
+    return each_once(tool for each in _inline(request, Fields()) for tool in content.tools(each))
 
 
 _BATCH = Api(
