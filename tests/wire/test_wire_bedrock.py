@@ -159,3 +159,20 @@ def test_work_for_later(route, name):
     poll = ask(f"{BEDROCK}/{route}/{quote(arn, safe='')}", method="GET")
     batch = answer(poll, {name: arn, "status": "Completed"}).call.batch
     assert (batch.step, batch.ids, batch.status) == ("status", [arn], "Completed")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [{"outputText": "a", "index": 0.0, "amazon-bedrock-guardrailAction": "INTERVENED"}],
+        [{"choices": [{"text": "a"}]}, "[DONE]"],
+    ],
+    ids=["guardrail", "writer"],
+)
+def test_streams_that_end_without_metrics(values):
+    outcome = answer(bedrock("invoke"), chunks(*values))
+    assert (outcome.complete, outcome.summary.content, outcome.summary.unparsed) == (
+        True,
+        "a",
+        None,
+    )

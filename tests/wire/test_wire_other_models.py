@@ -447,3 +447,15 @@ APP = "https://app.test"
 def test_is_no_model_call(url, request_, reply):
     row, outcome = exchange(url, request_, reply)
     assert (row.api, outcome.call, outcome.summary.unparsed) == (None, None, None)
+
+
+def test_a_very_short_transcription_is_held_until_its_row():
+    reader = ReplyReader(ask("https://llm.test/v1/audio/transcriptions"), 200, [])
+    reader.feed(b'{"text":"Hi"}')
+    assert reader.may_be_whole
+
+
+def test_ollama_counts_its_cache_within_the_prompt():
+    reply = {"done": True, "prompt_eval_count": 9, "prompt_eval_cached_count": 4}
+    call = answer(ask("https://llm.test/api/chat", TURNS), reply).call
+    assert (call.input_tokens, call.cache_read_tokens) == (9, 4)

@@ -69,7 +69,9 @@ class ReplyReader:
                 piece = self._sniff(self._head + piece)
             if self._framing:
                 self._read_all(self._framing.feed(piece))
-        self.may_be_whole = self._framing is not None and self._framing.may_be_whole
+        # A reply can be shorter than the head that tells JSON from audio.
+        unframed = (self._head or b"").rstrip().endswith(b"}")
+        self.may_be_whole = self._framing.may_be_whole if self._framing else unframed
         self._collect()
 
     def end(self, clean: bool) -> bool:

@@ -25,7 +25,8 @@ class GenerationReader(ModelReader):
                 self.label(draft, call.get("id"), function.get("name"))
                 self.set_arguments(draft, function.get("arguments") or "")
                 self.complete(draft)
-        self.set_totals(reply.get("prompt_eval_count"), reply.get("eval_count"))
+        sent, cached = reply.get("prompt_eval_count"), reply.get("prompt_eval_cached_count")
+        self.set_totals(sent, reply.get("eval_count"), cache_read_tokens=cached)
         if reply["done"]:
             self.stop_reason = self.string(reply.get("done_reason"))
             self.finish()

@@ -10,7 +10,7 @@ from seamwitness.wire.framings.lines import Lines, Plain
 from seamwitness.wire.framings.sse import Events
 
 HEAD_BYTES = 16
-"""Enough to tell JSON and events from audio or prose, and too little to complete anything."""
+"""Enough to tell JSON and events from audio or prose."""
 
 _STARTS_EVENTS = b":deir"
 _STRUCTURED = re.compile(rb'data:|event:|:[ \w-]*[\r\n]|\{\s*"')

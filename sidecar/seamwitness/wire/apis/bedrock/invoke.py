@@ -15,6 +15,7 @@ from seamwitness.wire.fields import Fields, Json, load
 from seamwitness.wire.masking import Masker
 
 _METRICS = "amazon-bedrock-invocationMetrics"
+_GUARDRAIL = "amazon-bedrock-guardrailAction"
 # In the order of `read_counts`: each count's name in a header, and in the metrics.
 _COUNTS = {
     "x-amzn-bedrock-input-token-count": "inputTokenCount",
@@ -39,6 +40,8 @@ class InvokeReader(BedrockReader):
     def __init__(self, api: str, masker: Masker) -> None:
         super().__init__(api, masker)
         self._maker: Reader | None = None
+        self._blocked = False
+        """A guardrail's answer has neither a stop reason nor metrics."""
 
     def body(self, value: Any) -> None:
         if isinstance(value, dict):
@@ -55,7 +58,7 @@ class InvokeReader(BedrockReader):
             self._read_value(self.mapping(value))
 
     def _read_chunk(self, data: bytes) -> None:
-        if data.strip() == b"[DONE]":
+        if data.strip(b' \r\n"') == b"[DONE]":  # Writer's is a JSON string.
             self.done()
             return
         try:
@@ -66,6 +69,7 @@ class InvokeReader(BedrockReader):
     def _read_value(self, value: Json) -> None:
         maker = self._reader_of(value)
         maker.event(b"", _as_chat(value))
+        self._blocked |= value.get(_GUARDRAIL) == "INTERVENED"
         if metrics := self.mapping(value.get(_METRICS)):
             read_counts(self, *map(metrics.get, _COUNTS.values()))
             self.done()
@@ -99,7 +103,7 @@ class InvokeReader(BedrockReader):
             self._take()
 
     def may_end(self, resumable: bool) -> bool:
-        return self._maker is not None and self._maker.may_end(resumable)
+        return self._blocked or (self._maker is not None and self._maker.may_end(resumable))
 
     def lacks_facts(self, status: int, streamed: bool) -> bool:
         return not self.error and (not self._maker or self._maker.lacks_facts(status, streamed))
