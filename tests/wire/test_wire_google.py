@@ -83,7 +83,7 @@ def test_results_and_tools_in_any_spelling(name, listed):
             {name.replace("Response", "Declarations").replace("response", "declarations"): [{}, {}]}
         )
         request = gemini(body={"contents": listed(turn), "tools": tools})
-        sent = rows.ToolResult(digest=canonical.result("ok"), name="f", error=failed)
+        sent = rows.ToolResult(digest=canonical.result(response), name="f", error=failed)
         assert (request.entries[1].row.results, request.row.tool_count) == ([sent], 2)
 
 

@@ -14,7 +14,8 @@ from seamwitness.log.rows import Arguments, Digest, cap
 MAX_DEPTH = 200
 MAX_NAMED_ARGUMENTS = 64
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
-_WRAPPERS = ("output", "result", "return_value", "content", "error")
+_WRAPPERS = ("output", "result", "return_value", "content")
+"""Not `error`: `{"error": x}` says the opposite of `{"result": x}`."""
 _dump = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 _dump_fast = msgspec.json.Encoder(order="sorted").encode
 
@@ -140,10 +141,8 @@ def unwrapped(value: Any) -> Any:
         if not (isinstance(wrapper, dict) and len(wrapper) == 1):
             return value
         [(name, inner)] = wrapper.items()
-        # `{"error": false}` says the opposite of `{"result": false}`.
-        is_flag = name == "error" and not (inner and isinstance(inner, (str, dict)))
         is_mcp = name == "content" and isinstance(inner, list)
-        if is_flag or is_mcp or name not in (("json",) if in_list else _WRAPPERS):
+        if is_mcp or name not in (("json",) if in_list else _WRAPPERS):
             return value
         value = inner
 
