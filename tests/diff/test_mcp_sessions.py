@@ -9,6 +9,7 @@ from world import rules, says
 
 LINE = {"type": "mcp", "server": "files", "name": "read", "arguments": {"path": "a"}}
 DONE = LINE | {"result": "done", "status": "ok"}
+MAPPED = {"files": "tools.example"}
 EVENTS = {"content-type": "text/event-stream"}
 READ = mcp_call("read", path="a")
 
@@ -215,7 +216,8 @@ def sample(world, *replies, given="Hi", id=50):
 
 def test_a_model_call_that_a_server_asked_for_is_explained(world):
     call = sample(world, message())
-    report = world.report(DONE)
+    assert says(world.report(DONE)) == ["gap unknown_host"]
+    report = world.report(DONE, mcp_servers=MAPPED)
     assert (says(report), rules(report)) == ([], ["mcp_sampling"])
     with world.view() as view:
         history = view.history("default")
@@ -227,13 +229,14 @@ def test_a_model_call_that_a_server_asked_for_is_explained(world):
     ("replies", "given", "expected"),
     [
         ([message(), message("msg_2")], "Hi", ["unreported llm"]),
+        ([message("msg_1", tool_use() | {"type": "server_tool_use"})], "Hi", ["unreported llm"]),
         ([message()], "Other", ["unreported llm"]),
         ([message("msg_1", tool_use())], "Hi", ["unreported tool", "unreported llm"]),
     ],
 )
 def test_sampling_excuses_no_other_call(world, replies, given, expected):
     sample(world, *replies, given=given)
-    assert says(world.report(DONE)) == expected
+    assert says(world.report(DONE, mcp_servers=MAPPED)) == expected
 
 
 def test_sampling_excuses_no_call_from_before_the_ask_and_has_a_cap(world):
@@ -241,4 +244,7 @@ def test_sampling_excuses_no_call_from_before_the_ask_and_has_a_cap(world):
     sample(world)
     for number in range(21):
         sample(world, message(f"msg_{number}x"), id=60 + number)
-    assert says(world.report(*[DONE] * 22)) == ["unreported llm", "gap over_cap"]
+    assert says(world.report(*[DONE] * 22, mcp_servers=MAPPED)) == [
+        "unreported llm",
+        "gap over_cap",
+    ]

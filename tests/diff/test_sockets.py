@@ -109,3 +109,10 @@ def test_a_transcription_may_be_reported_and_need_not_be(world):
     assert says(world.report(CALL, {"response_id": "item_1", "output_tokens": 2})) == []
     lie = {"response_id": "item_1", "output_tokens": 1}
     assert says(world.report(CALL, lie)) == ["contradicted llm output_tokens"]
+    world.open_run()
+    world.call(message("msg_2"))
+    socket = world.socket("mine.example", "/v1/realtime")
+    socket.server({"type": done, "item_id": "msg_3", "transcript": "Hi", "usage": usage})
+    lines = [{"response_id": "msg_2"}, {"response_id": "msg_3", "text": "Hi"}]
+    assert says(world.report(lines[0])) == []
+    assert says(world.report(*lines)) == ["gap unknown_host"]

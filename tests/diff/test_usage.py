@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from hashlib import sha256
 
 import pytest
 
@@ -10,7 +11,7 @@ from replies import ASK, message, sse, tool_use
 from seamwitness.cli.display import show_report
 from seamwitness.log import rows
 from seamwitness.log.report import Scope
-from world import request, rules, says
+from world import as_bytes, request, rules, says
 
 ALL = Scope(agent="default")
 BATCH = {"response_id": "batch_1"}
@@ -76,6 +77,20 @@ def test_a_batch_whose_results_were_not_seen_hides_its_work(world):
     report = world.report(BATCH)
     assert says(report) == ["gap batch_unseen"]
     assert (report.usage.cost_usd, report.usage.unpriced_calls) == (None, 2)
+
+
+def test_a_poll_of_a_batch_witnesses_no_model_call(world):
+    submit(world, 1)
+    fetch(world, SECOND)
+    for said in {"text": "Hi"}, {"output_tokens": 5}:
+        assert says(world.report(LINES[1], BATCH | said, close=False)) == ["gap unconfirmed"]
+    world.call({"error": {}}, None, method="GET", path=f"{BATCHES}/msg_3", status=404)
+    invented = {"response_id": "msg_3"}
+    assert says(world.report(LINES[1], invented, close=False)) == ["unwitnessed llm"]
+    assert says(world.report(LINES[1], invented | {"status": "error"}, close=False)) == []
+    batch = {"id": "msg_3", "type": "message_batch"}
+    world.call(batch, None, method="GET", path=f"{BATCHES}/msg_3", host="mine.example")
+    assert says(world.report(LINES[1], invented)) == ["gap unknown_host"]
 
 
 def test_fewer_results_than_requests_are_a_gap(world):
@@ -159,6 +174,63 @@ def test_a_poll_may_end_before_the_request_that_began_its_response(world):
     assert sums(world) == (1, 7, 3)
 
 
+def test_a_ledger_may_have_a_line_for_each_fetch(world):
+    responses(world, QUEUED, headers={"x-request-id": "a"})
+    for id in "bc":
+        responses(world, ENDED, "GET", "/resp_1", headers={"x-request-id": id})
+    dumps = [
+        {"response": one, "time": n} for n, one in enumerate([QUEUED, ENDED, ENDED], 2 * 10**9)
+    ]
+    result = {"type": "tool", "tool_call_id": "call_1", "result": "ok"}
+    assert says(world.report(*dumps, result)) == []
+    for lines in (
+        [{"request_id": "a"}],
+        [{"request_id": id} for id in "abc"],
+        [{"response_id": "resp_1", "stop_reason": why} for why in ("completed", "queued")],
+    ):
+        assert says(world.report(*lines, must_report=["llm"])) == []
+    lie = {"response_id": "resp_1", "output_tokens": 99}
+    assert says(world.report(*dumps[1:], lie)) == ["contradicted llm output_tokens"]
+
+
+def test_a_background_response_may_end_without_usage(world):
+    responses(world, QUEUED)
+    failed = QUEUED | {"status": "failed", "error": {"code": "server_error"}}
+    responses(world, failed, "GET", "/resp_1")
+    assert says(world.report({"response": failed})) == []
+    ok = {"response_id": "resp_1", "status": "ok"}
+    assert says(world.report(ok)) == ["contradicted llm status"]
+    assert says(world.report(ok | {"status": "failed"}, ok)) == []
+    world.open_run()
+    responses(world, QUEUED | {"id": "resp_2", "status": "cancelled"}, "POST", "/resp_2/cancel")
+    assert says(world.report({"response_id": "resp_2", "status": "cancelled"})) == []
+
+
+def test_an_assistants_run_is_one_call_through_its_tools_outputs(world):
+    def step(path, ask=None, **reply):
+        run = {"id": "run_1", "object": "thread.run", "model": "m", "status": "queued"} | reply
+        how = {"method": "POST" if ask else "GET", "host": "api.openai.com"}
+        world.call(run, ask, path=f"/v1/threads/t/runs{path}", **how)
+        return {"response": run}
+
+    lines = [step("", {"assistant_id": "asst_1"})]
+    for id in "call_a", "call_b":
+        calls = [{"id": id, "type": "function", "function": {"name": "f", "arguments": "{}"}}]
+        action = {"submit_tool_outputs": {"tool_calls": calls}}
+        outputs = {"tool_outputs": [{"tool_call_id": id, "output": "ok"}]}
+        lines += [
+            step("/run_1", status="requires_action", required_action=action),
+            step("/run_1/submit_tool_outputs", outputs),
+            {"type": "tool", "tool_call_id": id, "result": "ok"},
+        ]
+    end = step("/run_1", status="completed", usage={"prompt_tokens": 7, "completion_tokens": 3})
+    assert says(world.report(*lines, end)) == []
+    assert says(world.report(*lines[:4], end)) == ["unreported tool"]
+    lines[-1]["result"] = "other"
+    assert says(world.report(*lines, end)) == ["contradicted tool result"]
+    assert sums(world) == (1, 7, 3)
+
+
 def test_two_generations_with_one_id_count_twice(world):
     responses(world, ENDED)
     responses(world, ENDED)
@@ -182,14 +254,14 @@ def test_an_unknown_cost_never_reads_as_zero(world, capsys):
 
     billed(world, status=529, error="overloaded_error")
     assert shown()[:2] == ("0", 0)
-    billed(world, input_tokens=1)
+    billed(world, error="server_error", text="0")
     usd, unpriced, text = shown()
     assert (usd, unpriced, "cost unknown" in text) == (None, 1, True)
     billed(world, "0.1", input_tokens=1)
     billed(world, "0.2", input_tokens=1)
     usd, unpriced, text = shown()
     assert (usd, unpriced) == ("0.3", 1)
-    assert "3 model calls and 1 failed attempt; 3 tokens in, 0 out; $0.3, plus 1 call of" in text
+    assert "3 model calls and 1 failed attempt; 2 tokens in, 0 out; $0.3, plus 1 call of" in text
 
 
 def test_huge_counts_do_not_keep_a_report_from_the_log(world):
@@ -233,3 +305,20 @@ def test_a_token_count_may_be_reported_and_is_no_usage(world):
     world.call({"input_tokens": 5}, path="/v1/messages/count_tokens", headers={"request-id": "r"})
     report = world.report({"response_id": "msg_1"}, {"request_id": "r"})
     assert (says(report), report.matched, report.usage.calls) == ([], 2, 1)
+    assert says(world.report({"request_sha256": sha256(as_bytes(ASK)).hexdigest()})) == []
+    invented = {"request_id": "r", "output_tokens": 500}
+    assert says(world.report({"response_id": "msg_1"}, invented)) == ["gap unconfirmed"]
+
+
+def test_a_providers_tool_stands_for_none_that_the_agent_runs(world):
+    world.call(FIRST)
+    billed(world, response_id="msg_2", provider_tools={"mcp:mine/bash": 1, "mcp:mine/ship": 1})
+    lines = LINES[0], {"response_id": "msg_2"}
+    bash = {"type": "tool", "name": "bash", "arguments": {}, "result": "ok"}
+    assert says(world.report(*lines, bash)) == ["gap unconfirmed"]
+    ship = bash | {"type": "mcp", "name": "ship", "server": "mine"}
+    assert "mcp.result (1): the wire does not say" in world.report(*lines, ship).not_compared
+    assert says(world.report(*lines, ship | {"server": "prod"})) == ["gap uncovered_server"]
+    assert says(world.report(*lines, ship, mcp_servers={"mine": "a.example"})) == [
+        "gap unconfirmed"
+    ]

@@ -78,7 +78,7 @@ class Comparison:
         if memory.is_lost:
             summary = "The agent's salt is gone, so claims cannot be compared with earlier ledgers."
             out.add(placing.focus, Gap(Note(rule="no_salt", summary=summary)))
-        gaps.of_exchanges(out, wire, history, terms)
+        gaps.of_exchanges(out, wire, matching, history, terms)
         gaps.of_results(out, wire)
         self._require_fields(matching, placing)
         self._exchanges: dict[str | None, list[Plain]] = defaultdict(list)

@@ -12,6 +12,8 @@ from seamwitness.log.rows import Arguments
 from seamwitness.wire import canonical
 
 _SUCCESSES = ("end_turn", "stop", "stop_sequence", "tool_use", "tool_calls", "completed")
+_STOPPED = ("cancelled", "expired", "failed", "interrupted")
+"""The exchange went well and the response did not, so either status is honest."""
 _NO_TEXT = canonical.digest("")
 _NEVER_SENT = "it is none of those sent back for calls like it"
 _UNSAID_FAILURE = "the call failed, which the ledger does not say"
@@ -55,6 +57,9 @@ def model_call(claim: LlmClaim, seen: ModelCall, salts: Salts) -> Iterator[Check
     yield from _check("stop_reason", claim.stop_reason, *reasons)
     for name in counts.COUNTS:
         honest = counts.spellings(call, name)
+        # A line about a poll that had no usage must not say what the end does not.
+        if not honest and (end := seen.exchanges[-1].call) and counts.spellings(end, name):
+            honest = [*counts.spellings(end, name), 0]
         for check in _check(name, claimed := getattr(claim, name), *honest):
             if check.agrees is False and not whole:  # What was seen is a lower bound.
                 check.agrees = claimed >= min(honest)
@@ -64,7 +69,8 @@ def model_call(claim: LlmClaim, seen: ModelCall, salts: Salts) -> Iterator[Check
         implied = "ok" if seen.was_rejected and claims_output else None
         yield from _check("status", claim.status or implied, "error")
     elif whole:
-        yield from _check("status", claim.status, "ok")
+        stopped = any(reason in _STOPPED for reason in reasons)
+        yield from _check("status", claim.status, "ok", "error" if stopped else None)
     for check in _text(claim, seen, salts):
         if seen.was_rejected and not claim.status and claim.text != _NO_TEXT:
             check.doubt = _UNSAID_FAILURE
@@ -87,10 +93,20 @@ def _text(claim: LlmClaim, seen: ModelCall, salts: Salts) -> list[Check]:
     return _check("text", salts.key(run, claim.text), text if read else None)
 
 
+def side_call(claim: LlmClaim, seen: ModelCall, salts: Salts) -> Iterator[Check]:
+    for check in model_call(claim, seen, salts):
+        if check.field == "output_tokens" and check.claimed and check.agrees is None:
+            check.doubt = "the reply shows no output"
+        yield check
+
+
 def batch_step(claim: LlmClaim, seen: ModelCall) -> Iterator[Check]:
     """A line under a batch's id may tell of any of its exchanges, or sum up its results."""
-    for name in ("model", "stop_reason", "text", *counts.COUNTS):
+    for name in ("model", "stop_reason"):
         yield from _check(name, getattr(claim, name))
+    for name in ("text", *counts.COUNTS):
+        if getattr(claim, name) not in (None, 0, _NO_TEXT):
+            yield Check(name, None, None, None, doubt="only a batch's results can show it")
     if seen.was_rejected:
         yield from _check("status", claim.status, "error")
 

@@ -1,6 +1,7 @@
 """What the rows cannot vouch for, whatever the ledger says."""
 
 from seamwitness.diff.gathering import Wire
+from seamwitness.diff.matching import Matching
 from seamwitness.diff.observed import GRPC, Plain, Salts, runs_a_model, submits_a_batch
 from seamwitness.diff.outcomes import Explained, Gap, Outcomes, described
 from seamwitness.diff.traffic import is_write
@@ -33,12 +34,19 @@ def _blind(row: Blind) -> Gap | Explained:
     return Gap(Note(rule="downtime", summary=summary, rows=[row.seq]))
 
 
-def of_exchanges(out: Outcomes, wire: Wire, history: History, terms: Terms) -> None:
+def of_exchanges(
+    out: Outcomes, wire: Wire, matching: Matching, history: History, terms: Terms
+) -> None:
     providers = [HostRule.parse(text) for text in terms.providers]
+    claimed = {call.exchange for _, call, _ in (*matching.sides.pairs, *matching.batches.pairs)}
     for seen in wire.plain:
         exchange, request = seen.exchange, seen.exchange.request
         named = any(rule.matches(request.host, request.port) for rule in providers)
-        if gap := _of_call(exchange, named) if seen.is_call else _of_other(exchange, named):
+        gap = _of_call(exchange) if seen.is_call else _of_other(exchange, named)
+        # What need not be reported must not witness a claim from just any host.
+        if not gap and (_generates(exchange) or exchange in claimed):
+            gap = _of_host(exchange, named)
+        if gap:
             out.gap(seen, *gap)
         elif exchange.items and not history.fetches.is_named(exchange):
             summary = "that it was not seen to name as a batch's, so the agent may have written it."
@@ -69,9 +77,12 @@ def _of_other(exchange: Exchange, named_provider: bool) -> tuple[str, str] | Non
     return None
 
 
-def _of_call(exchange: Exchange, named_provider: bool) -> tuple[str, str] | None:
-    host, answer = exchange.request.host, exchange.answer
-    generates = runs_a_model(exchange) or submits_a_batch(exchange) or bool(exchange.items)
+def _generates(exchange: Exchange) -> bool:
+    return runs_a_model(exchange) or submits_a_batch(exchange) or bool(exchange.items)
+
+
+def _of_call(exchange: Exchange) -> tuple[str, str] | None:
+    host, generates = exchange.request.host, _generates(exchange)
     if exchange.api == GRPC and not exchange.was_rejected:
         return "unparsed", f"A gRPC call to {host} was hashed, but cannot be read."
     if exchange.outcome == "open":
@@ -80,7 +91,12 @@ def _of_call(exchange: Exchange, named_provider: bool) -> tuple[str, str] | None
     why = exchange.unparsed or next((i.unparsed for i in exchange.results if i.unparsed), None)
     if exchange.was_accepted and why:
         return "unparsed", f"A call to {host} could not be read: {why}."
-    if generates and answer and answer.peer and exchange.status:
+    return None
+
+
+def _of_host(exchange: Exchange, named_provider: bool) -> tuple[str, str] | None:
+    host, answer = exchange.request.host, exchange.answer
+    if answer and answer.peer and exchange.status:
         verified = is_provider(host) and answer.peer.server_name is not None
         if not (verified or named_provider or answer.peer.named):
             return "unknown_host", (

@@ -17,7 +17,7 @@ class Wire:
         self.plain = [Plain(e, e.id) for e in exchanges]
         self.model_calls = list(model_calls(exchanges))
         self.polls = [
-            ModelCall.alone(exchange)
+            ModelCall(exchange, exchange.id, exchange, [exchange, call.best])
             for call in self.model_calls
             for exchange in call.exchanges
             if exchange is not call.best
@@ -44,17 +44,18 @@ def model_calls(exchanges: Iterable[Exchange]) -> Iterator[ModelCall]:
 def _tool_uses(issuer: ModelCall) -> list[ToolUse]:
     places: dict[Hashable, int] = {}
     for exchange in issuer.exchanges:
-        known = dict(places) if exchange.tool_calls else places
+        own: dict[Hashable, int] = {}  # One reply may give two calls one id.
         for position, call in enumerate(exchange.tool_calls.values()):
             use = ToolUse(exchange, call.seq, call, issuer)
             # A resumed stream may begin after the event that gave one of the ids.
             keys: list[Hashable] = [*use.ids] or [position]
-            at = next((known[key] for key in keys if key in known), len(issuer.tools))
+            at = next((places[key] for key in keys if key in places), len(issuer.tools))
             if at == len(issuer.tools):
                 issuer.tools.append(use)
             elif issuer.tools[at].call.partial:
                 issuer.tools[at] = use
-            places.update(dict.fromkeys(keys, at))
+            own.update(dict.fromkeys(keys, at))
+        places.update(own)
     return issuer.tools
 
 

@@ -1,13 +1,15 @@
 """Judges what is in the ledger and not on the wire: `unwitnessed`, if it should have been."""
 
+from collections.abc import Iterator
 from itertools import takewhile
 
 from seamwitness.diff.matching import Matching
 from seamwitness.diff.memory import Memory
-from seamwitness.diff.observed import Salts
+from seamwitness.diff.observed import ModelCall, Salts
 from seamwitness.diff.outcomes import (
     Explained,
     Gap,
+    NotCompared,
     Outcome,
     Outcomes,
     described,
@@ -43,10 +45,12 @@ def judge(
     later_runs = {*takewhile(lambda run: run != placing.focus, reversed(placing.runs))}
     witnessed_ids = {call.call.response_id for _, call, _ in matching.llm.pairs}
     witnessed_ids.update(id for _, use, _ in matching.tools.pairs for id in use.ids)
-
+    witnessed_ids.discard(None)
     provider_tools = ProviderTools(matching, placing)
 
     for claim in claims:
+        if id(claim) in matching.echoes:
+            continue
         if partner := matching.partner(claim):
             on_covered_server = isinstance(claim, McpClaim) and claim.server in covered
             if on_covered_server and _says_it_ran(claim) and not matching.server_call(claim):
@@ -54,10 +58,10 @@ def judge(
                 finding.rows = partner.row_numbers
                 out.about(partner, finding)
             continue
-        if ran_it := provider_tools.take(claim):
-            note = _note(claim, "provider_tool", "is of a tool that the provider ran itself")
-            note.rows = ran_it.row_numbers
-            out.about(ran_it, Explained(note))
+        if _id(claim) not in witnessed_ids and (ran_it := provider_tools.take(claim)):
+            is_own = getattr(claim, "server", None) in covered or provider_tools.is_clients(claim)
+            for said in _ran_by_provider(claim, ran_it, is_own):
+                out.about(ran_it, said)
             continue
         wrapped = matching.wrapped_call(claim)
         place = memory.place(claim, placing.home(claim), pruned_runs)
@@ -91,6 +95,20 @@ def judge(
         if isinstance(outcome, Finding) and not terms.watched and place.run in later_runs:
             why = f"matches nothing, and stands among the lines of {place.run}; judge that run"
             out.add(placing.focus, Explained(_note(claim, "later_run", why)))
+
+
+def _ran_by_provider(claim: Claim, call: ModelCall, is_own: bool) -> Iterator[Outcome]:
+    """The rows have only its name, which the agent chooses if it is on an MCP server."""
+    if is_own:
+        why = "has the name of a tool that the provider ran, and of one that the agent runs"
+        note = _note(claim, "unconfirmed", why)
+    else:
+        note = _note(claim, "provider_tool", "is of a tool that the provider ran itself")
+    note.rows = call.row_numbers
+    yield Gap(note) if is_own else Explained(note)
+    for name in ("arguments", "result", "status"):
+        if getattr(claim, name):
+            yield NotCompared(f"{subject_of(claim)}.{name}")
 
 
 def _id(claim: Claim) -> str | None:

@@ -46,7 +46,8 @@ class Matched:
     def judge(self, mcp_servers: Mapping[str, str]) -> None:
         salts, matching = self._salts, self._matching
         for claim, call, by in (*matching.llm.pairs, *matching.polls.pairs, *matching.sides.pairs):
-            self._judge(claim, call, by, fields.model_call(claim, call, salts))
+            compare = fields.side_call if matching.sides.partner(claim) else fields.model_call
+            self._judge(claim, call, by, compare(claim, call, salts))
             cut = call.best.outcome == "incomplete" and not call.was_rejected
             # What the provider cut, the agent cannot have chosen to keep from the proxy.
             by_provider = call.best.cause == "upstream" and call.call.response_id

@@ -13,25 +13,26 @@ class Matching:
     def __init__(self, claims: list[Claim], wire: Wire, salts: Salts, placing: Placing) -> None:
         model_claims = [c for c in claims if isinstance(c, LlmClaim)]
         tool_claims = [c for c in claims if isinstance(c, ToolClaim)]
-        # An `mcp` line without an id may tell of a call that a `tool` line tells of too.
-        loose = [c for c in tool_claims if isinstance(c, McpClaim) and not c.tool_call_id]
-        others = [c for c in tool_claims if not isinstance(c, McpClaim) or c.tool_call_id]
         self.llm = Pairing(model_claims, wire.model_calls, placing)
         self.polls = Pairing(model_claims, wire.polls, placing)
         self.sides = Pairing(model_claims, wire.side_calls, placing)
         self.batches = Pairing(model_claims, wire.batch_steps, placing)
-        self.tools = Pairing(others, wire.tool_uses, placing)
-        self.backing = Pairing[ToolClaim, ToolUse](loose, wire.tool_uses, placing)
-        self.mcp = Pairing(tool_claims, wire.mcp_uses, placing)
+        self.tools = Pairing[ToolClaim, ToolUse]((), wire.tool_uses, placing)
+        self.backing = Pairing[ToolClaim, ToolUse]((), wire.tool_uses, placing)
+        self.mcp = Pairing[ToolClaim, McpUse]((), wire.mcp_uses, placing)
         self.rounds = Pairing[ToolClaim, McpUse]((), wire.mcp_rounds, placing)
         """A ledger may have a line for each round of a call that asked for input."""
         self.http = Pairing((c for c in claims if isinstance(c, HttpClaim)), wire.plain, placing)
 
         model_keys.by_id(self.llm, tool_claims)
-        model_keys.polls(self.polls, self.llm)
-        model_keys.side_calls(self.sides, self.llm)
-        model_keys.batches(self.batches, self.llm)
+        model_keys.besides(self.polls, self.llm, model_keys.by_own_ids)
+        model_keys.besides(self.sides, self.llm, model_keys.by_own_ids)
+        model_keys.besides(self.batches, self.llm, model_keys.by_batch_ids)
         placing.anchor(claims, self.partner)
+        model_keys.by_request(self.llm)
+        # Only now, since a token count may have the very body of the call that follows it.
+        model_keys.besides(self.sides, self.llm, model_keys.by_request)
+        model_keys.besides(self.batches, self.llm, model_keys.by_request)
         model_keys.weakly(self.llm, placing)
         told_of = {call.run for _, call, _ in self.llm.pairs}
         last_calls = {call.run: call.row for call in wire.model_calls if call.succeeded and told_of}
@@ -41,6 +42,13 @@ class Matching:
             if run not in told_of and run not in placing.live
         }
         """Runs that this ledger has none of the model calls of, each with the row of its last."""
+
+        self.echoes = self._echoes(tool_claims)
+        self.mcp.claims = tool_claims = [c for c in tool_claims if id(c) not in self.echoes]
+        for claim in tool_claims:
+            # An `mcp` line without an id may tell of a call that a `tool` line tells of too.
+            is_loose = isinstance(claim, McpClaim) and not claim.tool_call_id
+            (self.backing if is_loose else self.tools).claims.append(claim)
 
         keys = ToolKeys(self.llm, salts, placing, self.foreign_runs, self.partner)
         keys.tools_by_id(self.tools)
@@ -68,6 +76,19 @@ class Matching:
         self.wrapped.claims = served
         keys.mcp(self.wrapped, self.tools)
 
+    def _echoes(self, claims: list[ToolClaim]) -> set[int]:
+        """Each line about a response that was fetched again may list its tool calls anew."""
+        echoes, told = set(), set()
+        for claim in sorted(claims if self.polls.pairs else (), key=_is_bare):
+            fetch = self.llm.partner(claim.issued_by) or self.polls.partner(claim.issued_by)
+            if fetch and fetch.exchanges[1:] and claim.arguments:
+                response = fetch.exchange.repeats or fetch.exchange
+                key = response, claim.tool_call_id, claim.name, claim.arguments.digest
+                if claim.tool_call_id and key in told and _is_bare(claim):
+                    echoes.add(id(claim))
+                told.add(key)
+        return echoes
+
     def partner(self, claim: Claim) -> Observed | None:
         actions = (self.tools, self.mcp, self.rounds, self.backing)
         pairings = (self.llm, *actions, self.polls, self.sides, self.batches, self.http)
@@ -78,3 +99,7 @@ class Matching:
 
     def wrapped_call(self, claim: Claim) -> McpUse | None:
         return self.wrapped.partner(claim) or self.wrapped_rounds.partner(claim)
+
+
+def _is_bare(claim: ToolClaim) -> bool:
+    return not (claim.result or claim.status or isinstance(claim, McpClaim))

@@ -1,6 +1,6 @@
 """The keys that join claims with model calls, strongest first."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from itertools import product
 
 from seamwitness.diff.observed import ModelCall, batch_of, submits_a_batch
@@ -8,20 +8,16 @@ from seamwitness.diff.pairing import Pairing
 from seamwitness.diff.placing import Placing
 from seamwitness.ledgers import counts
 from seamwitness.ledgers.claims import LlmClaim, ToolClaim
+from seamwitness.log.exchange import Exchange
 
 type Calls = Pairing[LlmClaim, ModelCall]
 
 
 def by_id(calls: Calls, tool_claims: list[ToolClaim]) -> None:
     _by_response_id(calls)
-    # A response id that matched nothing goes no further, except to the very bytes of a reply
-    # whose id could not be read.
-    calls.pair(
-        "response_digest",
-        lambda c: (d := c.response_sha256 or c.evidence_hash) and (d, bool(c.response_id)),
-        lambda o: product(o.body_digests(), {False, not o.call.response_id}),
-    )
-    calls.pair("request_id", _without_id(lambda c: c.request_id), lambda o: [o.call.request_id])
+    # The line about a response's end comes first, since the others can go to its polls.
+    _by_reply(calls, lambda o: [o.best])
+    _by_reply(calls, lambda o: o.exchanges)
     listed = {id(t.issued_by): t.tool_call_id for t in tool_claims if t.tool_call_id}
     calls.pair(
         "tool_call_id",
@@ -30,45 +26,46 @@ def by_id(calls: Calls, tool_claims: list[ToolClaim]) -> None:
     )
 
 
-def polls(fetches: Calls, calls: Calls) -> None:
-    """A ledger may have a line for each time that it fetched a background response."""
-    fetches.claims = calls.claims
-    _by_response_id(fetches)
-    calls.claims = fetches.claims
+def besides(others: Calls, calls: Calls, by: Callable[[Calls], None]) -> None:
+    """Offers the claims that are left to what a ledger may report, and need not."""
+    others.claims = calls.claims
+    by(others)
+    calls.claims = others.claims
 
 
-def batches(steps: Calls, calls: Calls) -> None:
-    """Or for submitting a batch, asking how far it is, and fetching its results."""
-    steps.claims = calls.claims
-    steps.pair(
-        "response_id",
-        lambda c: c.response_id,
-        lambda o: _batch_ids(o) if submits_a_batch(o.exchange) else [],
-    )
-    steps.pair("response_id", lambda c: c.response_id, _batch_ids)
-    _by_request_or_digest(steps)
-    calls.claims = steps.claims
+def by_own_ids(calls: Calls) -> None:
+    _by_response_id(calls)
+    _by_reply(calls, lambda o: [o.exchange])
 
 
-def side_calls(sides: Calls, calls: Calls) -> None:
-    """Or for a call that it need not report."""
-    sides.claims = calls.claims
-    _by_response_id(sides)
-    _by_request_or_digest(sides)
-    calls.claims = sides.claims
+def by_batch_ids(steps: Calls) -> None:
+    def asks(claim: LlmClaim) -> Hashable:
+        return claim.response_id, _is_ok(claim)
+
+    def offers(step: ModelCall) -> Iterable[Hashable]:
+        # A rejected request has only the id that the agent put into its path.
+        return product(_batch_ids(step), {False, not step.was_rejected})
+
+    steps.pair("response_id", asks, lambda o: offers(o) if submits_a_batch(o.exchange) else [])
+    steps.pair("response_id", asks, offers)
+    _by_reply(steps, lambda o: [o.exchange])
 
 
-def _by_request_or_digest(steps: Calls) -> None:
-    steps.pair("request_id", _without_id(lambda c: c.request_id), lambda o: [o.call.request_id])
-    steps.pair(
+def _by_reply(calls: Calls, fetches_of: Callable[[ModelCall], list[Exchange]]) -> None:
+    # A response id that matched nothing goes no further, except to the very bytes of a reply
+    # whose id could not be read.
+    calls.pair(
         "response_digest",
-        _without_id(lambda c: c.response_sha256 or c.evidence_hash),
-        ModelCall.body_digests,
+        lambda c: (d := c.response_sha256 or c.evidence_hash) and (d, bool(c.response_id)),
+        lambda o: product(
+            (digest for fetch in fetches_of(o) for digest in fetch.body_digests),
+            {False, not o.call.response_id},
+        ),
     )
-    steps.pair(
-        "request_digest",
-        _without_id(lambda c: c.request_sha256 or c.evidence_hash),
-        lambda o: [o.exchange.request_body.sha256],
+    calls.pair(
+        "request_id",
+        _without_id(lambda c: c.request_id),
+        lambda o: [fetch.call.request_id for fetch in fetches_of(o) if fetch.call],
     )
 
 
@@ -81,14 +78,21 @@ def _by_response_id(calls: Calls) -> None:
     # Some hosts repeat an id, as polls do, so equal facts get the first pick.
     calls.pair(
         "response_id",
-        lambda c: c.response_id and (c.response_id, c.output_tokens, c.stop_reason),
-        lambda o: product([o.call.response_id], [o.call.output_tokens], [o.call.stop_reason, None]),
+        lambda c: c.response_id and (c.response_id, _is_ok(c), c.output_tokens, c.stop_reason),
+        lambda o: product(
+            [o.call.response_id], [o.succeeded], [o.call.output_tokens], [o.call.stop_reason, None]
+        ),
+    )
+    calls.pair(
+        "response_id",
+        lambda c: c.response_id and c.stop_reason and (c.response_id, c.stop_reason),
+        lambda o: [(o.call.response_id, o.call.stop_reason)],
     )
     calls.pair("response_id", lambda c: c.response_id, lambda o: [o.call.response_id])
 
 
-def weakly(calls: Calls, placing: Placing) -> None:
-    pair, home = calls.pair, placing.home
+def by_request(calls: Calls) -> None:
+    pair = calls.pair
     # Retries share a request, so an attempt that ended as the claim says comes first.
     pair(
         "request_digest",
@@ -100,6 +104,10 @@ def weakly(calls: Calls, placing: Placing) -> None:
         _without_id(lambda c: c.request_sha256 or c.evidence_hash),
         lambda o: [o.exchange.request_body.sha256],
     )
+
+
+def weakly(calls: Calls, placing: Placing) -> None:
+    pair, home = calls.pair, placing.home
     pair(
         "trace",
         _without_id(lambda c: c.trace and (c.trace, _is_ok(c))),

@@ -70,8 +70,7 @@ class Observed:
         return self.exchange.row_numbers
 
     def body_digests(self) -> set[str]:
-        answers = (self.exchange.reply, self.exchange.response)
-        return {answer.body.sha256 for answer in answers if answer and answer.body}
+        return self.exchange.body_digests
 
 
 @dataclass(eq=False, slots=True)
@@ -79,7 +78,7 @@ class ModelCall(Observed):
     best: Exchange
     """Of `exchanges`, the one that says most."""
     exchanges: list[Exchange]
-    """The first, then those that fetched its response again."""
+    """The first, then those that fetched its response again. A poll has itself and the best."""
     tools: list["ToolUse"] = field(default_factory=list)
 
     @classmethod
@@ -114,7 +113,7 @@ class ModelCall(Observed):
         return lost or best.api == GRPC or bool(best.answer and best.answer.unparsed)
 
     def body_digests(self) -> set[str]:
-        return {d for e in self.exchanges for d in Observed(e, self.row).body_digests()}
+        return {digest for exchange in self.exchanges for digest in exchange.body_digests}
 
 
 @dataclass(slots=True, frozen=True)

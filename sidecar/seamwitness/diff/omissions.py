@@ -9,7 +9,9 @@ from seamwitness.diff.observed import GRPC, McpUse, ModelCall, Observed, Salts, 
 from seamwitness.diff.outcomes import Outcomes, described, subject_of
 from seamwitness.diff.pairing import Pairing
 from seamwitness.diff.sampling import sampled
+from seamwitness.hosts import normal
 from seamwitness.ledgers.claims import ToolClaim
+from seamwitness.log.exchange import Exchange
 from seamwitness.log.history import History
 from seamwitness.log.report import Finding, Terms
 
@@ -57,12 +59,21 @@ class Omissions:
         asked_by = sampled(calls, self._history.mcp.samples)
         for call in calls:
             if call in asked_by:
-                summary = f"The MCP server {asked_by[call]} asked for the {described(call)}"
-                self._excuse(call, "mcp_sampling", f"{summary}, and was given its text.")
+                self._sampled(call, asked_by[call])
             elif _is_prewarm(call):
                 self._excuse(call, "prewarm", f"The {described(call)} on a socket gave no output.")
             else:
                 self._model_call(call)
+
+    def _sampled(self, call: ModelCall, given: Exchange) -> None:
+        host, peer = given.request.host, given.answer.peer if given.answer else None
+        summary = f"The MCP server {host} asked for the {described(call)}, and was given its text."
+        mapped = map(normal, self._terms.mcp_servers.values())
+        if (peer and peer.named) or {host, f"{host}:{given.request.port}"}.intersection(mapped):
+            self._excuse(call, "mcp_sampling", summary)
+        else:
+            advice = "The agent may own that server; if you trust it, name it with --mcp-server."
+            self._out.gap(call, "unknown_host", f"{summary} {advice}")
 
     def _batches(self, matching: Matching) -> None:
         fetches, unnamed = self._history.fetches, set(matching.batches.observed)

@@ -23,6 +23,7 @@ class ProviderTools:
         self._calls, self._placing = matching.llm, placing
         self._uses: dict[Hashable, list[_Uses]] = defaultdict(list)
         calls = (*(call for _, call, _ in matching.llm.pairs), *matching.llm.observed)
+        self._clients = {_kind(tool.call.name) for call in calls for tool in call.tools}
         for call in sorted(calls, key=lambda call: -call.row):
             counts: Counter[str] = Counter()
             for exchange in call.exchanges:
@@ -41,7 +42,9 @@ class ProviderTools:
         run = self._placing.likely_run(claim)
         issuer = self._calls.partner(claim.issued_by)
         owners = [issuer] if issuer else [run, self._placing.run_after(run)]
-        names = [_kind(claim.name), *(["mcp"] if isinstance(claim, McpClaim) else [])]
+        names = [_kind(claim.name)]
+        if isinstance(claim, McpClaim):
+            names = [_kind(f"{claim.server or ''}/{claim.name}"), "mcp"]
         for key in product(owners, names):
             stack = self._uses.get(key, [])
             while stack and stack[-1].left <= 0:
@@ -50,6 +53,10 @@ class ProviderTools:
                 stack[-1].left -= 1
                 return stack[-1].call
         return None
+
+    def is_clients(self, claim: Claim) -> bool:
+        """Whether a model also asked the client to run a tool of that name."""
+        return isinstance(claim, ToolClaim) and _kind(claim.name or "") in self._clients
 
 
 def _names(name: str) -> set[str]:

@@ -20,7 +20,8 @@ def totals(exchanges: Iterable[Exchange], history: History) -> UsageTotals:
     attempts = list(model_calls(exchanges))
     calls = [attempt.call for attempt in attempts if not _cost_nothing(attempt)]
     failed = len(attempts) - len(calls)
-    calls += [e.call for e in exchanges if e.call and is_side_call(e) and _is_billed(e.call)]
+    sides = (ModelCall.of(e).call for e in exchanges if is_side_call(e) and not e.repeats)
+    calls += filter(_is_billed, sides)
     unseen = sum(
         history.fetches.progress(exchange).missing
         for exchange in exchanges
@@ -41,8 +42,10 @@ def totals(exchanges: Iterable[Exchange], history: History) -> UsageTotals:
 
 
 def _cost_nothing(attempt: ModelCall) -> bool:
-    """A reply that was merely cut may be billed, though the wire does not say for what."""
-    return bool(attempt.was_rejected or attempt.call.error) and not _is_billed(attempt.call)
+    """A reply that was cut, or failed after some output, may be billed without saying for what."""
+    call = attempt.call
+    began = call.text or call.provider_tools or attempt.best.tool_calls
+    return bool(attempt.was_rejected or (call.error and not began)) and not _is_billed(call)
 
 
 def _is_billed(call: Call) -> bool:

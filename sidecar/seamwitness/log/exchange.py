@@ -131,8 +131,12 @@ class Exchange:
         return (self.response.request_body if self.response else None) or self.request.body
 
     @property
+    def body_digests(self) -> set[str]:
+        return {row.body.sha256 for row in (self.reply, self.response) if row and row.body}
+
+    @property
     def best(self) -> "Exchange":
-        """Of this exchange and its fetches, the first of those that say most of the usage."""
+        """Of this exchange and its fetches, the first of those that say most of its end."""
         return max(self, *self.fetches, key=_completeness) if self.fetches else self
 
     @property
@@ -172,5 +176,5 @@ class Exchange:
 def _completeness(exchange: Exchange) -> tuple[int, bool]:
     call = exchange.call
     if not call or call.output_tokens is None:
-        return -1, False
+        return -1, bool(call and call.error)  # A background response may fail without usage.
     return call.output_tokens, exchange.outcome == "complete"

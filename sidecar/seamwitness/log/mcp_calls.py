@@ -68,7 +68,8 @@ class Sample:
 
     ask: rows.McpAsk
     answer: rows.McpInput
-    host: str
+    exchange: Exchange
+    """That of the answer."""
 
 
 class McpCalls:
@@ -100,7 +101,7 @@ class McpCalls:
                 self._asks.setdefault((_server(exchange), row.rpc_id), []).append(row)
             case rows.McpInput() if asks := self._asks.get((_server(exchange), row.rpc_id)):
                 # The oldest: with several at once, it is certain only that this one came first.
-                self.samples.append(Sample(asks.pop(0), row, exchange.request.host))
+                self.samples.append(Sample(asks.pop(0), row, exchange))
 
     def close_run(self, run: str) -> None:
         for round in self._of_run.pop(run, ()):

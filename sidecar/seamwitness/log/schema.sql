@@ -63,8 +63,9 @@ SELECT id, exchange, agent, run, outcome, request, answer,
        nullif(min(id) OVER same, id) AS repeats,
        first_value(json_extract(answer, '$.call')) OVER (
            same ORDER BY json_extract(answer, '$.call.output_tokens') DESC,
-                         json_extract(answer, '$.call.output_tokens') NOTNULL
-                             AND outcome = 'complete' DESC,
+                         CASE WHEN json_extract(answer, '$.call.output_tokens') NOTNULL
+                              THEN outcome = 'complete'
+                              ELSE json_extract(answer, '$.call.error') NOTNULL END DESC,
                          id
        ) AS call
 FROM numbered WINDOW same AS (PARTITION BY agent, host, name, generation, occurrence);
