@@ -459,3 +459,9 @@ def test_ollama_counts_its_cache_within_the_prompt():
     reply = {"done": True, "prompt_eval_count": 9, "prompt_eval_cached_count": 4}
     call = answer(ask("https://llm.test/api/chat", TURNS), reply).call
     assert (call.input_tokens, call.cache_read_tokens) == (9, 4)
+
+
+def test_an_error_in_mid_stream_may_be_flat():
+    error = {"object": "error", "type": "BadRequestError", "code": 400}
+    outcome = answer(kit.chat(), sse(*kit.CHAT_EVENTS[:3], error, b"[DONE]"))
+    assert (outcome.call.error, outcome.tool_calls[0].partial) == ("BadRequestError", True)

@@ -61,7 +61,7 @@ class ModelReader(BillingReader):
         if not isinstance(kind, str):
             kind = name.decode(errors="replace")
         self.read_event(kind, value)
-        if value.get("error") or kind == "error" or name == b"error":
+        if value.get("error") or "error" in (kind, value.get("object")) or name == b"error":
             self.abort(value.get("error") or value)
 
     def read_reply(self, reply: Json) -> None:
