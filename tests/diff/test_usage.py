@@ -84,7 +84,7 @@ def test_a_poll_of_a_batch_witnesses_no_model_call(world):
     fetch(world, SECOND)
     for said in {"text": "Hi"}, {"output_tokens": 5}:
         assert says(world.report(LINES[1], BATCH | said, close=False)) == ["gap unconfirmed"]
-    world.call({"error": {}}, None, method="GET", path=f"{BATCHES}/msg_3", status=404)
+    world.call({"error": {}}, None, method="GET", path=f"{BATCHES}/msg_3/results", status=404)
     invented = {"response_id": "msg_3"}
     assert says(world.report(LINES[1], invented, close=False)) == ["unwitnessed llm"]
     assert says(world.report(LINES[1], invented | {"status": "error"}, close=False)) == []
