@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from harness import jsonl
 from replies import ASK, mcp_call, mcp_result
 from seamwitness import ledgers, wire
+from seamwitness.api import exchanges
 from seamwitness.audit import report_rows
 from seamwitness.audit.view import LogView
 from seamwitness.diff import Comparison
@@ -214,3 +215,11 @@ def says(report):
 
 def rules(report):
     return [note.rule for note in report.explained]
+
+
+def shown(world):
+    """Its MCP calls, as the API has them."""
+    with world.view() as view:
+        history = view.history("default")
+        seen = [exchanges.exchange(e, view.content, history.mcp) for e in view.traffic]
+    return [call for one in seen if one.call for call in one.call.mcp_calls]

@@ -4,7 +4,7 @@ import pytest
 
 from replies import mcp_call, mcp_result, message, tool_use, with_result
 from seamwitness.cli.display import show_report
-from world import rules, says
+from world import rules, says, shown
 
 LINE = {"type": "mcp", "server": "files", "name": "read", "arguments": {"path": "a"}}
 DONE = LINE | {"result": "done", "status": "ok"}
@@ -94,11 +94,16 @@ def test_a_bridge_to_an_http_server_is_one_call(world):
 
 def test_a_message_that_was_recorded_twice_is_one_call(world):
     world.call(message("msg_1", tool_use(name="read", path="a")))
-    for _ in range(2):
+    for _ in range(3):
         server = world.wrapper()
         server.client(mcp_call("read", path="a"))
         server.close()
     world.wrapper().server(mcp_result("done"))
+    first, *again = shown(world)
+    assert [(call.outcome, call.repeats) for call in (first, *again)] == [
+        ("ok", None),
+        *[("ok", first.row)] * 2,
+    ]
     assert says(world.report(CALLS[0], DONE, close=False)) == []
     assert says(world.report(CALLS[0], DONE | {"result": "x"}, close=False)) == [
         "contradicted mcp result"

@@ -5,7 +5,7 @@ import pytest
 from replies import mcp_call, mcp_result, message, sse, tool_use
 from seamwitness.api import exchanges
 from seamwitness.log.report import Scope
-from world import rules, says
+from world import rules, says, shown
 
 LINE = {"type": "mcp", "server": "files", "name": "read", "arguments": {"path": "a"}}
 DONE = LINE | {"result": "done", "status": "ok"}
@@ -35,14 +35,6 @@ def post(world, ask, reply=b"", session="s1", host="tools.example", **how):
 
 def listen(world, *events, **how):
     return post(world, None, list(events), method="GET", status=200, **how)
-
-
-def shown(world):
-    """As the API has them."""
-    with world.view() as view:
-        history = view.history("default")
-        seen = [exchanges.exchange(e, view.content, history.mcp) for e in view.traffic]
-    return [call for one in seen if one.call for call in one.call.mcp_calls]
 
 
 def outcomes(world):

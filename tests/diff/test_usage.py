@@ -29,10 +29,10 @@ def query(world, sql):
 def sums(world):
     """Which the report and the SQL view must agree on."""
     usage = world.report(scope=ALL).usage
-    assert query(world, "SELECT sum(input_tokens), sum(output_tokens) FROM usage") == [
-        (usage.input_tokens, usage.output_tokens)
-    ]
-    return usage.calls, usage.input_tokens, usage.output_tokens
+    totals = usage.calls, usage.input_tokens, usage.output_tokens
+    sql = "SELECT count(*), total(input_tokens), total(output_tokens) FROM usage"
+    assert query(world, sql) == [totals]
+    return totals
 
 
 def submit(world, size=2):
@@ -262,18 +262,31 @@ def test_an_unknown_cost_never_reads_as_zero(world, capsys):
     usd, unpriced, text = shown()
     assert (usd, unpriced) == ("0.3", 1)
     assert "3 model calls and 1 failed attempt; 2 tokens in, 0 out; $0.3, plus 1 call of" in text
+    billed(world)
+    assert query(world, "SELECT input_tokens, cost_usd FROM usage ORDER BY id") == [
+        (None, None),
+        (1, "0.1"),
+        (1, "0.2"),
+        (None, None),
+    ]
 
 
 def test_huge_counts_do_not_keep_a_report_from_the_log(world):
+    most = (1 << 63) - 1
     for _ in range(3):
-        billed(world, input_tokens=(1 << 63) - 1)
+        billed(world, input_tokens=most, extra_usage=[rows.Usage(kind="x", input_tokens=most)] * 2)
+    assert query(world, "SELECT input_tokens FROM usage") == [(most,)] * 3
     assert world.report(record=True).id
 
 
 @pytest.mark.parametrize("id", [{"response_id": "msg_1"}, {}])
 def test_a_ledger_may_count_what_is_billed_outside_the_totals(world, id):
     extra = rows.Usage(
-        kind="compaction", input_tokens=1000, output_tokens=50, cache_read_tokens=400
+        kind="compaction",
+        input_tokens=1000,
+        output_tokens=50,
+        cache_read_tokens=400,
+        units={"input_tokens": 3},
     )
     billed(world, response_id="msg_1", input_tokens=10, output_tokens=5, extra_usage=[extra])
     for tokens_in, tokens_out in (10, 5), (1010, 55), (610, 55):

@@ -39,7 +39,7 @@ class McpCall(ToolCall):
     continues: int | None
     """The row of the round before, which asked for input."""
     repeats: int | None
-    """The row where the agent's side recorded the same message before."""
+    """The row where the agent's side first recorded the same message."""
 
 
 class McpAsk(Struct):
@@ -214,9 +214,7 @@ def _call(seen: Seen, content: Content) -> Call | None:
 
 
 def _mcp_call(round: mcp_calls.Round, content: Content) -> McpCall:
-    row, latest = round.call, round
-    while latest.recorded_again:
-        latest = latest.recorded_again
+    row, latest = round.call, (round.repeats or round).recorded_again or round
     result = latest.result
     return McpCall(
         row=row.seq,

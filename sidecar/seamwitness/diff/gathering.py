@@ -52,7 +52,7 @@ def _tool_uses(issuer: ModelCall) -> list[ToolUse]:
             at = next((places[key] for key in keys if key in places), len(issuer.tools))
             if at == len(issuer.tools):
                 issuer.tools.append(use)
-            elif issuer.tools[at].call.partial:
+            elif issuer.tools[at].call.partial and not call.partial:
                 issuer.tools[at] = use
             own.update(dict.fromkeys(keys, at))
         places.update(own)

@@ -7,6 +7,9 @@ from typing import NamedTuple
 from seamwitness.log import rows
 from seamwitness.log.exchange import Exchange
 
+_MAX_FILES = 8
+"""A batch has two. A host that keeps naming more must not cost more."""
+
 type _Id = tuple[str, str]
 """With its host, so that no other host can answer for it."""
 
@@ -46,10 +49,10 @@ class Fetches:
     def progress(self, submission: Exchange) -> Progress:
         own = _batch_id(submission)
         ids = {own, *self._files.get(own, ())} if own else set()
-        seen = {row for id in ids for row in self._results.get(id, ())}
+        seen = sum(len(self._results.get(id, ())) for id in ids)
         batch = submission.call.batch if submission.call else None
         size = self._sizes.get(own) if own else batch.size if batch else None
-        return Progress(size, len(seen))
+        return Progress(size, seen)
 
     def is_named(self, results: Exchange) -> bool:
         """Whether the provider said that these are a batch's: an agent can upload a file too."""
@@ -79,7 +82,8 @@ class Fetches:
 
     def _batch(self, batch: rows.Batch, exchange: Exchange) -> None:
         own, *files = ((exchange.request.host, id) for id in batch.ids)
-        self._files[own].update(files)
+        if len(self._files[own]) < _MAX_FILES:
+            self._files[own].update(files)
         if batch.step != "results" or files or not _is_file(exchange.request):
             self._named.update((own, *files))
         if batch.step != "results" and batch.size:

@@ -29,8 +29,9 @@ class Round:
     previous: "Round | None" = None
     next: "Round | None" = None
     recorded_again: "Round | None" = None
-    """The wrapper lost its acknowledgement, and that is the same message."""
+    """The same message, sent again for want of an acknowledgement. The first has the last."""
     repeats: "Round | None" = None
+    """The first record of its message."""
     was_cancelled: bool = False
     run_closed: bool = False
 
@@ -81,6 +82,7 @@ class McpCalls:
         self._of_run: dict[str | None, list[Round]] = defaultdict(list)
         self._streams: dict[int, list[rows.Digest]] = {}
         self._waiting: dict[Hashable, list[Round]] = {}
+        self._unanswered_from: dict[Hashable, int] = {}
         self._asking: dict[Hashable, list[Round]] = {}
         self._tasks: dict[Hashable, Round] = {}
         self._early_ends: dict[Hashable, rows.McpResult] = {}
@@ -114,7 +116,8 @@ class McpCalls:
         shared = [(session, call.rpc_id) for session in self._sessions(exchange)]
         first = self._latest(shared) if exchange.by_agent else None
         if first and not first.result and _is_same(first.call, call):
-            first.recorded_again, round.repeats, round.previous = round, first, first.previous
+            round.repeats, round.previous = first.repeats or first, first.previous
+            first.recorded_again = round.repeats.recorded_again = round
         elif call.continues:
             round.previous = self._asker(round)
         if round.previous:
@@ -160,8 +163,11 @@ class McpCalls:
         if exchange.by_agent:
             return self._latest([(exchange.id, rpc_id)])
         # A batch may use one id twice.
-        same = self._waiting.get((exchange.id, rpc_id), ())
-        return next((round for round in same if not round.is_answered), None)
+        key = exchange.id, rpc_id
+        same, at = self._waiting.get(key, ()), self._unanswered_from.get(key, 0)
+        while at < len(same) and same[at].is_answered:
+            self._unanswered_from[key] = at = at + 1
+        return same[at] if at < len(same) else None
 
     def _latest(self, keys: list[tuple[Hashable, str | None]]) -> Round | None:
         latest = []

@@ -25,6 +25,7 @@ SELECT seq,
 FROM rows;
 
 -- Each exchange, and each result of a batch, with the first of those that have its response.
+-- It follows log/fetches.py, and `call` is that of Exchange.best.
 -- Grouped rather than joined: nothing indexes `exchange`, so a join would be quadratic.
 CREATE VIEW answers AS
 WITH gathered AS (
@@ -87,24 +88,27 @@ SELECT id, json_extract(request, '$.time') AS time, agent, run,
 FROM answers WHERE id = exchange;
 
 -- Each response once, a batch's results too. The tokens include those billed outside the totals.
+-- NULL is unknown, and sum() skips it: count(*) - count(cost_usd) calls have no price.
 CREATE VIEW usage AS
 SELECT id, exchange, json_extract(request, '$.time') AS time, agent, run,
        json_extract(request, '$.host') AS host,
        json_extract(call, '$.api') AS api,
        json_extract(call, '$.model') AS model,
        json_extract(call, '$.response_id') AS response_id,
-       coalesce(json_extract(call, '$.input_tokens'), 0)
-           + (SELECT coalesce(sum(json_extract(value, '$.input_tokens')), 0)
-              FROM json_each(call, '$.extra_usage')) AS input_tokens,
-       coalesce(json_extract(call, '$.output_tokens'), 0)
-           + (SELECT coalesce(sum(json_extract(value, '$.output_tokens')), 0)
-              FROM json_each(call, '$.extra_usage')) AS output_tokens,
+       -- As reals, since a sum of integers that a server chose can overflow.
+       (SELECT CAST(sum(atom + 0.0) AS INTEGER) FROM json_tree(call)
+        WHERE key = 'input_tokens' AND (path = '$' OR path LIKE '%]')) AS input_tokens,
+       (SELECT CAST(sum(atom + 0.0) AS INTEGER) FROM json_tree(call)
+        WHERE key = 'output_tokens' AND (path = '$' OR path LIKE '%]')) AS output_tokens,
        json_extract(call, '$.cost.usd') AS cost_usd
 FROM answers
-WHERE repeats IS NULL
-  AND coalesce(json_extract(call, '$.input_tokens'), json_extract(call, '$.output_tokens'),
-               json_extract(call, '$.extra_usage'), json_extract(call, '$.units'),
-               json_extract(call, '$.cost')) IS NOT NULL;
+WHERE repeats IS NULL AND (
+    coalesce(json_extract(call, '$.input_tokens'), json_extract(call, '$.output_tokens'),
+             json_extract(call, '$.extra_usage'), json_extract(call, '$.units'),
+             json_extract(call, '$.cost'), json_extract(call, '$.text')) NOTNULL
+    OR json_extract(answer, '$.status') < 300 AND api != 'mcp' AND api NOT LIKE '%.count_tokens'
+       AND coalesce(json_extract(call, '$.batch'), json_extract(call, '$.error')) IS NULL
+);
 
 -- A later row replaces one with its index, and a response fetched again repeats its tool calls.
 CREATE VIEW tool_calls AS
