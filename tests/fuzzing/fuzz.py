@@ -29,7 +29,7 @@ def fuzz_all(seconds):
         for name in TARGETS:
             (FOLDER / name).mkdir(parents=True)
         tests = [sys.executable, "-m", "pytest", "-q", "-p", "fuzzing.seeds", "tests/wire"]
-        subprocess.run(tests, env={**os.environ, "SEEDS": str(FOLDER)})
+        subprocess.run(tests, env={**os.environ, "SEEDS": str(FOLDER)}, check=True)
     for name in TARGETS:
         limits = [f"-max_total_time={seconds}", "-max_len=20000", "-timeout=20"]
         places = [f"-artifact_prefix={FOLDER}/{name}-", FOLDER / name]

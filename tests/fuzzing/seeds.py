@@ -7,7 +7,8 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from fuzzing.targets import BREAK
-from seamwitness.wire import ReplyReader, request
+from seamwitness import wire
+from seamwitness.wire import ReplyReader
 from seamwitness.wire.apis.mcp import McpConversation
 from seamwitness.wire.sockets.socket import Socket
 
@@ -37,8 +38,8 @@ def after(owner, name, note):
     setattr(owner, name, noting)
 
 
-def asked(facts, target, headers, body):
-    _asked["last"] = (f"{facts.row.method} {facts.row.host} {target}", body)
+def asked(method, scheme, host, port, target, headers, body):
+    _asked["last"] = (f"{method} {host} {target}", body)
 
 
 def began(reader, facts, status, headers):
@@ -63,7 +64,7 @@ def said(target):
 
 
 def pytest_configure():
-    after(request, "_read_body", asked)
+    after(wire, "read_request", asked)
     after(ReplyReader, "__init__", began)
     after(ReplyReader, "feed", fed)
     after(ReplyReader, "end", lambda reader, _: keep("exchange", _parts[reader]))

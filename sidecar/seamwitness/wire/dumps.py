@@ -3,21 +3,27 @@
 from seamwitness.log import rows
 from seamwitness.wire import recognition, usage
 from seamwitness.wire.apis import ollama
+from seamwitness.wire.apis.base import Reader
 from seamwitness.wire.apis.bedrock import converse
 from seamwitness.wire.apis.cohere.billing import read_meta
 from seamwitness.wire.apis.google import tokens
 from seamwitness.wire.apis.model import ModelReader
 from seamwitness.wire.fields import Fields, Json
 from seamwitness.wire.masking import Masker
+from seamwitness.wire.sockets.realtime_events import RealtimeReader
 
 
 def read_dumped_response(value: Json) -> tuple[rows.Call, list[rows.ToolCall]] | None:
     """None unless this is a whole, well-formed response of an API that we know."""
-    api = recognition.by_reply(value, streamed=False)
-    if api is None:
+    reader: Reader
+    if value.get("object") == "realtime.response":
+        reader = RealtimeReader("openai.realtime", Masker())
+        reader.event(b"", {"type": "response.done", "response": value})
+    elif api := recognition.by_reply(value, streamed=False):
+        reader = api.reader(api.name, Masker())
+        reader.body(value)
+    else:
         return None
-    reader = api.reader(api.name, Masker())
-    reader.body(value)
     reader.close()
     call = reader.call()
     if reader.fault:

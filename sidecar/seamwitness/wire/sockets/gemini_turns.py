@@ -9,11 +9,6 @@ from seamwitness.wire.apis.google.proto import member, word
 from seamwitness.wire.fields import Json
 from seamwitness.wire.masking import Masker
 
-# Vertex uses the names of generateContent already.
-_USAGE_NAMES = {
-    "candidatesTokenCount": "responseTokenCount",
-    "candidatesTokensDetails": "responseTokensDetails",
-}
 _TRANSCRIPT = 1
 
 
@@ -46,7 +41,7 @@ class TurnReader(ContentReader):
         if usage := self.mapping(member(event, "usageMetadata")):
             if self._resumed:
                 self._set_aside(self._stated)
-            self._stated = {name: member(usage, own) for name, own in _USAGE_NAMES.items()} | usage
+            self._stated = usage
             self._resumed = False
         if member(content, "interrupted"):
             self.stop_reason = "interrupted"

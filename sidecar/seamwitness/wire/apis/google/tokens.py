@@ -11,19 +11,24 @@ _PRICED_AS = {"image": "image", "document": "image", "video": "video", "audio": 
 _TRAFFIC = ("ON_DEMAND", "PROVISIONED_THROUGHPUT")
 _TIERS = {"on_demand": "standard", "on_demand_priority": "priority", "on_demand_flex": "flex"}
 
-# Each count and each list by modality, as generateContent and then as Interactions names it.
+# Each count and each list by modality, as generateContent, Interactions and Live name it.
 _COUNTS = (
     ("promptTokenCount", "totalInputTokens"),
     ("toolUsePromptTokenCount", "totalToolUseTokens"),
-    ("candidatesTokenCount", "totalOutputTokens"),
+    ("candidatesTokenCount", "totalOutputTokens", "responseTokenCount"),
     ("thoughtsTokenCount", "totalThoughtTokens"),
     ("cachedContentTokenCount", "totalCachedTokens"),
 )
 _BY_MODALITY = (
-    ("promptTokensDetails", "inputTokensByModality", "input_{}_tokens"),
-    ("toolUsePromptTokensDetails", "toolUseTokensByModality", "input_{}_tokens"),
-    ("candidatesTokensDetails", "outputTokensByModality", "output_{}_tokens"),
-    ("cacheTokensDetails", "cachedTokensByModality", "cache_{}_read_tokens"),
+    ("input_{}_tokens", "promptTokensDetails", "inputTokensByModality"),
+    ("input_{}_tokens", "toolUsePromptTokensDetails", "toolUseTokensByModality"),
+    (
+        "output_{}_tokens",
+        "candidatesTokensDetails",
+        "outputTokensByModality",
+        "responseTokensDetails",
+    ),
+    ("cache_{}_read_tokens", "cacheTokensDetails", "cachedTokensByModality"),
 )
 
 
@@ -47,9 +52,12 @@ def read_tokens(reader: BillingReader, value: Any) -> None:
         stated_output_tokens=answer or 0 if thoughts else answer,
     )
     units: Counter[str] = Counter()
-    for name, other_name, unit in _BY_MODALITY:
-        for part in repeated(_either(usage, name, other_name), reader):
-            if priced := _PRICED_AS.get(word(part.get("modality"), _MODALITIES, reader).lower()):
+    for unit, *names in _BY_MODALITY:
+        for part in repeated(_either(usage, *names), reader):
+            modality = word(part.get("modality"), _MODALITIES, reader).lower()
+            # Cached text shows that the cache held none of the audio, which has its own price.
+            is_cached_text = modality == "text" and unit.startswith("cache")
+            if priced := modality if is_cached_text else _PRICED_AS.get(modality):
                 count = number(_either(part, "tokenCount", "tokens"), reader)
                 units[unit.format(priced)] += count or 0
     for unit, count in units.items():
@@ -64,5 +72,5 @@ def billed_searches(model: str, queries: int) -> int:
     return min(queries, 1) if model.startswith(("gemini-1", "gemini-2")) else queries
 
 
-def _either(value: Any, name: str, other_name: str) -> Any:
-    return found if (found := member(value, name)) is not None else member(value, other_name)
+def _either(value: Any, *names: str) -> Any:
+    return next((found for name in names if (found := member(value, name)) is not None), None)
