@@ -86,6 +86,7 @@ async def serve(
     gc.freeze()  # Keeps the collector from walking mitmproxy's modules again and again.
     gc.set_threshold(20_000)
     linking = asyncio.create_task(link.keep_connected())
+    collecting = asyncio.create_task(_keep_collecting())
     with suppress(TimeoutError):  # Without a sink it serves all the same, with 503.
         await asyncio.wait_for(link.up.wait(), settings.commit_seconds)
     server = await asyncio.start_server(accept, sock=listener, backlog=socket.SOMAXCONN)
@@ -96,3 +97,14 @@ async def serve(
     with suppress(SinkDownError):
         await link.ask(m.Goodbye())
     linking.cancel()
+    collecting.cancel()
+
+
+async def _keep_collecting() -> None:
+    """Python collects by the count of objects, but a few of mitmproxy's cycles can hold gigabytes.
+
+    The pause grows with the work, so that a worker with many connections spends no more on it.
+    """
+    while True:
+        await asyncio.sleep(0.5 + len(gc.get_objects()) / 50_000)
+        gc.collect()

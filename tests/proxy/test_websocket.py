@@ -13,6 +13,7 @@ from websockets.frames import Frame, Opcode
 
 from harness import read_rest, read_until, wait_for
 from seamwitness_addons.internals import frames
+from upstream import head
 
 MIB = 2**20
 HANDSHAKE = (
@@ -145,6 +146,30 @@ def test_what_cannot_be_recorded_closes_the_socket(sidecar, run, upstream, sent,
     assert closing_row(sidecar, run) == (101, "incomplete", "client")
     assert [row["reason"] for row in sidecar.rows("refusal", run)] == [reason]
     assert messages(sidecar, run) == []
+
+
+def test_a_large_message_leaves_no_memory_behind(sidecar, run, upstream):
+    size, [worker], passed = 40 * MIB, sidecar.children("proxy"), threading.Event()
+
+    def discard(peer):
+        agreed = {"upgrade": "websocket", "sec-websocket-extensions": frames.DEFLATE}
+        peer.wfile.write(head(101, agreed))
+        peer.rfile.read(size)
+        passed.set()
+        peer.rfile.read()
+
+    def is_small():
+        return worker.memory_info().rss < before + size * 0.75
+
+    upstream.respond, data = discard, deflated(bytes(size))
+    with raw_socket(sidecar, run) as sock:
+        before = worker.memory_info().rss
+        sock.sendall(frame(Opcode.BINARY, data, rsv1=True))
+        assert passed.wait(30)
+        wait_for(is_small)
+        sock.sendall(frame(Opcode.BINARY, data, fin=False, rsv1=True))
+        wait_for(lambda: not is_small())
+    wait_for(is_small)
 
 
 def test_endless_fragments_are_refused_at_the_limit(monkeypatch):
