@@ -36,5 +36,7 @@ def redirect(flow: http.HTTPFlow) -> Credentials | None:
         host, port = "", None  # Refused as malformed.
     request.data.host, request.data.port = host, port or _PORTS[scheme]
     request.headers["Host"] = authority(host, request.port).removesuffix(f":{_PORTS[scheme]}")
+    if named[2] in request.headers.get("referer", ""):
+        del request.headers["referer"]  # A browser names the page that it came from.
     flow.metadata[BASE_URL] = True
     return named[1], token_digest(named[2])

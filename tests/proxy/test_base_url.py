@@ -67,9 +67,11 @@ def test_the_destination_rules_hold(sidecar, run, host, status, reason):
 
 
 def test_plain_http_a_query_and_a_client_that_also_uses_the_proxy(sidecar, run, plain_upstream):
+    page = {"referer": f"{base(run)}/page"}
     with sidecar.client(run) as client:
-        assert client.get(f"{base(run, scheme='http')}?q=1").text == "ok"
+        assert client.get(f"{base(run, scheme='http')}?q=1", headers=page).text == "ok"
     assert plain_upstream.seen[0].path == "/?q=1"
+    assert "swt_" not in repr(plain_upstream.seen)
 
 
 def test_a_websocket(sidecar, run, upstream):
