@@ -24,6 +24,8 @@ class Drain:
         while self.connections:
             late = asyncio.get_running_loop().time() > deadline
             for conn in list(self.connections):
+                if conn.http2 and conn.http2.holds_a_reply and not late:
+                    continue
                 if not conn.is_busy and not late:
                     conn.cause = conn.cause or "sidecar"
                     conn.close()

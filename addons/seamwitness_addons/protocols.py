@@ -37,7 +37,7 @@ class Protocols:
         elif starts_tls:
             choice.layer = layers.ClientTLSLayer(context)
         elif self._http2 and conn.tunnel and data.startswith(_HTTP2_PREFACE):
-            choice.layer = PacedLayer(context)
+            choice.layer = conn.http2 = PacedLayer(context)
         elif context.client.alpn == b"h2":
             # With so few bytes that they may yet be the preface, mitmproxy asks again.
             if not _HTTP2_PREFACE.startswith(data):

@@ -12,12 +12,13 @@ from hashlib import sha256
 import grpc
 import h2.config
 import h2.connection
+import h2.errors
 import h2.events
 import h2.settings
 import pytest
 from hyperframe.frame import GoAwayFrame
 
-from harness import Sidecar, free_port, wait_for
+from harness import Sidecar, free_port, read_rest, wait_for
 from replies import ASK, message, message_events, tool_use
 
 MIB = 2**20
@@ -74,10 +75,14 @@ class Bare:
         self.events.remove(found)
         return found
 
-    def ask(self, path="/", body=b"", host="bare.example"):
+    def begin(self, path="/", host="bare.example", headers=()):
         stream_id = self.h2.get_next_available_stream_id()
         head = {":method": "POST", ":scheme": "https", ":authority": host, ":path": path}
-        self.h2.send_headers(stream_id, head.items())
+        self.h2.send_headers(stream_id, [*head.items(), *headers])
+        return stream_id
+
+    def ask(self, path="/", body=b"", host="bare.example"):
+        stream_id = self.begin(path, host)
         self.h2.send_data(stream_id, body, end_stream=True)
         self.flush()
         return stream_id
@@ -173,9 +178,9 @@ def test_grpc_is_hashed_and_counts_as_unparsed(sidecar, run, secure):
 def test_many_calls_share_a_connection(sidecar, run):
     with channel(sidecar, run) as own:
         echo = own.unary_unary("/test.Tools/Echo")
-        calls = [echo.future(b"%d" % n, timeout=60) for n in range(450)]
-        assert [call.result() for call in calls] == [b"%d" % n for n in range(450)]
-    assert {row["outcome"] for row in closed(sidecar, run, 450)} == {"complete"}
+        calls = [echo.future(b"%d" % n, timeout=60) for n in range(220)]
+        assert [call.result() for call in calls] == [b"%d" % n for n in range(220)]
+    assert {row["outcome"] for row in closed(sidecar, run, 220)} == {"complete"}
 
 
 def test_each_piece_of_an_open_request_has_its_row_before_it_leaves(sidecar, run):
@@ -258,10 +263,11 @@ def test_requests_that_wait_for_a_stream_are_answered_when_the_server_goes(sidec
 def test_refusals_and_failures_leave_the_connection_usable(sidecar, run):
     with bare_client(sidecar, run, "down.example") as client:
         assert client.status(client.ask(host="other.example")) == "421"
-        assert [client.status(client.ask(host="down.example")) for _ in range(2)] == ["502"] * 2
+        # More attempts than a connection may have servers at once.
+        assert {client.status(client.ask(host="down.example")) for _ in range(201)} == {"502"}
     with bare_client(sidecar, run, "a.example") as client:  # Whose server has only HTTP/1.
         assert client.status(client.ask(host="a.example")) == "502"
-    assert {(r["cause"], r["sent"]) for r in closed(sidecar, run, 3)} == {("connect", False)}
+    assert {(r["cause"], r["sent"]) for r in closed(sidecar, run, 202)} == {("connect", False)}
 
 
 def test_a_client_that_leaves_ends_all_its_exchanges(sidecar, run, accept):
@@ -270,6 +276,67 @@ def test_a_client_that_leaves_ends_all_its_exchanges(sidecar, run, accept):
         server = accept()
         server.until(h2.events.StreamEnded), server.until(h2.events.StreamEnded)
     assert [row["cause"] for row in closed(sidecar, run, 2)] == ["client"] * 2
+
+
+def test_data_that_crosses_a_reset_harms_no_other_stream(sidecar, run, accept):
+    [sink] = sidecar.children("sink")
+    with bare_client(sidecar, run) as client:
+        duplex = client.begin(headers=[("content-type", "application/grpc")])
+        client.flush()
+        server = accept()
+        doomed = server.until(h2.events.RequestReceived).stream_id
+        beside = client.ask()
+        stream_id = server.until(h2.events.StreamEnded).stream_id
+        sink.suspend()
+        server.h2.reset_stream(doomed)
+        server.h2.ping(bytes(8))
+        server.until(h2.events.PingAckReceived)
+        client.h2.send_data(duplex, b"late")
+        client.h2.ping(bytes(8))
+        client.until(h2.events.PingAckReceived)
+        sink.resume()
+        assert client.status(duplex) == "502"
+        server.answer(stream_id)
+        assert client.status(beside) == "200"
+    assert [row.get("cause") for row in closed(sidecar, run, 2)] == ["upstream", None]
+
+
+def test_a_flood_of_resets_cannot_blame_the_sidecar_for_a_cut_call(sidecar, run, accept):
+    with bare_client(sidecar, run) as client:
+        client.ask("/v1/messages", json.dumps(ASK).encode())
+        accept().until(h2.events.StreamEnded)
+        for _ in range(201):
+            client.h2.reset_stream(client.begin())
+        goodbye = client.until(h2.events.ConnectionTerminated)
+    assert goodbye.error_code == h2.errors.ErrorCodes.ENHANCE_YOUR_CALM
+    assert closed(sidecar, run, 1)[0]["cause"] == "client"
+
+
+def test_a_worker_that_stops_waits_for_a_reply_that_is_short_of_window(sidecar, run, accept):
+    [worker] = sidecar.children("proxy")
+    with bare_client(sidecar, run) as client, sidecar.tunnel("bare.example:443", run) as idle:
+        client.h2.update_settings({h2.settings.SettingCodes.INITIAL_WINDOW_SIZE: 1})
+        asked, server = client.ask(), accept()
+        server.answer(server.until(h2.events.StreamEnded).stream_id)
+        closed(sidecar, run, 1)
+        client.until(h2.events.DataReceived, asked)
+        worker.terminate()
+        assert read_rest(idle) == b""
+        client.h2.increment_flow_control_window(100, asked)
+        client.until(h2.events.StreamEnded, asked)
+    wait_for(lambda: worker not in sidecar.children() and sidecar.healthy())
+
+
+@pytest.mark.parametrize(
+    ("content_type", "api"), [("application/grpc", None), ("application/grpc; x/json", "grpc")]
+)
+def test_only_real_telemetry_is_plain_traffic(sidecar, run, accept, content_type, api):
+    with bare_client(sidecar, run) as client:
+        path = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
+        client.begin(path, headers=[("content-type", content_type)])
+        client.flush()
+        accept().until(h2.events.RequestReceived)
+    assert [row.get("api") for row in sidecar.rows("request", run)] == [api]
 
 
 def test_a_client_that_can_do_without_http2_does(sidecar, run):

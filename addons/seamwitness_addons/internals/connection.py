@@ -19,6 +19,7 @@ from seamwitness.faults import where
 from seamwitness.log.rows import Cause
 from seamwitness.runs.admission import Credentials
 from seamwitness_addons.dialling import Direct, PatientReader, Tunnelled
+from seamwitness_addons.internals.http2 import PacedLayer
 from seamwitness_addons.internals.outermost import Outermost
 
 _MOST_OWN_BYTES = 16 << 20
@@ -52,6 +53,7 @@ class Connection(server.LiveConnectionHandler):
         self.layer = Outermost(self.layer.context, self._run_hook_now)
         self.credentials: Credentials | None = None
         self.tunnel: tuple[str, int] | None = None
+        self.http2: PacedLayer | None = None
         self.flows: list[http.HTTPFlow] = []
         """Those that may be running. Only HTTP/2 has several."""
         self.vetted: dict[tuple[str, int], Direct | Tunnelled] = {}

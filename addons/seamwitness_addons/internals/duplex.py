@@ -18,7 +18,7 @@ class DuplexStream(HeldStream):
     def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
         if not isinstance(event, events.Wakeup):
             yield from super()._handle_event(event)
-        elif self.client_state == self.state_consume_request_body and self.flow.live:
+        elif self.client_state == self.state_consume_request_body:
             yield from self._send_so_far()
 
     def state_wait_for_request_headers(

@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Container, Iterator
 from typing import Any
 
-import h2.errors
 import h2.events
 from h2.config import H2Configuration
+from h2.errors import ErrorCodes
+from mitmproxy.connection import ConnectionState
 from mitmproxy.proxy import commands, events
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layer import CommandGenerator
@@ -19,7 +20,7 @@ from mitmproxy.proxy.layers.http import _base, _events, _http2, _http_h2
 from seamwitness_addons.internals.hooks import UnreadableRequestHook
 
 WINDOW_BYTES = 1 << 20
-_MOST_STREAMS = 400
+_MOST_STREAMS = 200
 """A client may have 100, but those that it resets can still be waiting for a server."""
 
 
@@ -40,7 +41,7 @@ class _Windows(_http_h2.BufferedH2Connection):
 
     def _receive_goaway_frame(self, frame: Any) -> Any:
         """h2 would end the streams that an orderly GOAWAY lets finish."""
-        if frame.error_code != h2.errors.ErrorCodes.NO_ERROR:
+        if frame.error_code != ErrorCodes.NO_ERROR:
             return super()._receive_goaway_frame(frame)
         return [], [_Leaving(frame.last_stream_id)]
 
@@ -52,6 +53,10 @@ class _Leaving(h2.events.Event):
 
 class _Flush(events.Event):
     """Has a side send its window updates, from within whatever TLS it has."""
+
+
+class _TooMany(events.Event):
+    """Ends the client's connection as its own fault, which a reset of ours would not say."""
 
 
 class PacedServer(_http2.Http2Server):
@@ -73,6 +78,9 @@ class PacedServer(_http2.Http2Server):
     def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
         if isinstance(event, _Flush):
             yield commands.SendData(self.conn, self.h2_conn.data_to_send())
+            return
+        if isinstance(event, _TooMany):
+            yield from self.protocol_error("too many streams", ErrorCodes.ENHANCE_YOUR_CALM)
             return
         if isinstance(event, _events.ResponseHeaders):
             event.response.headers.pop("connection", None)  # Our own answers have one.
@@ -149,10 +157,21 @@ class PacedLayer(stock.HttpLayer):
         context.client.alpn = b"h2"  # Also without TLS, which is how stock chooses its parsers.
         super().__init__(context, stock.HTTPMode.transparent)
 
+    @property
+    def holds_a_reply(self) -> bool:
+        """Its exchange may be over, but the client has not yet given the window for its end."""
+        return any(isinstance(s, PacedServer) and s.h2_conn.stream_buffers for s in self._sides())
+
     def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
+        if isinstance(event, events.ConnectionEvent) and event.connection not in self.connections:
+            return
         yield from super()._handle_event(event)
-        if max(len(self.streams), len(self.connections)) > _MOST_STREAMS:
-            raise OverflowError("too many streams, or attempts to connect")
+        self._forget_closed_servers()
+        client = self.connections[self.context.client]
+        assert isinstance(client, PacedServer)
+        too_many = max(len(self.streams), len(self.connections)) > _MOST_STREAMS
+        if too_many and client._handle_event != client.done:
+            yield from self.event_to_child(client, _TooMany())
         sides = list(self._sides())
         for side in sides:
             for own_id in list(side.h2_conn.owed):
@@ -174,6 +193,13 @@ class PacedLayer(stock.HttpLayer):
         fits = event.connection_spec_matches
         vars(event)["connection_spec_matches"] = lambda conn: fits(conn) and not conn.error
         yield from super().get_connection(event, reuse=reuse)
+
+    def _forget_closed_servers(self) -> None:
+        """A gRPC channel outlives any number of them."""
+        closed = {c for c in self.connections if c.state is ConnectionState.CLOSED}
+        if closed := closed - {self.context.client, *self.waiting_for_establishment}:
+            for server in closed - {stream.context.server for stream in self.streams.values()}:
+                del self.connections[server]
 
     def _sides(self) -> Iterator[PacedServer | PacedClient]:
         for handler in self.connections.values():

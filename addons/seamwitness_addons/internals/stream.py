@@ -59,6 +59,8 @@ class HeldStream(stock.HttpStream):
         else:
             self.flow.metadata.setdefault(CAUSE, "client")
         yield from super().handle_protocol_error(event)
+        # The exchange has its closing row. Stock goes on with what was queued from the other side.
+        self.client_state = self.server_state = self.state_errored
 
     def check_invalid(self, request: bool) -> CommandGenerator[bool]:
         self.flow.metadata[CAUSE] = "client" if request else "upstream"

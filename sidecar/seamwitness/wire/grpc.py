@@ -10,6 +10,7 @@ STILL_OPEN = "the request's body was still open"
 
 _METHOD = re.compile(r"/[\w.]+\.\w+/\w+", re.ASCII)
 _TELEMETRY = re.compile(r"/opentelemetry\.proto\.collector\.[a-z]+\.v1\w*\.\w+Service/Export")
+_OF_TELEMETRY = ("application/grpc", "application/grpc+proto")
 
 
 def is_duplex(content_type: str) -> bool:
@@ -25,5 +26,6 @@ def mark(facts: RequestFacts, content_type: str, target: str, streamed: bool) ->
         row.unparsed = STILL_OPEN if streamed else row.unparsed
         return
     row.route = facts.masker.field(target) if _METHOD.fullmatch(target) else None
-    if not _TELEMETRY.fullmatch(target):
+    # A server that ignores the path may take "application/grpc; application/json" for JSON.
+    if not (_TELEMETRY.fullmatch(target) and content_type in _OF_TELEMETRY):
         row.api, row.unparsed = NAME, NOT_READ
