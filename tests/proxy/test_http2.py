@@ -301,6 +301,23 @@ def test_data_that_crosses_a_reset_harms_no_other_stream(sidecar, run, accept):
     assert [row.get("cause") for row in closed(sidecar, run, 2)] == ["upstream", None]
 
 
+def test_a_window_may_fall_below_zero(sidecar, run, accept):
+    with bare_client(sidecar, run) as client:
+        asked, server = client.ask(), accept()
+        stream_id = server.until(h2.events.StreamEnded).stream_id
+        server.answer(stream_id, b"first", end=False)
+        client.until(h2.events.DataReceived)
+        client.h2.update_settings({h2.settings.SettingCodes.INITIAL_WINDOW_SIZE: 1})
+        client.h2.ping(bytes(8))
+        client.until(h2.events.PingAckReceived)
+        server.h2.send_data(stream_id, b"second", end_stream=True)
+        server.flush()
+        closed(sidecar, run, 1)
+        client.h2.increment_flow_control_window(100, asked)
+        assert client.until(h2.events.DataReceived).data == b"second"
+        client.until(h2.events.StreamEnded)
+
+
 def test_a_flood_of_resets_cannot_blame_the_sidecar_for_a_cut_call(sidecar, run, accept):
     with bare_client(sidecar, run) as client:
         client.ask("/v1/messages", json.dumps(ASK).encode())

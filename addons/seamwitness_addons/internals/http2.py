@@ -39,6 +39,16 @@ class _Windows(_http_h2.BufferedH2Connection):
     def pay(self, stream_id: int) -> None:
         super().acknowledge_received_data(self.owed.pop(stream_id), stream_id)
 
+    def send_data(
+        self, stream_id: int, data: bytes, end_stream: bool = False, pad_length: None = None
+    ) -> None:
+        """A peer that lowers its window, as gRPC does, can leave it below zero. Stock raises."""
+        is_one_frame = len(data) <= self.max_outbound_frame_size
+        if is_one_frame and self.local_flow_control_window(stream_id) < 0:
+            self.stream_buffers[stream_id].append(_http_h2.SendH2Data(data, end_stream))
+        else:
+            super().send_data(stream_id, data, end_stream)
+
     def _receive_goaway_frame(self, frame: Any) -> Any:
         """h2 would end the streams that an orderly GOAWAY lets finish."""
         if frame.error_code != ErrorCodes.NO_ERROR:
