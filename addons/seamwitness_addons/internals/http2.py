@@ -39,7 +39,7 @@ class _Windows(_http_h2.BufferedH2Connection):
     def pay(self, stream_id: int) -> None:
         super().acknowledge_received_data(self.owed.pop(stream_id), stream_id)
 
-    def send_data(
+    def send_data(  # type: ignore[override]
         self, stream_id: int, data: bytes, end_stream: bool = False, pad_length: None = None
     ) -> None:
         """A peer that lowers its window, as gRPC does, can leave it below zero. Stock raises."""
