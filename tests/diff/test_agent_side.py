@@ -2,8 +2,9 @@
 
 import pytest
 
-from replies import mcp_call, mcp_result, message, tool_use, with_result
+from replies import ASK, mcp_call, mcp_result, message, tool_use, with_result
 from seamwitness.cli.display import show_report
+from seamwitness.log.report import Scope
 from world import rules, says, shown
 
 LINE = {"type": "mcp", "server": "files", "name": "read", "arguments": {"path": "a"}}
@@ -126,3 +127,25 @@ def test_pruning_its_calls_raises_no_alarm(world):
     issued(world)
     world.report(*CALLS, DONE, record=True)
     assert says(world.report(watched=True)) == []
+
+
+def test_a_models_call_backs_one_mcp_line(world):
+    issued(world)
+    lines = *CALLS, DONE | {"tool_call_id": "toolu_1"}, DONE
+    assert says(world.report(*lines)) == ["gap agent_side"]
+
+
+def test_equal_calls_are_told_apart_by_results_that_a_later_run_sent(world):
+    calls = [tool_use(f"toolu_{n}", "read", path="a") for n in range(3)]
+    world.call(first := message("msg_1", *calls))
+    world.next_run()
+    ends = [("one", False), ("one", True), ("two", False)]
+    sent = [
+        with_result(f"toolu_{n}", text, is_error=failed) for n, (text, failed) in enumerate(ends)
+    ]
+    world.call(message("msg_2"), ASK | {"messages": [ask["messages"][-1] for ask in sent]})
+    lines = [LINE | {"result": text, "is_error": failed} for text, failed in reversed(ends)]
+    assert (
+        says(world.report({"response": first}, *lines, CALLS[1], scope=Scope(agent="default")))
+        == []
+    )

@@ -2,11 +2,12 @@
 
 import pytest
 
-from replies import mcp_call, mcp_result, message, sse, tool_use
+from replies import ASK, mcp_call, mcp_result, message, sse, tool_use, with_result
 from seamwitness.api import exchanges
 from seamwitness.log.report import Scope
 from world import rules, says, shown
 
+ALL = Scope(agent="default")
 LINE = {"type": "mcp", "server": "files", "name": "read", "arguments": {"path": "a"}}
 DONE = LINE | {"result": "done", "status": "ok"}
 MAPPED = {"files": "tools.example"}
@@ -165,7 +166,7 @@ def test_a_round_cannot_hide_other_arguments(world, next_run, path, expected):
         world.next_run()
     give_input(world, state, path)
     line = DONE | {"arguments": {"path": path}}
-    whole = world.report(line, scope=Scope(agent="default"))
+    whole = world.report(line, scope=ALL)
     assert says(whole) == expected
     assert says(world.report(line, run=first)) == expected
 
@@ -240,3 +241,59 @@ def test_sampling_excuses_no_call_from_before_the_ask_and_has_a_cap(world):
         "unreported llm",
         "gap over_cap",
     ]
+
+
+def model_asks(world, count=1):
+    calls = [tool_use(f"toolu_{n}", "mcp__files__read", path="a") for n in range(count)]
+    world.call(reply := message("msg_1", *calls))
+    return {"response": reply}
+
+
+def tool_line(number, **said):
+    return {"type": "tool", "tool_call_id": f"toolu_{number}"} | said
+
+
+def test_idle_time_may_cut_a_run_between_a_models_call_and_the_servers(world):
+    asked = model_asks(world, 2)
+    world.next_run()
+    world.mcp("read", "one", path="a")
+    world.mcp("read", "two", path="a")
+    sent = [
+        with_result(f"toolu_{n}", text)["messages"][-1] for n, text in enumerate(["one", "two"])
+    ]
+    world.call(message("msg_2"), ASK | {"messages": sent})
+    for lines in (
+        [LINE | {"tool_call_id": "toolu_1", "result": "two"}, tool_line(0, result="one")],
+        [tool_line(0, result="one"), LINE | {"result": "two"}, LINE | {"result": "one"}],
+    ):
+        assert says(world.report(asked, *lines, {"response_id": "msg_2"}, scope=ALL)) == []
+
+
+def test_equal_calls_are_told_apart_by_how_they_ended(world):
+    asked = model_asks(world, 3)
+    post(world, READ, b"Who are you?", status=401)
+    post(world, READ, b"Bad Gateway", status=502)
+    post(world, READ, mcp_result("done", isError=True))
+    post(world, READ, mcp_result("done"))
+    ends = [{"result": "done", "status": "ok"}, {"status": "error"}]
+    ends.append(ends[0] | ends[1])
+    for lines in [LINE | end for end in ends], [tool_line(n, **end) for n, end in enumerate(ends)]:
+        report = world.report(asked, *lines)
+        assert (says(report), rules(report)) == ([], ["failed_attempt"])
+    lie = [LINE | ends[2] | {"result": "x"}, LINE | ends[1], DONE]
+    assert says(world.report(asked, *lie)) == ["contradicted mcp result"]
+
+
+def test_a_tool_line_is_not_about_the_attempt_before_its_mcp_line(world):
+    asked = model_asks(world)
+    post(world, READ, b"Who are you?", status=401)
+    lines = asked, tool_line(0, result="done", status="ok")
+    assert says(world.report(*lines, close=False)) == ["contradicted mcp status"]
+    post(world, READ, mcp_result("done"))
+    assert says(world.report(*lines, DONE)) == []
+
+
+def test_a_round_does_not_witness_its_call_a_second_time(world):
+    ask_for_input(world, {})
+    give_input(world, {})
+    assert says(world.report(DONE, DONE)) == ["gap unconfirmed"]

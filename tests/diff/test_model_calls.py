@@ -198,3 +198,23 @@ def test_a_reply_that_could_not_be_read_makes_one_honest_line_unknown(world):
     line = {"response": message("msg_1", tool_use())}
     assert says(world.report(line)) == ["gap unconfirmed", "gap unparsed"]
     assert says(world.report(line, {"response_id": "msg_2"}))[0] == "unwitnessed llm"
+
+
+def test_replies_without_ids_and_with_equal_counts_are_told_apart_by_text(world):
+    def reply(text):
+        whole = {
+            "model": "m",
+            "created_at": "2026",
+            "done": True,
+            "response": text,
+            "eval_count": 1,
+        }
+        ask = {"model": "m", "prompt": "?", "stream": False}
+        world.call(whole, ask, host="ollama.example", path="/api/generate", named=True)
+        return {"response": whole}
+
+    yes, no = reply("yes"), reply("no")
+    assert says(world.report(no, yes)) == []
+    world.open_run()
+    reply("yes"), reply("no")
+    assert says(world.report(yes, no, yes, yes)) == ["contradicted llm text"]

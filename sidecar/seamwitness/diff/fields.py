@@ -176,7 +176,7 @@ def sent_back(
 def mcp_use(
     claim: ToolClaim, seen: McpUse, salts: Salts, host: str | None, end_is_told: bool = False
 ) -> Iterator[Check]:
-    """`end_is_told`: another claim gives the result of the call that this is a round of."""
+    """`end_is_told`: another claim gives another result for the call of this round."""
     result = seen.result if seen.is_final else None
     status = "error" if seen.was_rejected or (seen.exchange.status or 0) >= 500 else None
     if result:

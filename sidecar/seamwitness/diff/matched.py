@@ -81,13 +81,14 @@ class Matched:
         rounds: Pairing[ToolClaim, McpUse],
         servers: Mapping[str, str],
     ) -> None:
-        told = {use for claim, use, _ in calls.pairs if claim.result}
+        told = {use: claim.result for claim, use, _ in calls.pairs}
         earlier = [pair for pair in rounds.pairs if not calls.partner(pair[0])]
         for claim, use, by in (*calls.pairs, *earlier):
             host = servers.get(getattr(claim, "server", None) or "")
-            checks = fields.mcp_use(
-                claim, use, self._salts, host and normal(host), use.last in told
-            )
+            # The same result twice would tell of two calls.
+            own = claim.result if isinstance(claim, McpClaim) else None
+            end_is_told = bool(use.last and told.get(use.last) not in (None, own))
+            checks = fields.mcp_use(claim, use, self._salts, host and normal(host), end_is_told)
             self._judge(claim, use, by, checks)
             ended = use.is_final or use.was_rejected or use.round.outcome == "input_required"
             if not ended and not use.round.is_in_flight and claim.status != "error":

@@ -18,7 +18,7 @@ class Matching:
         self.sides = Pairing(model_claims, wire.side_calls, placing)
         self.batches = Pairing(model_claims, wire.batch_steps, placing)
         self.tools = Pairing[ToolClaim, ToolUse]((), wire.tool_uses, placing)
-        self.backing = Pairing[ToolClaim, ToolUse]((), wire.tool_uses, placing)
+        self.backing = Pairing[ToolClaim, ToolUse]((), (), placing)
         self.mcp = Pairing[ToolClaim, McpUse]((), wire.mcp_uses, placing)
         self.rounds = Pairing[ToolClaim, McpUse]((), wire.mcp_rounds, placing)
         """A ledger may have a line for each round of a call that asked for input."""
@@ -33,7 +33,7 @@ class Matching:
         # Only now, since a token count may have the very body of the call that follows it.
         model_keys.besides(self.sides, self.llm, model_keys.by_request)
         model_keys.besides(self.batches, self.llm, model_keys.by_request)
-        model_keys.weakly(self.llm, placing)
+        model_keys.weakly(self.llm, placing, salts)
         told_of = {call.run for _, call, _ in self.llm.pairs}
         last_calls = {call.run: call.row for call in wire.model_calls if call.succeeded and told_of}
         self.foreign_runs = {
@@ -56,6 +56,8 @@ class Matching:
         keys.tools_by_arguments(self.tools)
         keys.mcp(self.mcp, self.tools)
         keys.earlier_rounds(self.rounds, self.mcp, self.tools)
+        told = {use for claim, use, _ in self.tools.pairs if isinstance(claim, McpClaim)}
+        self.backing.observed = [use for use in wire.tool_uses if use not in told]
         keys.tools_by_arguments(self.backing)
         backed = {use for _, use, _ in self.backing.pairs}
         self.tools.observed = [use for use in self.tools.observed if use not in backed]

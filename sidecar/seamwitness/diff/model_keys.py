@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable
 from itertools import product
 
-from seamwitness.diff.observed import ModelCall, batch_of, submits_a_batch
+from seamwitness.diff.observed import ModelCall, Salts, batch_of, submits_a_batch
 from seamwitness.diff.pairing import Pairing
 from seamwitness.diff.placing import Placing
 from seamwitness.ledgers import counts
@@ -106,15 +106,15 @@ def by_request(calls: Calls) -> None:
     )
 
 
-def weakly(calls: Calls, placing: Placing) -> None:
+def weakly(calls: Calls, placing: Placing, salts: Salts) -> None:
     pair, home = calls.pair, placing.home
     pair(
         "trace",
         _without_id(lambda c: c.trace and (c.trace, _is_ok(c))),
         lambda o: [(o.exchange.request.trace, o.succeeded)],
     )
-    pair("tokens", _without_id(lambda c: (c.input_tokens, c.output_tokens, c.model)), _counts)
-    pair("tokens", _without_id(lambda c: (c.input_tokens, c.output_tokens, None)), _counts)
+    _by_text(calls, placing, salts)
+    _by_tokens(calls)
     pair(
         "order",
         _without_id(lambda c: (home(c), _is_ok(c))),
@@ -127,6 +127,27 @@ def weakly(calls: Calls, placing: Placing) -> None:
     )
     # The agent may have seen an id that no row holds. Each such call is a gap as it is.
     pair("unread", home, lambda o: [o.run] if o.is_unread and not o.call.response_id else [])
+
+
+def _by_tokens(calls: Calls) -> None:
+    calls.pair("tokens", _without_id(lambda c: (c.input_tokens, c.output_tokens, c.model)), _counts)
+    calls.pair("tokens", _without_id(lambda c: (c.input_tokens, c.output_tokens, None)), _counts)
+
+
+def _by_text(calls: Calls, placing: Placing, salts: Salts) -> None:
+    """Replies with equal counts may end in another order than they began.
+
+    Text only decides within a run, or an equal reply could carry a lie into an old one.
+    """
+    trial = Pairing(calls.claims, calls.observed, placing)
+    _by_tokens(trial)
+
+    def asks(claim: LlmClaim) -> Hashable | None:
+        if not (claim.text and (call := trial.partner(claim))):
+            return None
+        return salts.key(call.run, claim.text), (claim.input_tokens, claim.output_tokens, None)
+
+    calls.pair("tokens", asks, lambda o: product([o.call.text], _counts(o)))
 
 
 def _without_id(key_of: Callable[[LlmClaim], Hashable]) -> Callable[[LlmClaim], Hashable | None]:

@@ -174,6 +174,15 @@ class McpUse(Observed):
         return self.round.is_final
 
     @property
+    def digests(self) -> list[str]:
+        return [d for d in (self.result.digest, self.result.structured) if d] if self.result else []
+
+    @property
+    def status(self) -> str:
+        """As a client that saw the same would put it."""
+        return "ok" if self.round.outcome == "ok" else "error"
+
+    @property
     def outcome(self) -> str:
         """For a summary."""
         outcome, exchange = self.round.outcome, self.exchange

@@ -3,7 +3,7 @@
 Their digests are keyed with each run's salt, so such a key is made for one run at a time.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from itertools import product
@@ -19,6 +19,21 @@ type KeyOf[C] = Callable[[C, Keyed], Hashable | None]
 type KeysOf[O] = Callable[[O], Iterable[Hashable]]
 type Tools = Pairing[ToolClaim, ToolUse]
 type Mcp = Pairing[ToolClaim, McpUse]
+
+type _Identity = tuple[str | None, str | None, str | None]
+"""A run, a tool's name, and its arguments under that run's salt."""
+type Likeness = tuple[KeyOf[ToolClaim], KeysOf[McpUse]]
+"""What a claim says of an MCP call's end, and what the wire shows of it."""
+
+_SAME_END: list[Likeness] = [
+    (lambda c, key: (key(c.result), c.status), lambda o: product(o.digests, [o.status])),
+    (lambda c, key: key(c.result), lambda o: o.digests),
+    (lambda c, _: c.result and _status(c), lambda o: [o.status] if o.digests else []),
+]
+_SAME_STATUS: Likeness = lambda c, _: _status(c), lambda o: [] if o.was_rejected else [o.status]
+_TURNED_AWAY: Likeness = lambda c, _: _status(c), lambda o: [o.status]
+_FINAL: Likeness = lambda c, _: None, lambda o: [None] if o.is_final else []
+_SENT: Likeness = lambda c, _: None, lambda o: [] if o.was_rejected else [None]
 
 
 class ToolKeys:
@@ -63,12 +78,20 @@ class ToolKeys:
             lambda c, key: (self._calls.partner(c.issued_by), asks(c, key)),
             lambda o: product([o.issuer], offers(o)),
         )
-        self._nearby(
-            tools,
-            "arguments",
-            lambda c, key: c.result and (key(c.result), asks(c, key)),
-            lambda o: product([sent.result.digest for sent in o.results[:1]], offers(o)),
-        )
+
+        def asks_result(c: ToolClaim, key: Keyed, marked: bool, later: bool) -> Hashable | None:
+            next_run = self._placing.run_after(self._placing.likely_run(c))
+            result = self._salts.key(next_run, c.result) if later else key(c.result)
+            return result and ((result, c.status == "error" if marked else None), asks(c, key))
+
+        def offers_result(o: ToolUse) -> Iterable[Hashable]:
+            results = [sent.result for sent in o.results[:1]]
+            ends = [(r.digest, failed) for r in results for failed in (bool(r.error), None)]
+            return product(ends, offers(o))
+
+        for marked, later in product((True, False), (False, True)):
+            asks_so = partial(asks_result, marked=marked, later=later)
+            self._nearby(tools, "arguments", asks_so, offers_result)
         self._anywhere(tools, "arguments", asks, offers)
 
     def mcp(self, mcp: Mcp, tools: Tools) -> None:
@@ -86,21 +109,20 @@ class ToolKeys:
             lambda c: c.trace and (c.trace, c.name),
             lambda o: [(o.call.trace, o.call.name)],
         )
+
+        def keys(likeness: Likeness) -> Likeness:
+            says, shows = likeness
+            return (
+                lambda c, key: (rest := asks(c, key)) and (says(c, key), rest),
+                lambda o: product(shows(o), offers(o)),
+            )
+
         # Equal calls may run side by side, so equal results and outcomes get the first pick.
-        self._nearby(
-            mcp,
-            "arguments",
-            lambda c, key: c.result and (key(c.result), asks(c, key)),
-            lambda o: product(
-                [o.result.digest, o.result.structured] if o.result else [], offers(o)
-            ),
-        )
-        self._nearby(
-            mcp,
-            "arguments",
-            lambda c, key: (c.status != "error", asks(c, key)),
-            lambda o: product([o.result.outcome == "ok"] if o.result else [], offers(o)),
-        )
+        for likeness, later in product((*_SAME_END, _SAME_STATUS), (False, True)):
+            self._nearby(mcp, "arguments", *keys(likeness), later=later)
+        self._anywhere(mcp, "arguments", *keys(_SAME_STATUS))
+        for likeness, later in product((_TURNED_AWAY, _SENT), (False, True)):
+            self._nearby(mcp, "arguments", *keys(likeness), later=later)
         self._anywhere(mcp, "arguments", asks, offers)
         self._passed_on(mcp, tools)
 
@@ -116,21 +138,42 @@ class ToolKeys:
     def _passed_on(self, mcp: Mcp, tools: Tools) -> None:
         """A model's tool call that the agent sent on to a server is reported by its `tool` line."""
         served = {tool_names.plain(use.call.name) for use in mcp.observed}
+        last_rows = {use.run: use.row for use in mcp.observed}
 
-        def asks(c: ToolClaim, later: bool) -> Hashable | None:
+        def asks(c: ToolClaim, later: bool) -> _Identity | None:
             if isinstance(c, McpClaim) or not (use := tools.partner(c)):
+                return None
+            if not later and last_rows.get(use.run, 0) < use.exchange.id:
                 return None
             # While a person is asked for approval, the run may be cut by idle time.
             run = self._placing.run_after(use.run) if later else use.run
             name = next((n for n in tool_names.parts(use.call.name) if n in served), None)
             return run, name, self._salts.key(run, _arguments(c))
 
-        def offers(o: McpUse, final: bool) -> list[Hashable]:
-            key = (o.run, tool_names.plain(o.call.name), o.call.arguments.digest)
-            return [key] if o.is_final == final else []
+        def identity(o: McpUse) -> _Identity:
+            return o.run, tool_names.plain(o.call.name), o.call.arguments.digest
 
-        for later, final in product((False, True), (True, False)):
-            mcp.pair("arguments", partial(asks, later=later), partial(offers, final=final))
+        def pair(likeness: Likeness, later: bool) -> None:
+            def key(c: ToolClaim) -> Hashable | None:
+                call = asks(c, later)
+                return call and (likeness[0](c, partial(self._salts.key, call[0])), call)
+
+            mcp.pair("arguments", key, lambda o: product(likeness[1](o), [identity(o)]))
+
+        for later, likeness in product((False, True), (*_SAME_END, _SAME_STATUS, _FINAL, _SENT)):
+            pair(likeness, later)
+
+        # A line whose call an `mcp` line tells of is not about an attempt that was turned away.
+        told: Counter[Hashable] = Counter(
+            identity(use) for claim, use, _ in mcp.pairs if not tools.partner(claim)
+        )
+
+        def asks_untold(c: ToolClaim, later: bool) -> Hashable | None:
+            told[key := asks(c, later)] -= 1
+            return key if told[key] < 0 else None
+
+        for later in False, True:
+            mcp.pair("arguments", partial(asks_untold, later=later), lambda o: [identity(o)])
 
     def http(self, http: Pairing[HttpClaim, Plain]) -> None:
         def asks(c: HttpClaim, key: Keyed) -> Hashable:
@@ -173,11 +216,13 @@ class ToolKeys:
         key_of: KeyOf[C],
         keys_of: KeysOf[O],
         only_run: str | None = None,
+        later: bool = False,
     ) -> None:
-        """Tries each claim in its likely run."""
+        """Tries each claim in its likely run, or `later` in the next: idle time may cut a turn."""
 
         def key(claim: C) -> Hashable | None:
             run = only_run or self._placing.likely_run(claim)
+            run = self._placing.run_after(run) if later else run
             if run in self._foreign_runs and not self._placing.comes_first(claim):
                 return None
             found = key_of(claim, partial(self._salts.key, run))
@@ -208,6 +253,10 @@ class ToolKeys:
             by_run[run] = pairing.observed
         pairing.claims += aside
         pairing.observed = sorted((t for ts in by_run.values() for t in ts), key=lambda t: t.row)
+
+
+def _status(claim: ToolClaim) -> str:
+    return claim.status or "ok"
 
 
 def _look_up(table: Mapping[int, Hashable], claim: Claim) -> Hashable | None:
