@@ -56,11 +56,37 @@ def test_recognition(method, body, headers, api):
     assert (row.api, row.unparsed) == (api, None)
 
 
-def test_nesting_does_not_hide_a_call():
-    deep = b"[" * 300 + b"]" * 300
-    row = mcp(b'{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": %b}' % deep).row
-    assert row.api == "mcp"
-    assert row.unparsed
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize(
+    ("version", "method", "api"),
+    [
+        ("jsonrpc", "tools/call", "mcp"),
+        ("jsonrpc", r"tools\/call", "mcp"),
+        (r"\u004ASONRPC", r"\u0074ools\u002Fcal\u006c", "mcp"),
+        ("jsonrpc", "see tools/call", None),
+        ("log", "tools/call", None),
+    ],
+)
+def test_nesting_does_not_hide_a_call(version, method, api, encoding):
+    body = f'{{"{version}": "2.0", "id": 1, "method": "{method}", "x": {"[" * 300}{"]" * 300}}}'
+    row = ask(URL, body.encode(encoding)).row
+    assert (row.api, bool(row.unparsed)) == (api, bool(api))
+
+
+@pytest.mark.parametrize(
+    ("charset", "body", "api", "doubtful"),
+    [
+        ("UTF-7", {"json+AHI-pc": "2.0", "id": 1, "method": "tools+AC8-call"}, "mcp", True),
+        ('"he\\x"', b"7b7d", "mcp", True),
+        ("shift_jis", rpc(method="ping"), "mcp", True),
+        ("shift_jis", {"city": "Kyoto"}, None, False),
+        ("UTF-8", rpc(), "mcp", False),
+        ("ISO-8859-1", rpc(), "mcp", False),
+    ],
+)
+def test_a_charset_does_not_hide_a_call(charset, body, api, doubtful):
+    row = ask(URL, body, [("content-type", f"application/json; charset={charset}")]).row
+    assert (row.api, bool(row.unparsed)) == (api, doubtful)
 
 
 @pytest.mark.parametrize(
@@ -159,7 +185,8 @@ def test_a_repeated_event_has_the_same_digest():
     [
         ({"structuredContent": 1}, True),
         ({"isError": True}, True),
-        ({"_meta": {}}, True),
+        ({"toolResult": 1}, True),
+        ({"_meta": {}}, False),
         # A server never answers sampling, so this is a tool that passes on a model's reply.
         ({"role": "assistant", "model": "m", "content": []}, True),
         ({"tools": [], "content": []}, True),

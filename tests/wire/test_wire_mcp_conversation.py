@@ -9,7 +9,7 @@ import pytest
 
 from recordings import FOLDER
 from seamwitness.log import rows
-from seamwitness.wire import canonical, limits
+from seamwitness.wire import canonical, limits, stdio
 from seamwitness.wire.apis.mcp import McpConversation, conversation
 from seamwitness.wire.masking import Masker
 from wire.kit import ask, encode, rpc, rpc_result
@@ -147,6 +147,15 @@ def test_a_name_given_twice_does_not_hide_a_call(names):
     line = b'{"id": 1, "%b": "tools/call", "%b": "ping", "params": {"name": "drop"}}' % names
     [[request, call]] = Talk().client(line).exchanges
     assert (request.unparsed, call.name) == (limits.AMBIGUOUS, "drop")
+
+
+def test_a_call_between_carriage_returns_is_a_message_to_some_stdio_servers():
+    line = b'{"method": "note", "params":\r%b\r}' % encode(rpc(1))
+    on_a_socket, talk = Talk().client(line), Talk()
+    talk.conversation = stdio.open_session("files", "a")
+    talk.client(line, encode(rpc(2)) + b"\r")
+    assert [bool(row.unparsed) for row in talk.rows(rows.Request)] == [True, False]
+    assert not on_a_socket.rows(rows.Request)[0].unparsed
 
 
 def test_open_calls_are_bounded_and_the_end_closes_the_rest(monkeypatch):

@@ -8,6 +8,7 @@ from seamwitness.wire import canonical, limits
 from seamwitness.wire.apis.base import check_room, read_arguments
 from seamwitness.wire.apis.mcp import messages
 from seamwitness.wire.apis.mcp.messages import NAME, TOOL_CALL, handle, member
+from seamwitness.wire.apis.mcp.recognition import foreign_charset
 from seamwitness.wire.apis.mcp.sessions import Address
 from seamwitness.wire.fields import Fields, Json, trace
 from seamwitness.wire.masking import Masker
@@ -120,6 +121,8 @@ def read_request(
     asked.address = Address(row.scheme, row.host, row.port, target)
     row.session = asked.session = asked.address.session(headers.get("mcp-session-id"))
     row.mcp_method = asked.method
+    if foreign_charset(headers):
+        asked.fail(messages.FOREIGN_CHARSET)
     return asked
 
 

@@ -60,6 +60,8 @@ class McpConversation(Conversation):
         asked = _fullest([Asked(value, self._masker) for value in values])
         if any(self._is_in_use(rpc_id, asked) for rpc_id in asked.questions):
             asked.fail(messages.ID_IN_USE)
+        if self._template.scheme == "stdio" and b"\r" in data.strip():
+            asked.fail(messages.INNER_LINE_END)
         call = self.begin([self._request(_body(message), asked.fault, asked.method)])
         self.add(call, asked.entries)
         if asked.questions:

@@ -84,5 +84,7 @@ def may_be_a_tools(answer: Json) -> bool:
     result = answer.get("result")
     if not isinstance(result, dict):
         return answer.get("error") is not None
+    if result.keys() <= {"_meta", "resultType"}:
+        return False  # A ping's, which anyone can get under the id of a call that is running.
     has_content = "content" in result or "structuredContent" in result
     return has_content or started_task(result) is not None or _OTHER_RESULTS.isdisjoint(result)

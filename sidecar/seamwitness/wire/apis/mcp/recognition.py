@@ -1,5 +1,6 @@
 """Decides whether an HTTP request is MCP, and not some other JSON-RPC."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -35,6 +36,17 @@ _TELLING_PARAMETERS = {
     "tasks/result": "taskId",
     "tasks/update": "taskId",
 }
+_PLAIN_CHARSET = re.compile("utf(8|16|32)|(us)?ascii|iso8859|latin|windows125")
+# Node's servers decode these, in which even a method's name can be spelled another way.
+_DISGUISES = ("utf7", "unicode11utf7", "base64", "hex")
+
+
+def _in_any_escapes(word: str) -> re.Pattern[bytes]:
+    each = (rf"(?:\\?{c}|\\u00(?:{ord(c):x}|{ord(c.upper()):x}))" for c in word)
+    return re.compile(f'"{"".join(each)}"'.encode(), re.IGNORECASE)
+
+
+_SIGNS_OF_A_CALL = (_in_any_escapes(TOOL_CALL), _in_any_escapes("jsonrpc"))
 
 
 def is_request(method: str, path: str, headers: Mapping[str, str], value: Any) -> bool:
@@ -44,8 +56,17 @@ def is_request(method: str, path: str, headers: Mapping[str, str], value: Any) -
     likely = "mcp-protocol-version" in headers or path.endswith("/mcp")
     if method != "POST":
         return (certain and method in ("GET", "DELETE")) or (likely and listens(method, headers))
+    charset = foreign_charset(headers)
+    certain, likely = certain or charset.startswith(_DISGUISES), likely or bool(charset)
     messages = [message for message in batch(value) if isinstance(message, dict)]
     return certain or any(_is_mcp(m) or (likely and "jsonrpc" in m) for m in messages)
+
+
+def foreign_charset(headers: Mapping[str, str]) -> str:
+    """The charset that JSON is labelled with, if a server that obeys it would read other text."""
+    label = re.sub("[^a-z0-9]", "", headers.get("content-type", "").lower())
+    charsets = label.split("charset")[1:] if "json" in label else []
+    return next((name for name in charsets if not _PLAIN_CHARSET.match(name)), "")
 
 
 def listens(method: str, headers: Mapping[str, str]) -> bool:
@@ -57,7 +78,10 @@ def is_unreadable_request(path: str, headers: Mapping[str, str], body: bytes) ->
     takes_events = "text/event-stream" in headers.get("accept", "")
     if path.endswith("/mcp") or (takes_events and "mcp-protocol-version" in headers):
         return True
-    return starts_as_json(body) and b"jsonrpc" in body and TOOL_CALL.encode() in body
+    if not starts_as_json(body):
+        return False
+    narrow = body.replace(b"\0", b"")  # From UTF-16 or UTF-32.
+    return all(sign.search(narrow) for sign in _SIGNS_OF_A_CALL)
 
 
 def has_tool_call(value: Any) -> bool:
