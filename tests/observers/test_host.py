@@ -91,10 +91,12 @@ def test_sessions_are_bounded_and_end_when_idle_or_refused():
 
 
 def test_messages_keep_their_spelling(host, session):
-    sent = b'{ "id":1.50, "method":"seen",\r\n"params":{"n":1e2,"n":"\\u00e9\\ud83d"}, "x":null}'
-    seen = host.post(sent, session).json()["result"]["seen"]
-    assert seen[-1] == sent.replace(b"\r\n", b"  ").decode() + "\n"
-    answer = '{"result": {"n": 1.0E2, "cut": "\\ud83d", "x": NaN},"id":$ID}'
+    params = '{"n":1e2,\r\n"n":"\\u00e9"}'
+    sent = f'{{"id":1.5,"ID":1,"method":"seen","params":{params}}}'
+    answer = host.post(sent.encode(), session).json()
+    expected = f'{{"id":2,"method":"seen","params":{params}}}\n'.replace("\r\n", "  ")
+    assert (answer["id"], answer["result"]["seen"][-1]) == (1.5, expected)
+    answer = '{"result":{"n": 100.0, "cut": "\\ud83d", "x": NaN},"id":$ID}'
     junk = f'Starting up\n\n[]\n7\n{{"level": "info"}}\n{"[" * 100_000}\n'
     response = host.post(request("a", "print", text=f"{junk}\ufeff{answer}\r\n"), session)
     assert response.text == answer.replace("$ID", '"a"')
@@ -128,13 +130,17 @@ def test_the_server_speaks_on_the_stream_that_suits(host, session):
 def test_in_a_session_only_a_notification_cancels(host, session):
     with host.stream(request(1, "hold", **PROGRESS), session) as found:
         next(found)
-    with host.stream(request(2, "hold", **PROGRESS), session) as found:
+    with host.stream(request(2, "hold", _meta={"progressToken": "q"}), session) as found:
         next(found)
-        assert host.post(request(2, "ping"), session).status_code == 400
-        host.post(notification("notifications/cancelled", requestId=2), session)
+        assert [host.post(request(id, "ping"), session).status_code for id in (1, 2)] == [400] * 2
+        for id in (2, 1, 3):
+            host.post(notification("notifications/cancelled", requestId=id), session)
         assert list(found) == []
-    seen = host.post(request(3, "seen"), session).json()["result"]["seen"]
-    assert [json.loads(line)["params"] for line in seen if "cancel" in line] == [{"requestId": 2}]
+    seen = list(map(json.loads, host.post(request(3, "seen"), session).json()["result"]["seen"]))
+    held = [message["id"] for message in seen if message["method"] == "hold"]
+    assert [m["params"]["requestId"] for m in seen if "cancel" in m["method"]] == held[::-1]
+    # The server answers both all the same, and neither may pass for the answer to this.
+    assert host.post(request(2, "release"), session).json()["result"] == {}
 
 
 def test_stateless_clients_with_the_same_ids_are_kept_apart(host):
@@ -220,6 +226,7 @@ def test_a_crash_fails_what_was_running(host, session):
         b'{"method":"a"}\n{"method":"b"}',
         b'{"method":"\n"}',
         b"\xff",
+        b'{"ID":2,"method":"ping"}',
     ]
     + [b'{"id":%b,"method":"ping"}' % id for id in (b"null", b"true", b"{}")],
 )

@@ -102,7 +102,8 @@ def read(data: bytes) -> tuple[list[Message], bool]:
     for message in messages:
         if message.is_answer and not message.members.keys() & {"result", "error"}:
             raise ValueError("a message needs a method, a result or an error")
-        if message.method is not None and "id" in message.members and message.id is None:
+        has_id = any(name.lower() == "id" for name in message.members)
+        if message.method is not None and has_id and message.id is None:
             raise ValueError("a request's id is a string or a number")
         # In valid JSON these are only spacing. On stdio and in an event they would end the line.
         message.line = message.line.strip().replace(b"\r", b" ").replace(b"\n", b" ")
@@ -142,6 +143,10 @@ def _replaced(members: Members, path: tuple[str, ...], value: bytes) -> bytes:
     name, *deeper = path
     if deeper:
         value = _replaced(_members(members[name]), tuple(deeper), value)
-    changed: dict[str, bytes | msgspec.Raw] = {**members, name: value}
+    # Go's servers would take `ID` for `id`.
+    changed: dict[str, bytes | msgspec.Raw] = {
+        key: raw for key, raw in members.items() if key == name or key.lower() != name.lower()
+    }
+    changed[name] = value
     text = b",".join(b"%b:%b" % (json.dumps(key).encode(), raw) for key, raw in changed.items())
     return b"{%b}" % text.replace(b"\r", b" ").replace(b"\n", b" ")

@@ -1,14 +1,26 @@
-"""The revisions of 2025: a session has a process to itself, so messages pass unchanged."""
+"""The revisions of 2025: a session has a process to itself, and each request gets a new id there.
+
+Otherwise a client could use an id again, or one that the server takes for the same, and the proxy
+would witness one call's answer as another's.
+"""
 
 import asyncio
+import itertools
 import secrets
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from seamwitness.observers.hosting.messages import CANCELLED, PROGRESS, Id, Message, RefusedError
 from seamwitness.observers.hosting.process import Process
 from seamwitness.observers.hosting.stream import Outbox, Stream
 
 _ABOUT_NO_REQUEST = ("/list_changed", "/resources/updated")
+
+
+class _Request(NamedTuple):
+    stream: Stream
+    id: Id
+    progress_token: Id | None
 
 
 class Session:
@@ -19,8 +31,11 @@ class Session:
         self._idle_seconds = idle_seconds
         self._idle: asyncio.TimerHandle | None = None
         self._streams: list[Stream] = []
-        self._pending: dict[Id, tuple[Stream, Id | None]] = {}
-        """By a request's id, its stream and its progress token."""
+        self._next_number = itertools.count(1)
+        self._pending: dict[Id | None, _Request] = {}
+        """By number. Hanging up is not cancelling, so a request outlives its stream."""
+        self._numbers: dict[Id | None, int] = {}
+        """Of the pending requests, by the client's id."""
         self._is_new = True
         self._unsent = Outbox()
 
@@ -30,19 +45,24 @@ class Session:
 
     def post(self, messages: list[Message], *, events: bool, batch: bool) -> Stream | None:
         self.process.check_room()
-        requests = {m.id: m for m in messages if m.is_request and m.id is not None}
-        if len(requests) < sum(m.is_request for m in messages) or requests.keys() & self._pending:
+        ids = {m.id for m in messages if m.is_request and m.id is not None}
+        if len(ids) < sum(m.is_request for m in messages) or ids & self._numbers.keys():
             raise RefusedError(400, "a request with this id is still waiting for its answer")
-        stream = Stream(set(requests), events=events, batch=batch) if requests else None
+        stream = Stream(ids, events=events, batch=batch) if ids else None
         if stream:
-            self._pending |= {id: (stream, m.progress_token) for id, m in requests.items()}
             self._open(stream)
         self._watch_idleness()
         # One by one, since few stdio servers ever took batches.
         for message in messages:
-            if message.method == CANCELLED:
-                self._settle(message.get("params", "requestId"), None)
-            self.process.send(message)
+            if stream and message.is_request and message.id is not None:
+                number = self._numbers[message.id] = next(self._next_number)
+                self._pending[number] = _Request(stream, message.id, message.progress_token)
+                self.process.send(message.replace(number, "id"))
+            elif message.method != CANCELLED:
+                self.process.send(message)
+            elif cancelled := self._numbers.get(message.get("params", "requestId")):
+                self._settle(cancelled, None)
+                self.process.send(message.replace(cancelled, "params", "requestId"))
         return stream
 
     def listen(self) -> Stream:
@@ -58,8 +78,6 @@ class Session:
     def _open(self, stream: Stream) -> None:
         def close() -> None:
             self._streams.remove(stream)
-            for id in stream.awaited:  # Hanging up is not cancelling, so the server goes on.
-                del self._pending[id]
             if self._is_new:
                 self.process.stop()  # The client gave up on `initialize`.
             self._watch_idleness()
@@ -85,10 +103,11 @@ class Session:
         elif message.method != PROGRESS and not self._unsent.is_full:
             self._unsent.put(message.line)
 
-    def _settle(self, id: Id | None, answer: Message | None) -> None:
-        if id is None or id not in self._pending:
+    def _settle(self, number: Id | None, answer: Message | None) -> None:
+        if not (request := self._pending.pop(number, None)):
             return
-        self._pending.pop(id)[0].answer(id, answer)
+        del self._numbers[request.id]
+        request.stream.answer(request.id, answer and answer.replace(request.id, "id"))
         if self._is_new and answer and answer.failed:
             self.process.stop()  # It refused `initialize`.
         self._is_new = False
@@ -97,7 +116,8 @@ class Session:
         """Only progress names its request. The rest most likely belongs to the newest one."""
         usable = [s for s in reversed(self._streams) if s.is_open and s.takes_events]
         if message.method == PROGRESS:
-            own = (s for s, token in self._pending.values() if token == message.progress_token)
+            token, pending = message.progress_token, self._pending.values()
+            own = (r.stream for r in pending if r.progress_token == token and r.stream.is_open)
             # A task reports progress after its request was answered.
             return next(own, None) or next((s for s in usable if s.is_standing), None)
         standing = (message.method or "").endswith(_ABOUT_NO_REQUEST)
@@ -105,6 +125,7 @@ class Session:
 
     def _fail_streams(self, _: object) -> None:
         self._pending.clear()
+        self._numbers.clear()
         self._watch_idleness()
         for stream in self._streams:
             stream.fail()
