@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO, cast
@@ -36,10 +37,20 @@ class Child:
             self._process.wait()
             raise
 
-    def signal(self, number: int) -> None:
+    def signal(self, number: int) -> bool:
+        """Whether any of the group was left to get it."""
         # macOS gives the second error for a group of zombies.
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, number)
+            return True
+        return False
+
+    def finish_off(self) -> None:
+        """Kills what remains of the group, once it has had time to end."""
+        deadline = time.monotonic() + GRACE_SECONDS
+        while self.signal(0) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        self.signal(signal.SIGKILL)
 
     def wait(self) -> int:
         """The exit code, or minus the signal that it died by."""

@@ -60,6 +60,9 @@ class Relay:
             signal.signal(number, signal.SIG_DFL)
         if self._failure:
             child.signal(signal.SIGKILL)
+        elif signal.SIGTERM in self._signals:
+            # A launcher dies at once. The client's SIGKILL to our group would miss its server.
+            child.finish_off()
         # A client that has sent a signal may have stopped reading.
         answers.join(GRACE_SECONDS if self._signals or self._failure else None)
         child.release()
