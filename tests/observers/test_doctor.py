@@ -109,7 +109,7 @@ def test_base_urls(sidecar, run):
 )
 def test_exemptions(entries, status, words):
     for entry in entries.split():
-        for name in ("NO_PROXY", "no_proxy"):
+        for name in ("NO_PROXY", "no_proxy", "No_Proxy", "no_grpc_proxy", "NPM_CONFIG_NOPROXY"):
             (check,) = check_exemptions({name: f" {entry}, "})
             assert check.status == status and words in check.text and name in check.text, entry
 

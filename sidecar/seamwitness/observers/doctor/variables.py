@@ -18,6 +18,8 @@ _PROVIDERS = (
     "generativelanguage.googleapis.com",
     "resource.openai.azure.com",
 )
+# Python and npm take these in any case.
+_EXEMPTING = ("no_proxy", "no_grpc_proxy", "npm_config_noproxy")
 _HOLES: dict[str, tuple[Status, str]] = {
     "all": ("problem", "exempts every host, so nothing is recorded; set it empty"),
     "provider": ("problem", "lets model calls go around the proxy; take that out"),
@@ -63,9 +65,9 @@ def check_agreement(variables: Variables, proxies: dict[Proxy, list[str]]) -> It
 
 def check_exemptions(variables: Variables) -> Iterator[Check]:
     holes: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
-    for name in ("NO_PROXY", "no_proxy"):
+    for name in sorted(name for name in variables if name.lower() in _EXEMPTING):
         kinds = defaultdict(list)
-        for entry in re.findall(r"[^,\s]+", variables.get(name, "")):
+        for entry in re.findall(r"[^,\s]+", variables[name]):
             kinds[_kind(entry)].append(entry.rpartition("@")[2])
         for kind, entries in kinds.items():
             holes[kind, tuple(entries)].append(name)
