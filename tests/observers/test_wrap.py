@@ -193,6 +193,11 @@ def test_a_server_learns_that_the_client_has_stopped_reading(intake):
         assert process.wait(30) == -signal.SIGPIPE
 
 
+def test_a_closed_input_is_an_empty_one(intake):
+    command = ["sh", "-c", 'exec "$@" <&-', "sh", *WRAP, "sh", "-c", "cat; echo over"]
+    assert subprocess.check_output(command, env=intake.variables, timeout=30) == b"over\n"
+
+
 def test_without_a_proxy_it_says_what_to_do():
     # The ancestors of the test may have a proxy of their own, which is not to be dialled.
     code = "import os, sys; os.getppid = int; from seamwitness.cli import main; sys.exit(main())"

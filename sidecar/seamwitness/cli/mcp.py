@@ -57,6 +57,7 @@ def wrap(
 
     if name is not None and not naming.NAME.fullmatch(name):
         raise SeamwitnessError("--name takes 1 to 64 letters, digits, dots, `_` and `-`")
+    relay.reserve_streams()
     route = launch.find_route(proxy_url, ca_file)
     name = name or naming.default_name(command)
     recorder = Recorder(route.proxy, route.ca_file, name, retry_seconds)

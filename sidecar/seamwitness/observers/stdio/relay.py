@@ -110,6 +110,13 @@ class Relay:
             yield rest, b""
 
 
+def reserve_streams() -> None:
+    """If one was closed at the start, the socket to the proxy would get its number."""
+    while (null := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(null, True)
+    os.close(null)
+
+
 def exit_like(status: int) -> int:
     """Dies by the server's signal, if it had one."""
     if status < 0:
