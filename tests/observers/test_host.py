@@ -90,6 +90,15 @@ def test_sessions_are_bounded_and_end_when_idle_or_refused():
         wait_for(lambda: is_gone(kept))
 
 
+def test_a_client_that_has_hung_up_makes_room_for_another():
+    with Host(*SCRIPTED, "modern", flags=["--max-sessions=1"]) as own:
+        session, pid = own.initialize()
+        with own.stream(None, session):
+            assert own.post(request(0, "initialize")).status_code == 503
+        wait_for(lambda: own.post(request(0, "initialize")).status_code == 200)
+        assert is_gone(pid)
+
+
 def test_messages_keep_their_spelling(host, session):
     params = '{"n":1e2,\r\n"n":"\\u00e9"}'
     sent = f'{{"id":1.5,"ID":1,"method":"seen","params":{params}}}'

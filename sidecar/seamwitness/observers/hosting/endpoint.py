@@ -88,7 +88,7 @@ class Endpoint:
         events = any(kind in accepted for kind in ("text/event-stream", "text/*", "*/*"))
         first = found[0]
         if first.method == "initialize" and first.is_request and not batch:
-            session = self._new_session()
+            session = await self._new_session()
             stream = session.post(found, events=events, batch=False)
             assert stream
             stream.headers[_SESSION] = session.id
@@ -109,11 +109,15 @@ class Endpoint:
             raise RefusedError(404, "the session has ended; begin another with initialize")
         return session
 
-    def _new_session(self) -> Session:
+    async def _new_session(self) -> Session:
+        while len(self._sessions) >= (most := self._options.max_sessions):
+            spare = [s.process for s in self._sessions.values() if s.is_deserted]
+            if not spare:
+                text = f"all {most} sessions are in use; end one, or raise --max-sessions"
+                raise RefusedError(503, text, messages.INTERNAL_ERROR)
+            spare[0].stop()
+            await asyncio.wait([spare[0].ended])
         self._check_not_closing()
-        if len(self._sessions) >= (most := self._options.max_sessions):
-            text = f"all {most} sessions are in use; end one, or raise --max-sessions"
-            raise RefusedError(503, text, messages.INTERNAL_ERROR)
         session = Session(self._options.command, self._options.idle_seconds)
         self._sessions[session.id] = session
         session.process.ended.add_done_callback(lambda _: self._sessions.pop(session.id))

@@ -37,11 +37,17 @@ class Session:
         self._numbers: dict[Id | None, int] = {}
         """Of the pending requests, by the client's id."""
         self._is_new = True
+        self._has_listened = False
         self._unsent = Outbox()
 
     @property
     def is_busy(self) -> bool:
         return any(not stream.is_standing for stream in self._streams)
+
+    @property
+    def is_deserted(self) -> bool:
+        """The TypeScript client sends no DELETE when it closes. It only hangs up its GET stream."""
+        return self._has_listened and not self._streams
 
     def post(self, messages: list[Message], *, events: bool, batch: bool) -> Stream | None:
         self.process.check_room()
@@ -70,6 +76,7 @@ class Session:
         for old in self._streams:
             if old.is_standing:
                 old.end()
+        self._has_listened = True
         stream = Stream(set(), events=True)
         self._open(stream)
         self._watch_idleness()
