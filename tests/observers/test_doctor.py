@@ -94,6 +94,7 @@ def test_base_urls(sidecar, run):
     url = f"{sidecar.proxy_url}/https/{login}@api.anthropic.com"
     (warning,) = complaints({"ANTHROPIC_BASE_URL": url, "OPENAI_BASE_URL": "https://a.example/v1"})
     assert "warning only the clients that read ANTHROPIC_BASE_URL are" in warning
+    assert complaints(sidecar.environment(run) | {"ANTHROPIC_BASE_URL": url}) == []
     _, problem = complaints({"ANTHROPIC_BASE_URL": url.replace(token(run), "swt_s3cret")})
     assert problem.startswith("proxy problem") and "wrong or revoked" in problem
 

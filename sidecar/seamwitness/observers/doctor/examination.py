@@ -39,16 +39,11 @@ def _through_the_proxy(variables: Variables, urls: Variables) -> Iterator[Check]
 def _by_base_url(variables: Variables, urls: Variables, also_proxied: bool) -> Iterator[Check]:
     proxies, problems = parse_proxies(urls)
     yield from problems
-    if also_proxied:
-        text = (
-            f"a client that reads both HTTP_PROXY and {listed(urls)} asks the proxy to dial"
-            " itself, which it refuses; give each client one or the other"
-        )
-    else:
+    if not also_proxied:
         text = (
             f"only the clients that read {listed(urls)} are recorded; other providers, MCP"
             " servers and tools are not, unless you use the proxy variables instead"
         )
-    yield Check("variables", "warning", text)
+        yield Check("variables", "warning", text)
     for proxy in proxies:
         yield reaching.check_proxy(proxy, variables, as_base_url=True)
