@@ -86,7 +86,10 @@ def check_rows(by_host, plan):
 
 def check_reports(agent, ledger, plan):
     claims = [json.loads(line) for line in ledger.splitlines()]
-    assert agent.consistent_report(ledger)["matched"] == sum(len(step[2]) for step in plan)
+    report, calls = agent.report(ledger), [name for step in plan for name, _ in step[2]]
+    assert (report["findings"], report["matched"]) == ([], len(calls))
+    # The ledger lacks the model calls that the servers asked for, and nobody has named those.
+    assert [gap["rule"] for gap in report["unknown"]] == ["unknown_host"] * calls.count("summarise")
 
     # Each result is changed, and each failure is called a success.
     lies = [claim for claim in claims if claim.get("status") != "cancelled"]

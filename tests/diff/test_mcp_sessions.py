@@ -209,6 +209,7 @@ def sample(world, *replies, given="Hi", id=50):
 
 def test_a_model_call_that_a_server_asked_for_is_explained(world):
     call = sample(world, message())
+    assert says(world.report(DONE)) == ["gap unknown_host"]
     report = world.report(DONE, mcp_servers=MAPPED)
     assert (says(report), rules(report)) == ([], ["mcp_sampling"])
     with world.view() as view:

@@ -9,6 +9,7 @@ from seamwitness.diff.observed import GRPC, McpUse, ModelCall, Observed, Salts, 
 from seamwitness.diff.outcomes import Outcomes, described, subject_of
 from seamwitness.diff.pairing import Pairing
 from seamwitness.diff.sampling import sampled
+from seamwitness.hosts import normal
 from seamwitness.ledgers.claims import ToolClaim
 from seamwitness.log.exchange import Exchange
 from seamwitness.log.history import History
@@ -65,8 +66,14 @@ class Omissions:
                 self._model_call(call)
 
     def _sampled(self, call: ModelCall, given: Exchange) -> None:
-        summary = f"The MCP server {given.request.host} asked for the {described(call)}"
-        self._excuse(call, "mcp_sampling", f"{summary}, and was given its text.")
+        host, peer = given.request.host, given.answer.peer if given.answer else None
+        summary = f"The MCP server {host} asked for the {described(call)}, and was given its text."
+        mapped = map(normal, self._terms.mcp_servers.values())
+        if (peer and peer.named) or {host, f"{host}:{given.request.port}"}.intersection(mapped):
+            self._excuse(call, "mcp_sampling", summary)
+        else:
+            advice = "The agent may own that server; if you trust it, name it with --mcp-server."
+            self._out.gap(call, "unknown_host", f"{summary} {advice}")
 
     def _batches(self, matching: Matching) -> None:
         fetches, unnamed = self._history.fetches, set(matching.batches.observed)
