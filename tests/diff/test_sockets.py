@@ -85,6 +85,15 @@ def test_grpc_is_a_gap_on_any_host_and_may_be_a_reported_call(world, ended):
     assert says(world.report(CALL | {"model": "m"}, close=False)) == ["gap unparsed"]
 
 
+def test_a_request_that_left_before_it_could_be_read_is_a_gap(world):
+    world.call(message())
+    world.begin(
+        request("POST", "any.example", streamed=True, unparsed="still open"),
+        rows.Response(status=200, outcome="complete"),
+    )
+    assert says(world.report(CALL)) == ["gap unparsed"]
+
+
 def test_a_streamed_export_is_plain_traffic(world):
     world.call(message())
     piece = rows.Message(sender="client", type="data", sha256="0", size=30)

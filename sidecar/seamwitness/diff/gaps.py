@@ -69,6 +69,8 @@ def _of_other(exchange: Exchange, named_provider: bool) -> tuple[str, str] | Non
         if to_provider and is_write(exchange) and not exchange.calls_carried:
             return "unrecognised", f"A socket to {host} carried data, but no call that can be read."
         return None
+    if request.streamed and request.unparsed and not exchange.was_rejected:
+        return "unparsed", f"A request to {host} could not be read: {request.unparsed}."
     unknown = not request.api and not request.route and is_write(exchange)
     # One that was cut may have been answered all the same.
     accepted = exchange.was_accepted or (exchange.sent and exchange.status is None)

@@ -29,7 +29,7 @@ _SECRET_NAME = re.compile(_SECRET_WORDS, re.IGNORECASE)
 _KEY_SHAPES = {
     r"[\w-]{16,}": "sk- csk- sk_live_ sk_test_ rk_live_ github_pat_ glpat- xoxb- xoxp- xoxa- xapp- "
     "nvapi- pypi-Ag AIza",
-    r"[A-Za-z0-9]{24,}": "ghp_ gho_ ghu_ ghs_ ghr_ gsk_ hf_ npm_ r8_ whsec_ xai- pplx-",
+    r"[A-Za-z0-9]{24,}": "ghp_ gho_ ghu_ ghs_ ghr_ gsk_ hf_ npm_ r8_ swt_ whsec_ xai- pplx-",
     r"[A-Z0-9]{16}": "AKIA ASIA",
     r"[\w.-]{20,}": "ya29. SG.",
     r"[\w-]{8,}+\.[\w.-]{8,}": "eyJ",
