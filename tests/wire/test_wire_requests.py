@@ -308,3 +308,9 @@ def test_housekeeping():
     for path in ("/api/../v1/complete", "/api/%2e%2e/v1/complete", "/apix", "/v1/messages/batches"):
         assert not housekeeping_route("api.anthropic.com", path)
     assert ask("https://api.anthropic.com/api/tools", rpc()).row.api == "mcp"
+
+
+@pytest.mark.parametrize("path", ["/v1/messages", "/tools"])
+def test_a_foreign_charset_counts_in_any_content_type(path):
+    types = [("content-type", f"application/json{end}") for end in ("; charset=utf-7", "")]
+    assert ask(f"https://llm.test{path}", TURNS, types).row.unparsed

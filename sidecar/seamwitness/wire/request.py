@@ -2,6 +2,7 @@
 
 import copy
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import batched
@@ -97,9 +98,12 @@ def _read_each_way(
     method = blank.row.method.upper()
     methods = [method, *sorted(recognition.other_methods(headers, target.partition("?")[2]))]
     values = readings(body) if "POST" in methods else [None]
+    named = dict(headers)
+    # Servers differ on which of several they obey, so a charset in any of them counts.
+    named["content-type"] = ", ".join(value for name, value in headers if name == "content-type")
     each = [blank, *(_copy(blank) for _ in values[1:])]
     for facts, value in zip(each, values, strict=True):
-        _read_body(facts, methods, target, dict(headers), value, body)
+        _read_body(facts, methods, target, named, value, body)
     if all(facts.entries == blank.entries for facts in each[1:]):
         return next((facts for facts in each if facts.match), blank)
     # Which reading the server takes cannot be known, so keep the one that shows the most.
@@ -166,6 +170,7 @@ def _read_body(
             value, unreadable = read_form(body), False
         fault = _read_model_request(facts, match, value if isinstance(value, dict) else {}, spelled)
         if match.sure:
+            fault = limits.FOREIGN_CHARSET if posts and mcp.foreign_charset(headers) else fault
             shapeless = posts and not isinstance(value, dict)
             row.unparsed = reason if unreadable else limits.WRONG_SHAPE if shapeless else fault
 
@@ -200,14 +205,17 @@ def result_entries(sent: Iterable[Result], masker: Masker, fields: Fields) -> li
     sent = list(sent)
     if len(sent) > limits.MAX_TOOL_RESULTS:
         fields.fault = limits.TOO_MANY_RESULTS
-    results = (
-        rows.ToolResult(
+    results, seen = [], Counter[tuple[object, ...]]()
+    for id, value, error, name in sent[-limits.MAX_TOOL_RESULTS :]:
+        result = rows.ToolResult(
             id=masker.field(id) or None,
             digest=tool_results.read(value)[0],
             error=error,
             name=masker.field(name) if name else None,
         )
-        for id, value, error, name in sent[-limits.MAX_TOOL_RESULTS :]
-    )
+        if not id:  # The sink keeps only what is new, and only its place makes a repeat so.
+            result.nth = seen[key := (name, result.digest, error)]
+            seen[key] += 1
+        results.append(result)
     batches = batched(results, rows.RESULTS_PER_ROW)
     return [rows.Entry(rows.ToolResults(results=list(batch))) for batch in batches]

@@ -30,6 +30,8 @@ class ToolResult(Part, kw_only=True):
     """None where the API has no way to say."""
     name: str | None = None
     """The tool's, where the API joins a result to its call by name."""
+    nth: int = 0
+    """For a result without an id: how many equal ones came before it in the request."""
 
 
 class ToolResults(Detail, tag="tool_results", kw_only=True):

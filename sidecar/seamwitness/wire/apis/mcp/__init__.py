@@ -4,6 +4,7 @@ from seamwitness.wire.apis.mcp.client import Asked, read_listener, read_request
 from seamwitness.wire.apis.mcp.conversation import McpConversation
 from seamwitness.wire.apis.mcp.messages import NAME
 from seamwitness.wire.apis.mcp.recognition import (
+    foreign_charset,
     has_tool_call,
     is_request,
     is_unreadable_request,
@@ -16,6 +17,7 @@ __all__ = [
     "Asked",
     "McpConversation",
     "McpReader",
+    "foreign_charset",
     "has_tool_call",
     "is_request",
     "is_unreadable_request",

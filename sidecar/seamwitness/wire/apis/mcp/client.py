@@ -122,7 +122,7 @@ def read_request(
     row.session = asked.session = asked.address.session(headers.get("mcp-session-id"))
     row.mcp_method = asked.method
     if foreign_charset(headers):
-        asked.fail(messages.FOREIGN_CHARSET)
+        asked.fail(limits.FOREIGN_CHARSET)
     return asked
 
 

@@ -10,7 +10,6 @@ from seamwitness.wire.masking import Masker
 NAME = "mcp"
 TOOL_CALL = "tools/call"
 ID_IN_USE = "two requests that await an answer have the same id"
-FOREIGN_CHARSET = "its charset is not UTF-8, so servers may read it differently"
 INNER_LINE_END = "it holds a carriage return, which ends a message for some servers"
 
 
