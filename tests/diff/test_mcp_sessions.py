@@ -297,3 +297,12 @@ def test_a_round_does_not_witness_its_call_a_second_time(world):
     ask_for_input(world, {})
     give_input(world, {})
     assert says(world.report(DONE, DONE)) == ["gap unconfirmed"]
+
+
+def test_another_requests_error_yields_to_the_calls_real_answer(world):
+    post(world, READ)
+    post(world, rpc("no/such", id=1))
+    error = {"jsonrpc": "2.0", "id": 1, "error": {"code": -32601, "message": "unknown"}}
+    listen(world, event(1, error), event(2, mcp_result("done")))
+    assert says(world.report(DONE)) == []
+    assert says(world.report(LINE | {"status": "error"})) == ["contradicted mcp status"]

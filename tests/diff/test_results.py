@@ -211,3 +211,37 @@ def test_a_socket_carries_the_results_of_many_turns(world):
     with world.view() as view:
         shown = exchanges.exchange(view.traffic[0], view.content, view.history("default").mcp)
     assert [result.name for result in shown.tool_results] == ["a", "a", "b"]
+
+
+def gemini(world, id, responses, calls=0):
+    parts = [{"functionResponse": {"name": "test", "response": one}} for one in responses]
+    asks = [{"functionCall": {"name": "test", "args": {"n": len(responses)}}}] * calls
+    content = {"role": "model", "parts": asks or [{"text": "Done"}]}
+    world.call(
+        {"responseId": id, "candidates": [{"content": content, "finishReason": "STOP"}]},
+        {"contents": [{"role": "user", "parts": [{"text": "Go"}, *parts]}]},
+        host="generativelanguage.googleapis.com",
+        path="/v1beta/models/m:generateContent",
+    )
+    return {"response_id": id}
+
+
+def ran(n, result, **more):
+    return {"type": "tool", "name": "test", "arguments": {"n": n}, "result": result, **more}
+
+
+def test_a_repeated_result_in_a_whole_history_is_compared(world):
+    sent = [{"output": text} for text in ("passed", "failed", "failed")]
+    lines = [gemini(world, f"r{n}", sent[:n], calls=n < 3) for n in range(4)]
+    lines += [ran(0, "passed"), ran(1, "failed")]
+    report = world.report(*lines, ran(2, "failed"))
+    assert (says(report), report.not_compared) == ([], [])
+    assert says(world.report(*lines, ran(2, "passed"))) == ["gap unconfirmed"]
+    assert says(world.report(*lines, ran(2, "new"))) == ["contradicted tool result"]
+
+
+def test_an_error_may_be_reported_without_its_wrapper_but_not_as_a_success(world):
+    lines = [gemini(world, "r0", [], calls=1), gemini(world, "r1", [{"error": "boom"}])]
+    assert says(world.report(*lines, ran(0, "boom", status="error"))) == []
+    assert says(world.report(*lines, ran(0, {"error": "boom"}))) == []
+    assert says(world.report(*lines, ran(0, "boom"))) == ["contradicted tool result"]

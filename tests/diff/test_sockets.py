@@ -125,3 +125,11 @@ def test_a_transcription_may_be_reported_and_need_not_be(world):
     lines = [{"response_id": "msg_2"}, {"response_id": "msg_3", "text": "Hi"}]
     assert says(world.report(lines[0])) == []
     assert says(world.report(*lines)) == ["gap unknown_host"]
+
+
+def test_an_empty_realtime_response_is_no_prewarm(world):
+    whole = {"id": "resp_1", "object": "realtime.response", "status": "completed", "output": []}
+    socket = world.socket(path="/v1/realtime")
+    socket.client({"type": "response.create"})
+    socket.server(*({"type": f"response.{end}", "response": whole} for end in ("created", "done")))
+    assert says(world.report()) == ["unreported llm"]

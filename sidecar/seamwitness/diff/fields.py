@@ -1,7 +1,7 @@
 """Compares a claim with what it was matched to, field by field."""
 
 from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 from seamwitness.diff.observed import McpUse, ModelCall, Observed, Plain, Salts, ToolUse
@@ -136,6 +136,10 @@ def sent_back(
 
     `runs` are those in which such a call's result may have been sent.
     """
+
+    for spelling in claim.result_as_sent or ():
+        if any(s.result.digest == salts.key(s.carrier.run, spelling) for s in seen.results):
+            claim = replace(claim, result=spelling)
 
     def was_sent(runs: Iterable[str | None]) -> bool:
         spellings = (salts.key(run, claim.result) for run in runs)

@@ -181,7 +181,8 @@ def _is_prewarm(call: ModelCall) -> bool:
         call.call.output_tokens or call.call.text or call.tools or call.call.provider_tools
     )
     ended_well = call.succeeded and not call.is_unread and call.call.stop_reason == "completed"
-    return call.exchange.request.socket is not None and ended_well and silent
+    on_socket = call.exchange.request.socket is not None and call.call.api == "openai.responses"
+    return on_socket and ended_well and silent
 
 
 def _identity(use: McpUse) -> tuple[str | None, str, str, str]:

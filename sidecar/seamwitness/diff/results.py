@@ -1,6 +1,6 @@
 """Joins the results that were sent back to models with the tool calls that they answer.
 
-A run records equal results once, so a call without an id of its own may seem to have none.
+A run records only new results, so a call without an id of its own may seem to have none.
 """
 
 from bisect import bisect

@@ -47,6 +47,8 @@ class ToolClaim(Claim):
     name: str | None = None
     arguments: Arguments | None = None
     result: Digest | None = None
+    result_as_sent: tuple[Digest, ...] | None = None
+    """What else an honest client may have sent a model for that result."""
     issued_by: LlmClaim | None = None
     """The model call whose `tool_calls` list it."""
 

@@ -195,7 +195,10 @@ def _server(exchange: Exchange) -> Hashable:
 
 
 def _is_over(round: Round) -> bool:
-    return round.is_answered or bool(round.recorded_again) or round.was_rejected
+    # An error on a shared stream may be another request's, if the client gave it the same id.
+    result = round.result
+    doubtful = result and result.outcome == "rpc_error" and result.exchange != round.exchange.id
+    return (round.is_answered and not doubtful) or bool(round.recorded_again) or round.was_rejected
 
 
 def _is_same(one: rows.McpCall, other: rows.McpCall) -> bool:

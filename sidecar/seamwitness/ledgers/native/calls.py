@@ -6,7 +6,7 @@ from seamwitness.ledgers.claims import HttpClaim, McpClaim, Status, ToolClaim
 from seamwitness.ledgers.native import values
 from seamwitness.ledgers.native.fields import DIGESTS
 from seamwitness.ledgers.native.line import Line
-from seamwitness.wire import tool_results
+from seamwitness.wire import canonical, tool_results
 
 type Listed = tuple[ToolClaim, str | None]
 """A call that a reply lists, and the second id that clients are known to answer it with."""
@@ -22,9 +22,9 @@ _ITEM_FRAMING = ("type", "index", "caller", "parsed_arguments")
 
 def tool(line: Line, kind: type[ToolClaim] = ToolClaim) -> ToolClaim:
     """May lack its name or arguments, which another line can give."""
-    result, failed = line.take("result", tool_results.read) or (None, None)
+    value, result, failed = line.take("result", _result) or (None, None, None)
     implied: Status | None = None if failed is None else "error" if failed else "ok"
-    return kind(
+    claim = kind(
         places=[line.place],
         time=line.time(),
         trace=line.trace(),
@@ -34,6 +34,13 @@ def tool(line: Line, kind: type[ToolClaim] = ToolClaim) -> ToolClaim:
         arguments=line.take("arguments", values.arguments),
         result=result,
     )
+    if result and claim.status == "error":
+        claim.result_as_sent = (canonical.result({"error": value}),)  # As Gemini's clients do.
+    return claim
+
+
+def _result(value: Any) -> tuple[Any, str, bool | None]:
+    return value, *tool_results.read(value)
 
 
 def mcp(line: Line) -> ToolClaim:

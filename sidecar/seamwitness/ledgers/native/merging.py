@@ -20,6 +20,16 @@ _WINDOW = 32
 _COUNTER = re.compile(r"(?:call_|.*:)?[0-9]{1,4}")
 """Ids that providers start afresh in each reply."""
 
+_TAKEN_OVER = (
+    "name",
+    "arguments",
+    "result",
+    "result_as_sent",
+    "status",
+    "time",
+    "trace",
+    "issued_by",
+)
 _llm_values = attrgetter(*(field.name for field in fields(LlmClaim) if field.name != "places"))
 _tool_values = attrgetter("tool_call_id", "name", "result", "status", "time", "trace")
 
@@ -64,7 +74,7 @@ class _Call:
             kept, rest = rest, kept
         kept.places = _joined(self.claim.places, other.claim.places)
         kept.tool_call_id = self.claim.tool_call_id or other.claim.tool_call_id
-        for name in ("name", "arguments", "result", "status", "time", "trace", "issued_by"):
+        for name in _TAKEN_OVER:
             if getattr(kept, name) is None:
                 setattr(kept, name, getattr(rest, name))
         if isinstance(kept, McpClaim) and isinstance(rest, McpClaim):
