@@ -11,7 +11,9 @@ class Reason(NamedTuple):
 
 REASONS = {
     "no_token": Reason(
-        407, "this proxy needs a token: use the http://NAME:TOKEN@… URL from `seamwitness env NAME`"
+        407,
+        "this proxy needs a token: use the proxy URL from `seamwitness env NAME`, or a base URL"
+        " from `seamwitness env NAME --base-urls`",
     ),
     "wrong_token": Reason(
         407, "the proxy URL's name or token is wrong or revoked; `seamwitness env NAME` makes one"

@@ -78,7 +78,11 @@ def list_(settings: Settings) -> None:
 )
 @click.option("--proxy-url", help="A URL that you already have, such as a run's.")
 @click.option("--ca-file", help="Where the agent finds ca.pem.  [default: in the certs folder]")
-@click.option("--base-urls", is_flag=True, help="For clients that ignore proxies or CAs.")
+@click.option(
+    "--base-urls",
+    is_flag=True,
+    help="Print ANTHROPIC_BASE_URL and the like instead, for clients that ignore proxies or CAs.",
+)
 @with_settings("data", "certs", "proxy_address")
 def env(
     settings: Settings,
@@ -97,7 +101,7 @@ def env(
     Examples:
       (eval "$(seamwitness env coder)"; python agent.py)
       seamwitness env coder --format env --ca-file /certs/ca.pem > coder.env
-      seamwitness env coder --base-urls
+      (eval "$(seamwitness env coder --base-urls)"; python agent.py)
     """
     if name and proxy_url:
         raise click.UsageError("give an agent's name or --proxy-url, not both")

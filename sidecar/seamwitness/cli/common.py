@@ -23,7 +23,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 _PLACEHOLDERS = {
     "DIR": ("data", "certs", "ledgers"),
-    "FILE": ("cert", "key", "ca"),
+    "FILE": ("cert", "key", "ca", "prices"),
     "N": ("port", "workers", "seconds"),
 }
 

@@ -30,7 +30,8 @@ def doctor(probe: tuple[str, ...], probe_seconds: float, as_json: bool) -> int:
     """Check, from the agent's side, that its traffic is recorded.
 
     Run it where the agent runs, with the agent's variables. The exit code is 0 if all is well, 1
-    for a problem and 3 if it could not tell.
+    for a problem and 3 if it could not tell. Unless --probe names other targets, it opens direct
+    connections to public addresses, and sends nothing on them.
 
     \b
     Example:

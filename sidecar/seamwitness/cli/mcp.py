@@ -45,8 +45,9 @@ def wrap(
 ) -> int:
     """Run a stdio server for a client, and record each message before passing it on.
 
-    It runs on the agent's side, so its rows can contradict a claim but never witness one. It ends
-    as the server does, or with 2 if a message cannot be recorded.
+    It runs on the agent's side, so its rows can contradict a claim but never witness one: a true
+    claim is `unknown`. `mcp host` has no such limit. The wrapper ends as the server does, or with
+    2 if a message cannot be recorded.
 
     \b
     Example:
@@ -109,7 +110,7 @@ def host(
     """Offer a stdio server over streamable HTTP, at /mcp.
 
     Run it where the agent can reach it only through the proxy, which then witnesses its calls. It
-    asks for no password.
+    asks for no password. The sidecar needs `--allow HOST:PORT` to reach it on a private address.
 
     \b
     Example:

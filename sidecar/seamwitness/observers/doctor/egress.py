@@ -27,7 +27,9 @@ class Target(NamedTuple):
     def parse(cls, text: str) -> Self:
         parts = re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):([0-9]{1,5})", text)
         if not parts or not 0 < int(parts[2]) < 65536:
-            raise SeamwitnessError("--probe takes HOST:PORT, with an IPv6 address in brackets")
+            raise SeamwitnessError(
+                "--probe takes HOST:PORT with no scheme, such as example.com:443 or [::1]:443"
+            )
         return cls(parts[1].strip("[]"), int(parts[2]))
 
     def __str__(self) -> str:

@@ -42,7 +42,8 @@ def _by_base_url(variables: Variables, urls: Variables, also_proxied: bool) -> I
     if not also_proxied:
         text = (
             f"only the clients that read {listed(urls)} are recorded; other providers, MCP"
-            " servers and tools are not, unless you use the proxy variables instead"
+            " servers and tools are not, unless you also set the variables that `seamwitness env`"
+            " prints"
         )
         yield Check("variables", "warning", text)
     for proxy in proxies:

@@ -32,8 +32,8 @@ def run(options: Options, host: str, port: int) -> None:
     try:
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
-        where = authority(host, port)
-        raise SeamwitnessError(f"cannot listen on {where}: {error.strerror}") from None
+        problem = f"cannot listen on {authority(host, port)}: {error.strerror}"
+        raise SeamwitnessError(f"{problem}; give another --host or --port") from None
     # asyncio sets this only on sockets that it made, and each answer would wait for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     asyncio.run(_serve(Endpoint(options), listener))
