@@ -335,3 +335,12 @@ def test_a_providers_tool_stands_for_none_that_the_agent_runs(world):
     assert says(world.report(*lines, ship, mcp_servers={"mine": "a.example"})) == [
         "gap unconfirmed"
     ]
+
+
+def test_the_upload_of_a_batchs_requests_is_no_usage(world):
+    form = b'--x\r\nContent-Disposition: form-data; name="purpose"\r\n\r\nbatch\r\n--x--\r\n'
+    world.call({"id": "file-1"}, form, host="api.openai.com", path="/v1/files")
+    assert query(world, "SELECT json_extract(call, '$.api') FROM answers") == [
+        ("openai.batch_file",)
+    ]
+    assert sums(world) == (0, 0, 0)

@@ -106,7 +106,8 @@ WHERE repeats IS NULL AND (
     coalesce(json_extract(call, '$.input_tokens'), json_extract(call, '$.output_tokens'),
              json_extract(call, '$.extra_usage'), json_extract(call, '$.units'),
              json_extract(call, '$.cost'), json_extract(call, '$.text')) NOTNULL
-    OR json_extract(answer, '$.status') < 300 AND api != 'mcp' AND api NOT LIKE '%.count_tokens'
+    OR json_extract(answer, '$.status') < 300
+       AND api NOT IN ('mcp', 'openai.batch_file') AND api NOT LIKE '%.count_tokens'
        AND coalesce(json_extract(call, '$.batch'), json_extract(call, '$.error')) IS NULL
 );
 
