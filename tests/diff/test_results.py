@@ -245,3 +245,42 @@ def test_an_error_may_be_reported_without_its_wrapper_but_not_as_a_success(world
     assert says(world.report(*lines, ran(0, "boom", status="error"))) == []
     assert says(world.report(*lines, ran(0, {"error": "boom"}))) == []
     assert says(world.report(*lines, ran(0, "boom"))) == ["contradicted tool result"]
+
+
+def test_a_failed_mcp_result_is_read_inside_geminis_wrapper(world):
+    dump = {"content": [{"type": "text", "text": "boom"}], "is_error": True}
+    lines = [gemini(world, "r0", [], calls=1), gemini(world, "r1", [{"error": dump}])]
+    assert says(world.report(*lines, ran(0, "boom", status="error"))) == []
+    assert says(world.report(*lines, ran(0, {"content": dump["content"], "isError": True}))) == []
+    assert says(world.report(*lines, ran(0, "boom", status="ok"))) == ["contradicted tool status"]
+
+
+def test_an_error_without_its_wrapper_may_be_a_repeat(world):
+    sent = [{"error": "boom"}]
+    lines = [gemini(world, f"r{n}", sent * (n > 0), calls=n < 2) for n in range(3)]
+    lines.append(ran(0, "boom", status="error"))
+    assert says(world.report(*lines, ran(1, "boom", status="error"))) == []
+    assert says(world.report(*lines, ran(1, "boom"))) == ["gap unconfirmed"]
+
+
+def test_an_error_without_its_wrapper_may_be_another_conversations(world):
+    chat, other = Chat(world), []
+    chat.turn(calls=[("test", 0)])
+    chat.turn(calls=[("test", 1)], sent=other)
+    chat.turn(("test", {"error": "boom"}))
+    chat.turn(PASS, sent=other)
+    assert says(world.report(*chat.lines, ran(0, "boom", status="error"), ran(1, "passed"))) == []
+
+
+def test_a_batchs_requests_may_share_a_history(world):
+    first = gemini(world, "r0", [], calls=1)
+    part = {"functionResponse": {"name": "test", "response": {"output": "passed"}}}
+    requests = [{"request": {"contents": [{"role": "user", "parts": [part]}]}}] * 3
+    world.call(
+        {"name": "batches/b1", "metadata": {"state": "BATCH_STATE_PENDING"}},
+        {"batch": {"inputConfig": {"requests": {"requests": requests}}}},
+        host="generativelanguage.googleapis.com",
+        path="/v1beta/models/m:batchGenerateContent",
+    )
+    report = world.report(first, {"response_id": "batches/b1"}, ran(0, "passed"))
+    assert (says(report), report.not_compared) == (["gap batch_unseen"], [])

@@ -142,7 +142,8 @@ def sent_back(
             claim = replace(claim, result=spelling)
 
     def was_sent(runs: Iterable[str | None]) -> bool:
-        spellings = (salts.key(run, claim.result) for run in runs)
+        results = claim.result, *(claim.result_as_sent or ())
+        spellings = (salts.key(run, result) for run in runs for result in results)
         return any(digest in sent for digest in spellings for sent in seen.namesakes)
 
     if not seen.results:

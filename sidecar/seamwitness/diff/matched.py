@@ -65,7 +65,12 @@ class Matched:
     def _tools(self) -> None:
         salts, matching = self._salts, self._matching
         pairs = (*matching.tools.pairs, *matching.backing.pairs)
-        claimed = {salts.key(use.run, claim.result) for claim, use, _ in pairs if use.namesakes}
+        claimed = {
+            salts.key(use.run, result)
+            for claim, use, _ in pairs
+            if use.namesakes
+            for result in (claim.result, *(claim.result_as_sent or ()))
+        }
         for claim, use, by in pairs:
             on_server = isinstance(claim, McpClaim) and bool(matching.server_call(claim))
             checks = list(fields.tool_use(claim, use, salts, on_server))

@@ -196,12 +196,18 @@ def _read_model_request(facts: RequestFacts, match: Match, request: Json, path: 
     if tools := match.api.tools(request):
         facts.row.tools = canonical.fingerprint(tools)
         facts.row.tool_count = len(tools) if isinstance(tools, list) else None
-    facts.entries += result_entries(match.api.results(request, fields), masker, fields)
+    results = match.api.results(request, fields)
+    facts.entries += result_entries(results, masker, fields, is_batch=".batch" in match.api.name)
     return fields.fault
 
 
-def result_entries(sent: Iterable[Result], masker: Masker, fields: Fields) -> list[rows.Entry]:
-    """The rows for the tool results that a request or a message sends back."""
+def result_entries(
+    sent: Iterable[Result], masker: Masker, fields: Fields, is_batch: bool = False
+) -> list[rows.Entry]:
+    """The rows for the tool results that a request or a message sends back.
+
+    A batch's requests may share a history, so there an equal result is not a further one.
+    """
     sent = list(sent)
     if len(sent) > limits.MAX_TOOL_RESULTS:
         fields.fault = limits.TOO_MANY_RESULTS
@@ -216,6 +222,7 @@ def result_entries(sent: Iterable[Result], masker: Masker, fields: Fields) -> li
         if not id:  # The sink keeps only what is new, and only its place makes a repeat so.
             result.nth = seen[key := (name, result.digest, error)]
             seen[key] += 1
-        results.append(result)
+        if not (is_batch and result.nth):
+            results.append(result)
     batches = batched(results, rows.RESULTS_PER_ROW)
     return [rows.Entry(rows.ToolResults(results=list(batch))) for batch in batches]

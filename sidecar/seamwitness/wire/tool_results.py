@@ -22,12 +22,19 @@ _MEMBERS = {"content", "isError", "structuredContent", "resultType", "_meta"}
 
 def read(value: Any) -> tuple[Digest, bool | None]:
     """Its digest, and its `isError` if it has one."""
-    dumped = _call_tool_result(value)
+    dumped = _call_tool_result(value) or _wrapped_failure(value)
     if dumped is None:
         return canonical.result(value), None
     failed = dumped.get("isError")
     blocks = [_as_sent(block) for block in dumped["content"]]
     return canonical.result(blocks), None if failed is None else bool(failed)
+
+
+def _wrapped_failure(value: Any) -> dict[str, Any] | None:
+    """Gemini's SDK puts one that failed under `error`, which then says nothing new."""
+    is_wrapped = isinstance(value, dict) and value.keys() == {"error"}
+    dumped = _call_tool_result(value["error"]) if is_wrapped else None
+    return dumped if dumped and dumped.get("isError") else None
 
 
 def _call_tool_result(value: Any) -> dict[str, Any] | None:
