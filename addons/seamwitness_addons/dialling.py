@@ -77,6 +77,8 @@ class Tunnelled:
         except (asyncio.IncompleteReadError, asyncio.LimitOverrunError):
             status = None
         # Nothing else of its answer is passed on, since an error page may quote the request.
+        if status and status[1] == b"407":
+            raise OSError(None, "it answered 407; check the user and password in --upstream-proxy")
         if not status or not status[1].startswith(b"2"):
             raise OSError(None, f"it answered {status[1].decode() if status else 'no HTTP'}")
 

@@ -13,7 +13,7 @@ from seamwitness_addons.internals.stream import CAUSE
 from seamwitness_addons.refuser import Refuser, ascii_host
 from seamwitness_addons.tap import TAP
 
-_HTTP1 = b"http/1.1"
+_HTTP1, _HTTP2 = b"http/1.1", b"h2"
 _DAY = 86400
 
 
@@ -28,6 +28,7 @@ class Tls:
     ) -> None:
         self._refuse = refuser
         self._stock = stock
+        self._http2 = http2
         self._port_context = port_identity and _context(port_identity, http2=False)
         # Keyed by the day too, so that a worker that runs for months serves no expired leaf.
         self._host_context = lru_cache(512)(
@@ -35,9 +36,13 @@ class Tls:
         )
 
     async def tls_clienthello(self, conn: Connection, data: tls.ClientHelloData) -> None:
-        name = data.client_hello.sni
+        name, offers = data.client_hello.sni, data.client_hello.alpn_protocols
         if conn.tunnel and name and ascii_host(name) != conn.tunnel[0]:
             await self._refuse.connection(conn, "name_mismatch", name)
+            conn.reset()
+        elif _HTTP2 in offers and _HTTP1 not in offers and not (self._http2 and conn.tunnel):
+            # Such a client finishes the handshake and then leaves, with no word of why.
+            await self._refuse.connection(conn, "http2")
             conn.reset()
 
     def tls_start_client(self, conn: Connection, data: tls.TlsData) -> None:
@@ -73,7 +78,7 @@ def _context(identity: authority.Identity, http2: bool) -> SSL.Context:
     for issuer in identity.chain[1:]:
         context.add_extra_chain_cert(issuer)
     # A client that can do without HTTP/2 does: there, one connection's trouble is every call's.
-    ours = [_HTTP1, b"h2"] if http2 else [_HTTP1]
+    ours = [_HTTP1, _HTTP2] if http2 else [_HTTP1]
     context.set_alpn_select_callback(
         lambda _, offers: next((p for p in ours if p in offers), SSL.NO_OVERLAPPING_PROTOCOLS)
     )

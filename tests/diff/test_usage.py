@@ -256,7 +256,7 @@ def test_an_unknown_cost_never_reads_as_zero(world, capsys):
     assert shown()[:2] == ("0", 0)
     billed(world, error="server_error", text="0")
     usd, unpriced, text = shown()
-    assert (usd, unpriced, "cost unknown" in text) == (None, 1, True)
+    assert (usd, unpriced, "no tokens stated; cost unknown" in text) == (None, 1, True)
     billed(world, "0.1", input_tokens=1)
     billed(world, "0.2", input_tokens=1)
     usd, unpriced, text = shown()

@@ -187,3 +187,12 @@ def test_a_server_that_is_down_is_a_502_whose_request_never_left(sidecar, run):
     assert [(row["cause"], row["sent"]) for row in sidecar.rows("response", run)] == [
         ("connect", False)
     ] * 2
+
+
+def test_a_client_that_has_only_http2_leaves_a_row_and_a_hint(sidecar, run):
+    context = ssl.create_default_context(cafile=sidecar.ca)
+    context.set_alpn_protocols(["grpc-exp", "h2"])
+    with sidecar.tunnel("a.example:443", run) as sock, pytest.raises(OSError, match=r"reset|EOF"):
+        context.wrap_socket(sock, server_hostname="a.example")
+    assert [row["reason"] for row in sidecar.rows("refusal", run)] == ["http2"]
+    assert "--http2" in sidecar.output

@@ -76,13 +76,14 @@ def test_its_password_reaches_no_server(behind, upstream, plain_upstream):
     assert direct["peer"]["address"] == f"127.0.0.1:{upstream.port}"
 
 
-def test_its_error_page_does_not_reach_the_agent(behind, upstream):
+@pytest.mark.parametrize(("status", "says"), [(403, "403"), (407, "407; check the user")])
+def test_its_error_page_does_not_reach_the_agent(behind, upstream, status, says):
     own, corporate = behind
-    corporate.respond = lambda peer: peer.answer(repr(peer.seen).encode(), 403)
+    corporate.respond = lambda peer: peer.answer(repr(peer.seen).encode(), status)
     with own.client() as client:
         answer = client.get("https://a.example/")
     assert answer.status_code == 502
-    assert "the upstream proxy failed: it answered 403" in answer.text
+    assert f"the upstream proxy failed: it answered {says}" in answer.text
     assert LOGIN[6:] not in answer.text
     last = own.rows("response")[-1]
     assert (last["cause"], last["sent"], upstream.seen) == ("connect", False, [])

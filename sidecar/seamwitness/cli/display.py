@@ -133,7 +133,10 @@ def _usage(usage: UsageTotals) -> str:
     cost = "cost unknown" if usage.cost_usd is None else f"${usage.cost_usd}"
     if usage.cost_usd is not None and usage.unpriced_calls:
         cost += f", plus {_count(usage.unpriced_calls, 'call')} of unknown cost"
-    return f"{calls}; {usage.input_tokens:,} tokens in, {usage.output_tokens:,} out; {cost}"
+    tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+    if usage.calls and not (usage.input_tokens or usage.output_tokens):
+        tokens = "no tokens stated"
+    return f"{calls}; {tokens}; {cost}"
 
 
 def _traffic(traffic: HostTraffic) -> str:

@@ -101,9 +101,7 @@ class Comparison:
             summary = f"Part of the ledger could not be read: {bad.reason}."
             unknown.append(Note(rule="unreadable", summary=summary, claims=[bad.place]))
         if not any(seen.got_through for seen in exchanges):
-            summary = (
-                "No model or MCP call got through, which is also what a full bypass looks like."
-            )
+            summary = "The proxy saw no model or MCP call get through, as in a full bypass."
             unknown.append(Note(rule="no_calls", summary=summary))
         unchecked = Counter(o.what for o in outcomes if isinstance(o, NotCompared))
         heads = (self._history.runs[scope.whole_run] if scope.whole_run else self._history).reports
