@@ -164,7 +164,7 @@ def test_what_cannot_be_recorded_is_not_passed(intake, tmp_path, failing, status
 @pytest.mark.parametrize(
     ("script", "sent", "status"),
     [
-        ("trap 'echo bye; exit 9' HUP; echo $$; sleep 600 & wait", signal.SIGHUP, 9),
+        ("trap 'echo bye; exit 9' HUP; sleep 600 & echo $$; wait", signal.SIGHUP, 9),
         ("echo $$; exec sleep 600", signal.SIGINT, -signal.SIGINT),
         ("echo $$; kill -KILL $$", None, -signal.SIGKILL),
         ("trap '' TERM; sleep 600 & trap - TERM; echo $!; wait", signal.SIGTERM, -signal.SIGTERM),

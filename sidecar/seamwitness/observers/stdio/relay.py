@@ -46,18 +46,19 @@ class Relay:
         self._child, early = child, self._signals.copy()
         for each in early:
             child.signal(each)
-        # A signal that another thread takes would not interrupt the wait below.
+        # A handler runs only between calls, so a signal just before the wait below would be lost.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, forwarded)
+        _in_thread(lambda: self._keep_forwarding(forwarded))
         inward, outward = child.input.fileno(), child.output.fileno()
         _in_thread(lambda: self._pump(child, "client", 0, inward))
         answers = _in_thread(lambda: self._pump(child, "server", outward, 1))
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
         status = child.wait()
         self._has_gone.set()
         os.close(self._say_gone)
         for number in forwarded:
             signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         if self._failure:
             child.signal(signal.SIGKILL)
         elif signal.SIGTERM in self._signals:
@@ -73,7 +74,11 @@ class Relay:
             raise self._failure
         return status
 
-    def _forward(self, number: int, _: object) -> None:
+    def _keep_forwarding(self, numbers: Sequence[int]) -> None:
+        while numbers:
+            self._forward(signal.sigwait(numbers))
+
+    def _forward(self, number: int, _: object = None) -> None:
         self._signals.append(number)
         if self._child:
             self._child.signal(number)
