@@ -10,8 +10,9 @@ LOCK = $(BIN)/uv pip compile --quiet --universal --python-version 3.13 --generat
 demo: install
 	$(BIN)/seamwitness demo
 
+# Without bytecode files, each of the test processes would compile the SDKs anew.
 test: install-dev
-	$(BIN)/pytest -n 3 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist loadfile
 
 lint: install-dev
 	$(BIN)/ruff check .

@@ -367,7 +367,7 @@ def test_the_table_prices_real_replies_of_the_large_providers():
 
 def test_the_manuals_example_loads(load):
     page = (Path(__file__).parents[1] / "docs" / "cost.md").read_text()
-    prices = load(page.split("```")[1].removeprefix("toml"))
+    prices = load(page.split("```toml")[1].split("```")[0])
     assert prices.cost(call(), "llm.test").usd == "0.0045"
     on_azure = prices.cost(call("gpt-4o", service_tier="batch"), "acme.openai.azure.com")
     assert Decimal(on_azure.usd) == listed("azure", "gpt-4o") / 2

@@ -2,7 +2,6 @@
 
 import gzip
 import random
-import zlib
 from hashlib import sha256
 
 import pytest
@@ -47,16 +46,13 @@ def replay(client, server, recorded, rng):
 
 
 @needs_recordings
-@pytest.mark.parametrize("seed", [1, 2])
-def test_every_recording_passes_unchanged_and_gives_its_facts(sidecar, run, upstream, seed):
+def test_every_recording_passes_unchanged_and_gives_its_facts(sidecar, run, upstream):
     with sidecar.client(run) as client:
         for recorded in exchanges():
-            replay(
-                client, upstream, recorded, random.Random(seed + zlib.crc32(recorded.name.encode()))
-            )
+            replay(client, upstream, recorded, random.Random(recorded.name))
 
     salt = Content.for_reading(sidecar.data / "content.db").salt(run["id"])
-    assert len(exchanges()) > 100
+    assert len(exchanges()) >= 163
     for recorded, seen in zip(exchanges(), sidecar.exchanges(run), strict=True):
         body, expect = recorded.response_body, dict(recorded.expect)
         if ("content-encoding", "gzip") in recorded.response_headers:

@@ -167,8 +167,8 @@ def test_a_large_message_leaves_no_memory_behind(sidecar, run, upstream):
         sock.sendall(frame(Opcode.BINARY, data, rsv1=True))
         assert passed.wait(30)
         wait_for(is_small)
-        sock.sendall(frame(Opcode.BINARY, data, fin=False, rsv1=True))
-        wait_for(lambda: not is_small())
+        sock.sendall(frame(Opcode.BINARY, data, fin=False, rsv1=True) + frame(Opcode.PING, b""))
+        wait_for(lambda: len(messages(sidecar, run)) == 2)  # So it now holds half a message.
     wait_for(is_small)
 
 
