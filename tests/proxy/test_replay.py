@@ -4,8 +4,6 @@ import gzip
 import random
 from hashlib import sha256
 
-import pytest
-
 from recordings import exchanges, needs_recordings
 from seamwitness.log.content import Content
 from seamwitness.log.rows import keyed
