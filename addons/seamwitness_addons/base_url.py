@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from mitmproxy import http
 from mitmproxy.net.http import url
 
-from seamwitness.hosts import authority
+from seamwitness.hosts import DEFAULT_PORTS, authority
 from seamwitness.runs.admission import Credentials, token_digest
 
 BASE_URL = "seamwitness.base_url"
@@ -17,7 +17,6 @@ BASE_URL = "seamwitness.base_url"
 
 _PREFIX = re.compile(r"/+(https?)/([^/?#]+)")
 _DESTINATION = re.compile(r"([^:@]{1,64}):(swt_\w*)@(.*)", re.DOTALL)
-_PORTS = {"http": 80, "https": 443}
 
 
 def redirect(flow: http.HTTPFlow) -> Credentials | None:
@@ -34,8 +33,10 @@ def redirect(flow: http.HTTPFlow) -> Credentials | None:
         host, port = url.parse_authority(named[3], check=True)
     except ValueError:
         host, port = "", None  # Refused as malformed.
-    request.data.host, request.data.port = host, port or _PORTS[scheme]
-    request.headers["Host"] = authority(host, request.port).removesuffix(f":{_PORTS[scheme]}")
+    request.data.host, request.data.port = host, port or DEFAULT_PORTS[scheme]
+    request.headers["Host"] = authority(host, request.port).removesuffix(
+        f":{DEFAULT_PORTS[scheme]}"
+    )
     if named[2] in request.headers.get("referer", ""):
         del request.headers["referer"]  # A browser names the page that it came from.
     flow.metadata[BASE_URL] = True

@@ -1,7 +1,5 @@
 """Addon: the write-only intake. Its answers say that rows are durable, and nothing else of them."""
 
-import re
-
 from mitmproxy import connection, http
 
 from seamwitness import intake
@@ -14,7 +12,6 @@ from seamwitness_addons.identity import Identity
 from seamwitness_addons.internals.connection import Connection
 from seamwitness_addons.refuser import Refuser, ascii_host
 
-_NAME = re.compile(r"[A-Za-z0-9._-]{1,64}")
 _SENDERS: dict[str, Sender] = {"client": "client", "server": "server"}
 
 
@@ -58,7 +55,7 @@ class Intake:
 
     def _channel(self, conn: Connection, server: str, session: str) -> Channel:
         whose = (conn.credentials, server, session)
-        if conn not in self._sessions and _NAME.fullmatch(server) and _NAME.fullmatch(session):
+        if conn not in self._sessions and all(map(intake.NAME.fullmatch, (server, session))):
             conversation = stdio.open_session(server, session)
             self._sessions[conn] = (whose, Channel(self._book, conn, conversation))
         if conn not in self._sessions or self._sessions[conn][0] != whose:

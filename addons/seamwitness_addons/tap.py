@@ -4,6 +4,7 @@ from hashlib import sha256
 
 from seamwitness.log import rows
 from seamwitness.wire import ReplyReader, RequestFacts
+from seamwitness.wire.conversation import hashed
 from seamwitness_addons.book import Book
 
 TAP = "seamwitness.tap"
@@ -35,8 +36,7 @@ class Tap:
     async def record_more_of_request(self, data: bytes) -> None:
         self._request_hash.update(data)
         self._request_size += len(data)
-        digest = sha256(data).hexdigest()
-        piece = rows.Message(sender="client", type="data", sha256=digest, size=len(data))
+        piece = hashed("client", "data", data)
         await self._book.append(self.exchange, [rows.Entry(rows.Messages(messages=[piece]))])
 
     def begin(self, status: int, headers: list[tuple[str, str]], length: int | None) -> None:

@@ -9,6 +9,8 @@ from urllib.parse import unquote_to_bytes, urlsplit
 
 type Address = IPv4Address | IPv6Address
 
+DEFAULT_PORTS = {"http": 80, "https": 443}
+
 _HOST = r"\[[0-9a-fA-F:.]+\]|[^:\[\]\s/]*"
 _NAME = re.compile(r"(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 
@@ -107,7 +109,7 @@ class UpstreamProxy:
         advice = "give http[s]://[USER:PASSWORD@]HOST:PORT, with the password percent-encoded"
         try:
             url = urlsplit(text if "://" in text else f"http://{text}")
-            port = url.port or {"http": 80, "https": 443}[url.scheme]
+            port = url.port or DEFAULT_PORTS[url.scheme]
         except (ValueError, KeyError):
             raise ValueError(advice) from None  # Python's message may quote the password.
         rest = url.path.strip("/") or url.query or url.fragment

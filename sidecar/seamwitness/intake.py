@@ -4,6 +4,8 @@ The proxy answers for this host itself. Nobody can register the name, so a reque
 proxy reaches no one.
 """
 
+import re
+
 HOST = "intake.seamwitness.invalid"
 STATUS_PATH = "/v1/status"
 """GET: 204 if the caller's traffic can be recorded."""
@@ -12,3 +14,5 @@ STDIO_PATH = "/v1/mcp/stdio"
 
 One connection carries one session. DELETE says that the server has gone.
 """
+NAME = re.compile(r"[A-Za-z0-9._-]{1,64}")
+"""What `server` and `session` may be."""

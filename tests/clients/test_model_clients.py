@@ -1,23 +1,15 @@
 """Unchanged clients call models through the proxy, and what they saw agrees with the log."""
 
 import json
-import shutil
-import subprocess
 from hashlib import sha256
 
 import pytest
 
-from clients.agent_shell import PROGRAMS, AgentShell, needs
+from clients.agent_shell import PROGRAMS, AgentShell, needs, require_node
 from clients.code_hosts import git_host
 from clients.model_provider import Provider
 from harness import jsonl
 from replies import ANTHROPIC, ASK
-
-
-def node_reads_proxy_variables():
-    """The flag came with proxy support in node:https, after that in fetch."""
-    flag = ["node", "--use-env-proxy", "--version"]
-    return shutil.which("node") and subprocess.run(flag, capture_output=True).returncode == 0
 
 
 @pytest.mark.parametrize(
@@ -58,8 +50,7 @@ def test_curl(agent, upstream, plain_upstream):
 
 
 def test_node(agent, upstream):
-    if not node_reads_proxy_variables():
-        pytest.skip("needs a Node on PATH that honours NODE_USE_ENV_PROXY: 22.21, 24.5 or later")
+    require_node()
     upstream.respond = provider = Provider(agent)
     ledger = agent("node", PROGRAMS / "node_agent.mjs")
     provider.check_rows(3)

@@ -4,23 +4,14 @@ import asyncio
 import logging
 import socket
 import threading
-from collections.abc import Callable, Generator
-from contextlib import contextmanager
+from collections.abc import Callable
 
-import uvicorn
-
-from seamwitness import authority, layout
+from seamwitness import asgi, authority, layout
 from seamwitness.api import app
 from seamwitness.api.common import Sidecar
 from seamwitness.errors import SeamwitnessError
 from seamwitness.faults import where
 from seamwitness.settings import Settings
-
-
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Generator[None]:
-        yield  # The process has its own handler.
 
 
 async def serve(
@@ -33,21 +24,14 @@ async def serve(
         authority.Identity.load(settings.api_tls_cert, settings.api_tls_key)  # For its messages.
     logging.getLogger("uvicorn.error").addFilter(_without_exception_text)
     sidecar = Sidecar(settings)
-    config = uvicorn.Config(
+    server = asgi.Server(
         app.make(sidecar, token),
         interface="asgi3",
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,
         timeout_graceful_shutdown=round(settings.drain_seconds),
         ssl_certfile=settings.api_tls_cert,
         ssl_keyfile=settings.api_tls_key,
     )
-    config.load()
-    server = _Server(config)
+    server.config.load()
     serving = asyncio.create_task(server.serve([listener]))
     serving.add_done_callback(lambda _: stop.set())
     stop_job = threading.Event()

@@ -2,6 +2,7 @@
 
 import click
 
+from seamwitness import intake
 from seamwitness.errors import SeamwitnessError
 
 # What follows the command's first word is the server's, with or without `--`.
@@ -56,7 +57,7 @@ def wrap(
     from seamwitness.observers.stdio import launch, naming, relay
     from seamwitness.observers.stdio.recorder import Recorder
 
-    if name is not None and not naming.NAME.fullmatch(name):
+    if name is not None and not intake.NAME.fullmatch(name):
         raise SeamwitnessError("--name takes 1 to 64 letters, digits, dots, `_` and `-`")
     relay.reserve_streams()
     route = launch.find_route(proxy_url, ca_file)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable
 from itertools import product
 
-from seamwitness.diff.observed import ModelCall, Salts, batch_of, submits_a_batch
+from seamwitness.diff.observed import ModelCall, Salts, submits_a_batch
 from seamwitness.diff.pairing import Pairing
 from seamwitness.diff.placing import Placing
 from seamwitness.ledgers import counts
@@ -70,7 +70,7 @@ def _by_reply(calls: Calls, fetches_of: Callable[[ModelCall], list[Exchange]]) -
 
 
 def _batch_ids(step: ModelCall) -> list[str]:
-    batch = batch_of(step.exchange)
+    batch = step.exchange.batch
     return batch.ids[:1] if batch else []
 
 

@@ -7,9 +7,9 @@ from datetime import datetime
 from seamwitness.log import rows
 from seamwitness.log.exchange import Exchange
 from seamwitness.log.mcp_calls import Round
-from seamwitness.wire import GENERATING_APIS
+from seamwitness.wire import GENERATING_APIS, grpc
 
-GRPC = "grpc"
+GRPC = grpc.NAME
 
 
 def runs_a_model(exchange: Exchange) -> bool:
@@ -29,12 +29,8 @@ def is_side_call(exchange: Exchange) -> bool:
     return bool(exchange.call) and not (other or runs_a_model(exchange))
 
 
-def batch_of(exchange: Exchange) -> rows.Batch | None:
-    return exchange.call.batch if exchange.call else None
-
-
 def submits_a_batch(exchange: Exchange) -> bool:
-    if batch := batch_of(exchange):
+    if batch := exchange.batch:
         return batch.step == "submit"
     # Without an answer, only the request can say.
     creates = not (exchange.request.route or "").endswith("cancel")

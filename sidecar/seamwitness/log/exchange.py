@@ -90,6 +90,11 @@ class Exchange:
         return answer.call if answer else None
 
     @property
+    def batch(self) -> rows.Batch | None:
+        call = self.call
+        return call.batch if call else None
+
+    @property
     def api(self) -> str | None:
         call = self.call
         return call.api if call else self.request.api

@@ -50,7 +50,7 @@ class Fetches:
         own = _batch_id(submission)
         ids = {own, *self._files.get(own, ())} if own else set()
         seen = sum(len(self._results.get(id, ())) for id in ids)
-        batch = submission.call.batch if submission.call else None
+        batch = submission.batch
         size = self._sizes.get(own) if own else batch.size if batch else None
         return Progress(size, seen)
 
@@ -118,5 +118,5 @@ def _join(fetch: Exchange, first: Exchange) -> None:
 
 
 def _batch_id(exchange: Exchange) -> _Id | None:
-    batch = exchange.call.batch if exchange.call else None
+    batch = exchange.batch
     return (exchange.request.host, batch.ids[0]) if batch and batch.ids else None

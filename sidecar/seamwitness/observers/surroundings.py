@@ -10,6 +10,7 @@ from urllib.parse import unquote_to_bytes, urlsplit
 
 from seamwitness import addresses
 from seamwitness.errors import SeamwitnessError
+from seamwitness.hosts import DEFAULT_PORTS, authority
 
 type Variables = Mapping[str, str]
 
@@ -31,7 +32,7 @@ class Proxy(NamedTuple):
     def parse(cls, url: str, source: str) -> Self:
         try:
             parts = urlsplit(url if "://" in url else f"http://{url}")
-            port = parts.port or {"http": 80, "https": 443}.get(parts.scheme)
+            port = parts.port or DEFAULT_PORTS.get(parts.scheme)
             usable = parts.scheme in ("http", "https") and not parts.path.strip("/")
             if usable and port and parts.hostname and re.fullmatch("[!-~]+", url):
                 parts.hostname.encode("idna")
@@ -47,9 +48,8 @@ class Proxy(NamedTuple):
 
     @property
     def url(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
         login = self.login and f"{self.login}@"
-        return f"{'https' if self.tls else 'http'}://{login}{host}:{self.port}"
+        return f"{'https' if self.tls else 'http'}://{login}{authority(self.host, self.port)}"
 
     @property
     def headers(self) -> dict[str, str]:

@@ -9,6 +9,10 @@ type Sender = Literal["client", "server"]
 type Kind = Literal["text", "binary", "ping", "pong", "close", "data"]
 
 
+def hashed(sender: Sender, kind: Kind, data: bytes) -> rows.Message:
+    return rows.Message(sender=sender, type=kind, sha256=sha256(data).hexdigest(), size=len(data))
+
+
 class Step(NamedTuple):
     """Rows for one exchange. A `request` row comes first, and a `response` row last."""
 
@@ -45,9 +49,7 @@ class Conversation:
 
     def note(self, sender: Sender, kind: Kind, data: bytes, call: int | None = None) -> None:
         """For a message that is neither a call's request nor part of its response's body."""
-        message = rows.Message(
-            sender=sender, type=kind, sha256=sha256(data).hexdigest(), size=len(data)
-        )
+        message = hashed(sender, kind, data)
         last = (
             self.steps[-1].entries[-1].row if self.steps and self.steps[-1].call == call else None
         )

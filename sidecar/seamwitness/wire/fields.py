@@ -29,6 +29,13 @@ def trace(traceparent: Any) -> str | None:
     return match[1] if match else None
 
 
+def member(value: Any, *names: str) -> Any:
+    """What lies at that path, or None. For messages whose kind is not yet known."""
+    for name in names:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
 def first_object(value: Any) -> Json:
     """The first item of a list of objects, for telling shapes apart. Else an empty one."""
     return value[0] if isinstance(value, list) and value and isinstance(value[0], dict) else {}

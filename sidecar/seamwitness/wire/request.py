@@ -9,6 +9,7 @@ from itertools import batched
 from typing import Any
 
 from seamwitness.errors import TooLargeError
+from seamwitness.hosts import DEFAULT_PORTS
 from seamwitness.log import rows
 from seamwitness.wire import canonical, credentials, limits, recognition, tool_results
 from seamwitness.wire.apis import mcp
@@ -22,7 +23,6 @@ from seamwitness.wire.readings import readings
 from seamwitness.wire.recognition import Match
 
 _DEPLOYMENT = re.compile(r"/deployments/([^/]+)/", re.IGNORECASE)
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 @dataclass(slots=True)
@@ -88,7 +88,7 @@ def _decode(headers: Sequence[tuple[str, str]], body: bytes) -> tuple[rows.Body,
 
 def _origin(row: rows.Request) -> str:
     host = f"[{row.host}]" if ":" in row.host else row.host
-    port = "" if _DEFAULT_PORTS.get(row.scheme) == row.port else f":{row.port}"
+    port = "" if DEFAULT_PORTS.get(row.scheme) == row.port else f":{row.port}"
     return f"{row.scheme}://{host}{port}"
 
 

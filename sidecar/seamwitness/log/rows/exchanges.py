@@ -1,6 +1,7 @@
 """The rows that open and close an exchange, whatever it carries."""
 
-from typing import Literal
+import hashlib
+from typing import Literal, Self
 
 from seamwitness.log.rows.base import Detail, Digest, Keyer, Part, Row
 from seamwitness.log.rows.calls import Call
@@ -11,6 +12,10 @@ class Body(Part, kw_only=True):
     size: int
     encoded: bool = False
     """The content encoding could not be undone, so this describes the bytes as they were sent."""
+
+    @classmethod
+    def of(cls, data: bytes | bytearray) -> Self:
+        return cls(sha256=hashlib.sha256(data).hexdigest(), size=len(data))
 
 
 class Request(Row, tag="request", kw_only=True):

@@ -5,11 +5,8 @@ import logging
 import shutil
 import signal
 import socket
-from collections.abc import Generator
-from contextlib import contextmanager
 
-import uvicorn
-
+from seamwitness import asgi
 from seamwitness.errors import SeamwitnessError
 from seamwitness.hosts import authority
 from seamwitness.observers.hosting.endpoint import PATH, Endpoint, Options
@@ -17,12 +14,6 @@ from seamwitness.observers.hosting.endpoint import PATH, Endpoint, Options
 DRAIN_SECONDS = 4
 """With the two graces of a server that will not end, under the 10 s that Docker allows."""
 logger = logging.getLogger(__name__)
-
-
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Generator[None]:
-        yield  # Its own handler would wait for streams that only end with their servers.
 
 
 def run(options: Options, host: str, port: int) -> None:
@@ -43,18 +34,11 @@ async def _serve(endpoint: Endpoint, listener: socket.socket) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    config = uvicorn.Config(
+    server = asgi.Server(
         endpoint.app,
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,
         timeout_keep_alive=600,  # Closing first would race with a request, which is then lost.
         timeout_graceful_shutdown=1,
     )
-    server = _Server(config)
     serving = asyncio.create_task(server.serve([listener]))
     serving.add_done_callback(lambda _: stop.set())
     logger.info("ready at http://%s%s", authority(*listener.getsockname()[:2]), PATH)

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Sequence
 
-NAME = re.compile(r"[A-Za-z0-9._-]{1,64}")
-
 _LAUNCHER = re.compile(
     r"npx|npm|pnpm|pnpx|yarn|bunx?|deno|node|tsx|uvx?|pipx|python[\d.]*|ruby|java|docker|podman"
 )

@@ -1,6 +1,5 @@
 """What each API's file provides, and what all their readers share."""
 
-import hashlib
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -60,8 +59,7 @@ class Reader(Fields):
 
     def event_body(self) -> rows.Body:
         """Of the line that is being read, without the white space around it."""
-        data = self.event_data.strip()
-        return rows.Body(sha256=hashlib.sha256(data).hexdigest(), size=len(data))
+        return rows.Body.of(self.event_data.strip())
 
     def body(self, value: Any) -> None:
         """A whole reply."""

@@ -82,7 +82,7 @@ class Calls:
             port=socket.port,
             target=socket.target,
             credentials=dict(socket.credentials),
-            body=rows.Body(sha256=sha256(body).hexdigest(), size=len(body)),
+            body=rows.Body.of(body),
         )
 
     def begin[Notes](

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from seamwitness.wire.apis.base import Result
-from seamwitness.wire.fields import Fields, Json
+from seamwitness.wire.fields import Fields, Json, member
 from seamwitness.wire.request import result_entries
 from seamwitness.wire.sockets.calls import Call, Calls
 
@@ -55,11 +55,10 @@ def kind_of(message: Json) -> str:
     return kind if isinstance(kind, str) else ""
 
 
-def member(value: Any, *names: str) -> Json:
+def object_at(value: Any, *names: str) -> Json:
     """The object under those names, for routing. Else an empty one."""
-    for name in names:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
+    found = member(value, *names)
+    return found if isinstance(found, dict) else {}
 
 
 def held_by(event: Json) -> int | None:

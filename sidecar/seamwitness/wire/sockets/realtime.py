@@ -9,7 +9,7 @@ from seamwitness.wire.apis.base import Result
 from seamwitness.wire.fields import Fields, Json
 from seamwitness.wire.request import result_entries
 from seamwitness.wire.sockets.calls import Call, Calls, Offer, key, offer
-from seamwitness.wire.sockets.protocol import Protocol, held_by, kind_of, member
+from seamwitness.wire.sockets.protocol import Protocol, held_by, kind_of, object_at
 from seamwitness.wire.sockets.realtime_events import RealtimeReader, TranscriptReader
 
 TRANSCRIPTION = "openai.realtime.transcription"
@@ -49,30 +49,30 @@ class Realtime(Protocol[Asked]):
 
     @staticmethod
     def is_client(message: Json) -> bool:
-        kind, session = kind_of(message), member(message, "session")
+        kind, session = kind_of(message), object_at(message, "session")
         if kind == "session.update":
             return session.get("type") == "realtime" or any(n in session for n in _SESSION_MEMBERS)
         if kind == "conversation.item.create":
-            return member(message, "item").get("type") in ("message", "function_call_output")
+            return object_at(message, "item").get("type") in ("message", "function_call_output")
         return kind == "input_audio_buffer.append" and "audio" in message
 
     @staticmethod
     def is_server(message: Json) -> bool:
         kind = kind_of(message)
         if kind in _SESSION_STATED:
-            session = member(message, "session")
+            session = object_at(message, "session")
             typed = session.get("type") in ("realtime", "transcription") and "audio" in session
             return typed or str(session.get("object")).startswith("realtime.")
         if not kind.startswith("response."):
             return kind in _TRANSCRIBED
         if "response_id" in message:
             return "output_index" in message and "event_id" in message
-        return member(message, "response").get("object") == "realtime.response"
+        return object_at(message, "response").get("object") == "realtime.response"
 
     def client(self, message: Json, data: bytes) -> None:
         kind, fields = kind_of(message), Fields()
         if kind in _SESSION_SET:
-            self._read_session(member(message, "session"), stated=False)
+            self._read_session(object_at(message, "session"), stated=False)
         elif kind == "conversation.item.create":
             self.send_back(_results([fields.mapping(message.get("item"))], fields), fields, data)
         elif kind == "response.create":
@@ -92,7 +92,7 @@ class Realtime(Protocol[Asked]):
     def server(self, message: Json, data: bytes) -> None:
         kind = kind_of(message)
         if kind in _SESSION_STATED:
-            self._read_session(member(message, "session"), stated=True)
+            self._read_session(object_at(message, "session"), stated=True)
         elif kind in _TRANSCRIBED:
             reader = TranscriptReader(TRANSCRIPTION, self.masker)
             transcript = self.calls.begin(reader, None, model=self._transcriber)
@@ -112,13 +112,13 @@ class Realtime(Protocol[Asked]):
         # The server's echo is spelled differently, and would look like a change of tools.
         if session.get("tools") is not None and not (stated and self._tools is not None):
             self._tools = offer(session["tools"])
-        beta = member(session, "input_audio_transcription")
-        transcription = member(session, "audio", "input", "transcription") or beta
+        beta = object_at(session, "input_audio_transcription")
+        transcription = object_at(session, "audio", "input", "transcription") or beta
         if stated or not self._transcriber:  # The server may refuse the change.
             self._transcriber = self._name(transcription.get("model")) or self._transcriber
 
     def _owner(self, event: Json) -> Call[Asked] | None:
-        kind, response = kind_of(event), member(event, "response")
+        kind, response = kind_of(event), object_at(event, "response")
         response_id = key(event.get("response_id") or response.get("id"))
         running = [call for call in self.open() if call.started]
         for call in running:
@@ -147,7 +147,7 @@ class Realtime(Protocol[Asked]):
         return self.calls.choose(waiting)
 
     def _failed(self, event: Json, data: bytes) -> None:
-        error = member(event, "error")
+        error = object_at(event, "error")
         event_id = key(error.get("event_id"))
         waiting = [c for c in self.open() if not c.started and c.notes.event_id == event_id]
         if error.get("code") == _BUSY:
@@ -168,7 +168,7 @@ def _metadata(response: Json) -> str:
 
 
 def _is_function_call(event: Json) -> bool:
-    is_item = member(event, "item").get("type") == "function_call"
+    is_item = object_at(event, "item").get("type") == "function_call"
     return is_item or kind_of(event).startswith("response.function_call_arguments.")
 
 

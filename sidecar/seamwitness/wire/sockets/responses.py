@@ -8,7 +8,7 @@ from seamwitness.wire.apis.responses import RESPONSES
 from seamwitness.wire.fields import Fields, Json
 from seamwitness.wire.request import result_entries
 from seamwitness.wire.sockets.calls import MAX_OPEN_CALLS, Call, Calls, key, offer
-from seamwitness.wire.sockets.protocol import Protocol, held_by, kind_of, member
+from seamwitness.wire.sockets.protocol import Protocol, held_by, kind_of, object_at
 
 _ENDINGS = ("response.completed", "response.failed", "response.incomplete", "response.done")
 _ACKNOWLEDGEMENTS = ("response.steer.", "response.inject.")
@@ -48,7 +48,7 @@ class Responses(Protocol[Queued]):
         numbered = "sequence_number" in message and "output_index" in message
         if numbered and "response_id" not in message:
             return True
-        return member(message, "response").get("object") == "response"
+        return object_at(message, "response").get("object") == "response"
 
     def client(self, message: Json, data: bytes) -> None:
         kind, fields = kind_of(message), Fields()
@@ -71,13 +71,13 @@ class Responses(Protocol[Queued]):
     def server(self, message: Json, data: bytes) -> None:
         kind = kind_of(message)
         if kind == "response.steer.accepted":
-            if parent := key(member(message, "steer").get("previous_response_id")):
+            if parent := key(object_at(message, "steer").get("previous_response_id")):
                 self._steered.append(parent)
         elif kind == "error":
             self._failed(message, data)
         elif _is_output(kind) and (call := self._owner(message)):
             self._answered = max(self._answered, call.notes.commands)
-            call.response_id = call.response_id or key(member(message, "response").get("id"))
+            call.response_id = call.response_id or key(object_at(message, "response").get("id"))
             self.calls.read(call, data, message, held_by(message))
             if kind in _ENDINGS:
                 self.calls.close(call)
@@ -95,7 +95,7 @@ class Responses(Protocol[Queued]):
 
     def _owner(self, event: Json) -> Call[Queued] | None:
         running, queue = self._lane(event)
-        kind, response = kind_of(event), member(event, "response")
+        kind, response = kind_of(event), object_at(event, "response")
         response_id = key(response.get("id"))
         if running and running.response_id == response_id:
             return running

@@ -1,7 +1,7 @@
 """Sockets that run a model which we do not read. Their one call makes the verdict `unknown`."""
 
 from seamwitness.wire.fields import Json
-from seamwitness.wire.sockets.protocol import Protocol, kind_of, member
+from seamwitness.wire.sockets.protocol import Protocol, kind_of, object_at
 
 NOT_READ = "this API's messages are only hashed"
 
@@ -27,7 +27,7 @@ class Speech(_Unread):
 
     @staticmethod
     def is_server(message: Json) -> bool:
-        kind, session = kind_of(message), member(message, "session")
+        kind, session = kind_of(message), object_at(message, "session")
         if kind == "session.created":
             return session.get("type") == "translation" and "model" in session
         started = kind == "session.started" and "model" in session
@@ -41,8 +41,8 @@ class Music(_Unread):
 
     @staticmethod
     def is_client(message: Json) -> bool:
-        return "weightedPrompts" in member(message, "clientContent")
+        return "weightedPrompts" in object_at(message, "clientContent")
 
     @staticmethod
     def is_server(message: Json) -> bool:
-        return "audioChunks" in member(message, "serverContent")
+        return "audioChunks" in object_at(message, "serverContent")

@@ -7,10 +7,10 @@ from seamwitness.log import rows
 from seamwitness.wire import canonical, limits
 from seamwitness.wire.apis.base import check_room, read_arguments
 from seamwitness.wire.apis.mcp import messages
-from seamwitness.wire.apis.mcp.messages import NAME, TOOL_CALL, handle, member
+from seamwitness.wire.apis.mcp.messages import NAME, TOOL_CALL, handle
 from seamwitness.wire.apis.mcp.recognition import foreign_charset
 from seamwitness.wire.apis.mcp.sessions import Address
-from seamwitness.wire.fields import Fields, Json, trace
+from seamwitness.wire.fields import Fields, Json, member, trace
 from seamwitness.wire.masking import Masker
 
 

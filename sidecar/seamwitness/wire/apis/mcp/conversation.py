@@ -1,17 +1,16 @@
 """MCP on a channel of its own, stdio or a WebSocket, where nothing but ids pairs the messages."""
 
 import copy
-from hashlib import sha256
 from typing import Any
 
 from seamwitness.log import rows
 from seamwitness.wire import limits
 from seamwitness.wire.apis.mcp import messages
 from seamwitness.wire.apis.mcp.client import Asked
-from seamwitness.wire.apis.mcp.messages import NAME, member
+from seamwitness.wire.apis.mcp.messages import NAME
 from seamwitness.wire.apis.mcp.server import McpReader
-from seamwitness.wire.conversation import Conversation, Kind, Sender
-from seamwitness.wire.fields import Json, load, starts_as_json
+from seamwitness.wire.conversation import Conversation, Kind, Sender, hashed
+from seamwitness.wire.fields import Json, load, member, starts_as_json
 from seamwitness.wire.masking import Masker
 from seamwitness.wire.readings import readings
 
@@ -39,9 +38,7 @@ class McpConversation(Conversation):
         if kind in ("ping", "pong", "close"):
             self.note(sender, kind, data)
             return
-        message = rows.Message(
-            sender=sender, type=kind, sha256=sha256(data).hexdigest(), size=len(data)
-        )
+        message = hashed(sender, kind, data)
         try:
             (self._from_client if sender == "client" else self._from_server)(message, data)
         except Exception:  # A fault of ours must cost the facts, and never the row.
@@ -198,4 +195,4 @@ def _body(message: rows.Message) -> rows.Body:
 
 
 def _nothing() -> rows.Body:
-    return rows.Body(sha256=sha256().hexdigest(), size=0)
+    return rows.Body.of(b"")

@@ -30,12 +30,5 @@ def handle(value: Any) -> rows.Digest | None:
     return None if value is None else canonical.digest(value)
 
 
-def member(value: Any, *names: str) -> Any:
-    """What lies at that path, or None. For messages whose kind is not yet known."""
-    for name in names:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
-
-
 def is_sampling_result(result: Any) -> bool:
     return isinstance(result, dict) and {"role", "content"} <= result.keys()

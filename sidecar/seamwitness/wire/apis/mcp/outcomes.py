@@ -4,8 +4,8 @@ from typing import Any
 
 from seamwitness.log import rows
 from seamwitness.wire import canonical
-from seamwitness.wire.apis.mcp.messages import handle, member
-from seamwitness.wire.fields import Fields, Json
+from seamwitness.wire.apis.mcp.messages import handle
+from seamwitness.wire.fields import Fields, Json, member
 
 _RELATED_TASK = "io.modelcontextprotocol/related-task"
 _ENDS: dict[str, rows.McpOutcome] = {

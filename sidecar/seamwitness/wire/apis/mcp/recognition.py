@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from seamwitness.wire.apis.mcp.messages import TOOL_CALL, batch, is_sampling_result, member
-from seamwitness.wire.fields import Json, starts_as_json
+from seamwitness.wire.apis.mcp.messages import TOOL_CALL, batch, is_sampling_result
+from seamwitness.wire.fields import Json, member, starts_as_json
 
 # Methods that no other JSON-RPC protocol is known to have.
 _METHODS = (

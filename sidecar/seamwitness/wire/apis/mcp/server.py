@@ -8,8 +8,8 @@ from seamwitness.wire import limits
 from seamwitness.wire.apis.base import Reader, check_room
 from seamwitness.wire.apis.mcp import messages, outcomes
 from seamwitness.wire.apis.mcp.client import Asked, Question
-from seamwitness.wire.apis.mcp.messages import NAME, TOOL_CALL, member
-from seamwitness.wire.fields import Json, starts_as_json
+from seamwitness.wire.apis.mcp.messages import NAME, TOOL_CALL
+from seamwitness.wire.fields import Json, member, starts_as_json
 from seamwitness.wire.masking import Masker
 
 _TASK_NEWS = ("notifications/tasks", "notifications/tasks/status")

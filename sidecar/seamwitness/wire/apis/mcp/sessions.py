@@ -8,8 +8,6 @@ from seamwitness import hosts
 from seamwitness.log import rows
 from seamwitness.wire import canonical
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
-
 
 @dataclass(frozen=True, slots=True)
 class Address:
@@ -33,7 +31,7 @@ class Address:
         here = f"{self.scheme}://{hosts.authority(self.host, self.port)}{self.target}"
         url = urlsplit(urljoin(here, reference))
         name = hosts.normal((url.hostname or "").encode("idna").decode())
-        port = url.port or _DEFAULT_PORTS.get(url.scheme, 0)
+        port = url.port or hosts.DEFAULT_PORTS.get(url.scheme, 0)
         return Address(url.scheme, name, port, f"{url.path}?{url.query}")
 
 
