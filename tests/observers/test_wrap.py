@@ -161,6 +161,18 @@ def test_what_cannot_be_recorded_is_not_passed(intake, tmp_path, failing, status
     wait_for(lambda: is_gone(helper))
 
 
+@pytest.fixture
+def signals_are_heeded():
+    """Under `&` or nohup they are ignored, and the wrapper leaves an ignored signal alone."""
+    ignored = [n for n in (signal.SIGINT, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_IGN]
+    for number in ignored:
+        signal.signal(number, signal.SIG_DFL)
+    yield
+    for number in ignored:
+        signal.signal(number, signal.SIG_IGN)
+
+
+@pytest.mark.usefixtures("signals_are_heeded")
 @pytest.mark.parametrize(
     ("script", "sent", "status"),
     [
