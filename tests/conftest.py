@@ -4,6 +4,7 @@ import pytest
 
 from harness import Sidecar, free_port
 from upstream import Pki, Upstream
+from world import World
 
 
 @pytest.fixture(scope="session")
@@ -79,6 +80,13 @@ def serve(tmp_path, to_stand_ins):
     yield start
     for own in started:
         own.stop()
+
+
+@pytest.fixture
+def world(tmp_path):
+    made = World(tmp_path)
+    yield made
+    made.stop()
 
 
 @pytest.hookimpl(wrapper=True)

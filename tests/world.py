@@ -135,11 +135,14 @@ class World:
         ask = mcp_call(name, **arguments)
         return self.call(reply, ask, host="tools.example", path="/mcp", status=status)
 
-    def report(self, *lines, run=None, close=True, record=False, later=0, scope=None, **terms):
-        """`later` is in seconds."""
+    def report(
+        self, *lines, files=(), run=None, close=True, record=False, later=0, scope=None, **terms
+    ):
+        """The ledger is `lines`, or `files`: bytes by name. `later` is in seconds."""
         if close:
             self.close_run()
-        ledger = ledgers.read(ledgers.Sources([ledgers.Source("l", jsonl(*lines))]))
+        files = dict(files) or {"l": jsonl(*lines)}
+        ledger = ledgers.read(ledgers.Sources([ledgers.Source(*file) for file in files.items()]))
         now = datetime.now(UTC) + timedelta(seconds=later)
         with self.view() as view:
             scope = scope or view.scope(None, run or self.run)

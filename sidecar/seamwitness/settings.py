@@ -68,18 +68,20 @@ def _existing_file(path: Path) -> Path:
 
 def _known_format(name: str) -> None:
     # Imported late: only the processes that diff need the ledger readers.
-    from seamwitness.ledgers import FORMATS
+    from seamwitness.ledgers import formats
 
-    if name not in FORMATS:
-        raise ValueError(f"the formats are {', '.join(FORMATS)}")
+    try:
+        formats.chosen(name)
+    except SeamwitnessError as error:
+        raise ValueError(error) from None
 
 
 def _known_columns(columns: dict[str, str]) -> dict[str, str]:
     if columns:
-        from seamwitness import ledgers
+        from seamwitness.ledgers import native, notes
 
         try:
-            ledgers.read(ledgers.Sources(), columns=columns)
+            native.read([], notes.Notes(True, columns))
         except SeamwitnessError as error:
             raise ValueError(error) from None
     return columns

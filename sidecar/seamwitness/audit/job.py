@@ -120,12 +120,14 @@ class DiffJob:
         with self._one_at_a_time:
             now = datetime.now(UTC)
             with self._view().current() as view:
-                pinned = next((h.report.ledger for h in view.history(agent).reports), None)
-            format = self._settings.format or (pinned.format if pinned and pinned.claims else None)
+                reports = (head.report for head in view.history(agent).reports)
+                first = next((r for r in reports if r.terms.watched and r.ledger.claims), None)
+            format = self._settings.format
             sources = ledgers.collect_watched(self._root, agent)
             try:
                 ledger = ledgers.read(sources, format=format, columns=self._terms.columns)
-                ledger.format_detected = not self._settings.format
+                if first and not format:
+                    ledgers.pin(ledger, first)
                 self._report(agent, sources, ledger, now)
             except (SinkDownError, TamperedError):
                 raise

@@ -2,17 +2,17 @@
 
 from seamwitness.ledgers.collecting import collect, collect_watched, stamp
 from seamwitness.ledgers.limits import MAX_LEDGER_BYTES, MAX_LINE_BYTES
-from seamwitness.ledgers.reading import FORMATS, read
+from seamwitness.ledgers.reading import pin, read
 from seamwitness.ledgers.sources import Source, Sources
 
 __all__ = [
-    "FORMATS",
     "MAX_LEDGER_BYTES",
     "MAX_LINE_BYTES",
     "Source",
     "Sources",
     "collect",
     "collect_watched",
+    "pin",
     "read",
     "stamp",
 ]

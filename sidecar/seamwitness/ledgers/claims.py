@@ -19,6 +19,8 @@ class Claim:
     time: datetime | None = None
     status: Status | None = None
     trace: str | None = None
+    echoes: list["Claim"] = field(default_factory=list)
+    """What other accounts say of the same call. Each is compared with the wire too."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -31,12 +33,31 @@ class LlmClaim(Claim):
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
+    total_tokens: int | None = None
+    """Input and output together."""
     stop_reason: str | None = None
     request_sha256: str | None = None
     response_sha256: str | None = None
     evidence_hash: str | None = None
     """The digest of either body."""
     text: Digest | None = None
+    unfinished: Literal["cut", "open"] | None = None
+    """The ledger has only the call's start. `cut`: it goes on as if no whole reply had come.
+    `open`: it ends there, or says that a person interrupted, so the reply may be whole."""
+    counts_start: bool = False
+    """Its writer is known to add the count at a stream's start to `output_tokens`."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Rewrites:
+    """What a client is known to do to a tool's arguments before it writes them down."""
+
+    before: dict[str, list[tuple[Digest | None, str]]] = field(default_factory=dict)
+    """By argument: what else the model may have given (None for nothing), and by which rule."""
+    trimmed: tuple[str, ...] = ()
+    """Arguments whose lines lose their trailing spaces."""
+    takes: frozenset[str] | None = None
+    """All that the tool takes, if the client drops other arguments."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -51,6 +72,9 @@ class ToolClaim(Claim):
     """What else an honest client may have sent a model for that result."""
     issued_by: LlmClaim | None = None
     """The model call whose `tool_calls` list it."""
+    rewrites: Rewrites | None = None
+    within: "ToolClaim | None" = None
+    """The call whose script made this one, so that no model asked for it by itself."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -77,14 +101,82 @@ class Unreadable:
     reason: str
 
 
+@dataclass(slots=True, frozen=True)
+class Tokens:
+    """Input with cache reads and writes, and output with reasoning."""
+
+    input: int
+    output: int
+
+
+@dataclass(slots=True, kw_only=True)
+class Totals:
+    places: list[str]
+    by_model: dict[str | None, Tokens]
+    """None stands for all models together."""
+    covers: list[LlmClaim]
+    """The claims that they certainly include."""
+
+
+@dataclass(slots=True, kw_only=True, eq=False)
+class Session:
+    """One conversation of a client, with its sub-agents, as one account tells of it."""
+
+    client: str
+    """Chooses the rules for housekeeping."""
+    id: str
+    claims: list[Claim] = field(default_factory=list)
+    totals: list[Totals] = field(default_factory=list)
+    """Of those that add up as they go, only the newest."""
+    is_open: bool = True
+    """It has no totals, or went on after the last."""
+    itemised: bool = True
+    """False where only the totals tell of its model calls."""
+    texts: list[Digest] = field(default_factory=list)
+    """Replies that it has without their calls, such as a title, in each likely spelling."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Hint:
+    """A likely cause for unreported calls. It excuses none, and never quotes the ledger."""
+
+    cause: str
+    api: str | None = None
+    """Only for calls of this API."""
+    cut: bool = False
+    """Only for calls that the client cut."""
+    after: ToolClaim | None = None
+    """Only for calls that began after a model asked for this."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Account:
+    """What one writer says, with its own repeats resolved. Another may tell of the same calls."""
+
+    kind: str
+    """Claims without ids are merged only across kinds."""
+    must_report: tuple[str, ...]
+    """What an honest account of this kind holds all of."""
+    claims: list[Claim] = field(default_factory=list)
+    """In the order in which they happened."""
+    sessions: list[Session] = field(default_factory=list)
+    hints: list[Hint] = field(default_factory=list)
+    tools_when_done: bool = False
+    """It has a tool call only once that has ended."""
+
+
 @dataclass(slots=True, kw_only=True)
 class Ledger:
     format: str = "native"
+    """Several are joined by commas."""
     format_detected: bool = True
     must_report: tuple[str, ...] = ("llm", "tool", "mcp")
-    """The format's default."""
+    """The formats' default."""
     files: list[LedgerFile] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
+    sessions: list[Session] = field(default_factory=list)
+    hints: list[Hint] = field(default_factory=list)
+    tools_when_done: bool = False
     unreadable: list[Unreadable] = field(default_factory=list)
     """Includes claims that lack the fields which their format demands."""
     ignored_fields: list[str] = field(default_factory=list)

@@ -1,5 +1,7 @@
 """What a reader could not use, kept within bounds."""
 
+from collections.abc import Mapping
+
 from seamwitness.errors import SeamwitnessError
 from seamwitness.ledgers import limits
 from seamwitness.ledgers.claims import Unreadable
@@ -9,7 +11,10 @@ from seamwitness.ledgers.sources import label
 class Notes:
     """No reason given here may quote the ledger: reasons become signed rows."""
 
-    def __init__(self, strict: bool) -> None:
+    def __init__(self, strict: bool, columns: Mapping[str, str] = {}) -> None:
+        self.columns = columns
+        """The operator's names for columns."""
+        self.lines = 0
         self._strict = strict
         self._unreadable: list[Unreadable] = []
         self._unlisted = 0

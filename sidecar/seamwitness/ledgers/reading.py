@@ -1,28 +1,16 @@
 """Bytes in, a ledger out."""
 
 import hashlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 
-from seamwitness.errors import SeamwitnessError, TooLargeError
-from seamwitness.ledgers import limits, native
-from seamwitness.ledgers.claims import Claim, Ledger
+from seamwitness.errors import TooLargeError
+from seamwitness.ledgers import formats, limits, merging
+from seamwitness.ledgers.claims import Account, Ledger, Unreadable
 from seamwitness.ledgers.notes import Notes
 from seamwitness.ledgers.sources import Source, Sources, label
-from seamwitness.log.report import LedgerFile
+from seamwitness.log.report import LedgerFile, Report
 
-
-@dataclass(slots=True, frozen=True)
-class Format:
-    read: Callable[[list[Source], Mapping[str, str], Notes], list[Claim]]
-    must_report: tuple[str, ...]
-    recognises: Callable[[list[Source]], bool]
-
-
-FORMATS: dict[str, Format] = {
-    # The first to recognise a ledger reads it, so the one that takes anything comes last.
-    "native": Format(native.read, ("llm", "tool", "mcp"), recognises=lambda _: True),
-}
+_SUBJECTS = ("llm", "tool", "mcp", "http")
 
 
 def read(
@@ -33,27 +21,57 @@ def read(
     strict: bool = False,
 ) -> Ledger:
     """With `strict`, a file that is no ledger at all raises instead of being listed."""
-    if format is not None and format not in FORMATS:
-        raise SeamwitnessError(
-            f"there is no ledger format {label(format)}; use one of: {', '.join(FORMATS)}"
-        )
-    files = sources.files
-    if sum(len(file.data) for file in files) > limits.MAX_LEDGER_BYTES:
+    chosen = formats.chosen(format)
+    if sum(len(file.data) for file in sources.files) > limits.MAX_LEDGER_BYTES:
         raise TooLargeError(limits.LEDGER_TOO_LARGE)
-    name = format or next(name for name, known in FORMATS.items() if known.recognises(files))
-    notes = Notes(strict)
+    notes = Notes(strict, columns)
     for unreadable in sources.unreadable:
         notes.unreadable(unreadable.place, unreadable.reason)
-    claims = FORMATS[name].read(files, columns, notes)
+
+    left = sources.files
+    found: dict[str, list[Account]] = {}
+    for name, reader in chosen.items():
+        if own := reader.pick(left):
+            accounts = list(reader.read(own, notes))
+            # A client's empty file falls to the native reader, and must not bring its terms.
+            if any(file.data.strip() for file in own):
+                found[name] = accounts
+            taken = set(map(id, own))
+            left = [file for file in left if id(file) not in taken]
+    for file in (file for file in left if file.data.strip()):
+        reason = f"is not in the format {format}"
+        notes.refuse(label(file.name), reason)
+        notes.unreadable(label(file.name), reason)
+
+    accounts = [account for some in found.values() for account in some]
+    demanded = {subject for account in accounts for subject in account.must_report}
+    with_tools = [account for account in accounts if "tool" in account.must_report]
     return Ledger(
-        format=name,
+        format=",".join(found) or format or "native",
         format_detected=format is None,
-        must_report=FORMATS[name].must_report,
-        files=[_describe(file) for file in files],
-        claims=claims,
+        must_report=_in_order(demanded) if accounts else Ledger().must_report,
+        files=[_describe(file) for file in sources.files],
+        claims=merging.merge(accounts),
+        sessions=[session for account in accounts for session in account.sessions],
+        hints=[hint for account in accounts for hint in account.hints],
+        tools_when_done=any(account.tools_when_done for account in with_tools),
         unreadable=notes.all_unreadable(),
         ignored_fields=notes.ignored_fields(),
     )
+
+
+def pin(ledger: Ledger, first: Report) -> None:
+    """Holds a ledger to the agent's first, so that a poorer format cannot ease its terms."""
+    demanded = {*first.terms.must_report} - {"http"}  # No format demands that; a setting did.
+    ledger.must_report = _in_order({*ledger.must_report, *demanded})
+    pinned = first.ledger.format
+    if ledger.claims and not {*pinned.split(",")} & {*ledger.format.split(",")}:
+        reason = f"the agent's format was {pinned} and is now {ledger.format}; set --format"
+        ledger.unreadable.append(Unreadable(first.scope.agent, reason))
+
+
+def _in_order(subjects: set[str]) -> tuple[str, ...]:
+    return tuple(subject for subject in _SUBJECTS if subject in subjects)
 
 
 def _describe(file: Source) -> LedgerFile:

@@ -1,6 +1,7 @@
 """A ledger as bytes, wherever they came from."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from seamwitness.ledgers.claims import Unreadable
 from seamwitness.log.rows import cap
@@ -12,6 +13,8 @@ SQLITE_MAGIC = b"SQLite format 3\0"
 class Source:
     name: str
     data: bytes = field(repr=False)
+    head: list[dict[str, Any]] | None = field(default=None, repr=False, compare=False)
+    """Kept by `objects.head`, since each format asks for it."""
 
 
 @dataclass(slots=True)

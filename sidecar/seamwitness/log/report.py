@@ -61,9 +61,15 @@ class Finding(Struct, kw_only=True):
     kind: Literal["unreported", "unwitnessed", "contradicted", "rewritten"]
     subject: Subject
     summary: str
+    name: str | None = None
+    """The model's, the tool's or the host's."""
     field: str | None = None
+    arguments: list[str] = []
+    """The names of those that differ."""
     claimed: Value = None
     observed: Value = None
+    cause: str | None = None
+    """The likely one, where a client is known to leave such calls out."""
     rows: list[int] = []
     claims: list[str] = []
     """Places in the ledger, such as `ledger.jsonl:12`."""

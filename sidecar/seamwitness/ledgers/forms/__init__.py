@@ -38,6 +38,15 @@ def read_files(
             yield _read_text(name, file.data, columns)
 
 
+def read_json(file: Source) -> Iterator[Record | Fault]:
+    """Nothing, if it is in another form."""
+    data = _as_utf8(file.data)
+    if _ARRAY.match(data):
+        yield from json_text.read_array(label(file.name), data)
+    elif _OBJECTS.match(data) and not data.startswith(SQLITE_MAGIC):
+        yield from json_text.read_lines(label(file.name), data)
+
+
 def _read_text(name: str, data: bytes, columns: Columns) -> Iterator[Record | Fault]:
     if data.startswith(_WAL_MAGIC):
         yield Fault(name, "is a SQLite WAL without its database", fatal=True)

@@ -1,10 +1,10 @@
 """The native ledger, in any of its file forms."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from seamwitness.errors import TooLargeError
 from seamwitness.ledgers import forms, limits
-from seamwitness.ledgers.claims import Claim
+from seamwitness.ledgers.claims import Account
 from seamwitness.ledgers.forms.records import Fault, Record
 from seamwitness.ledgers.native import calls, llm
 from seamwitness.ledgers.native.fields import Fields
@@ -16,12 +16,17 @@ from seamwitness.ledgers.sources import Source
 _TYPES = ("llm", "tool", "mcp", "http")
 
 
-def read(files: list[Source], columns: Mapping[str, str], notes: Notes) -> list[Claim]:
-    reader = _Reader(Fields(columns, notes), notes)
+def pick(files: list[Source]) -> list[Source]:
+    return files
+
+
+def read(files: list[Source], notes: Notes) -> list[Account]:
+    reader = _Reader(Fields(notes.columns, notes), notes)
     for records in forms.read_files(files, reader.fields, notes):
         if not reader.read_file(records):
             break
-    return reader.merger.claims(notes)
+    claims = reader.merger.claims(notes)
+    return [Account(kind="native", must_report=("llm", "tool", "mcp"), claims=claims)]
 
 
 class _Reader:

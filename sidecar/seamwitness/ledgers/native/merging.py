@@ -30,7 +30,7 @@ _TAKEN_OVER = (
     "trace",
     "issued_by",
 )
-_llm_values = attrgetter(*(field.name for field in fields(LlmClaim) if field.name != "places"))
+_llm_values = attrgetter(*(f.name for f in fields(LlmClaim) if f.name not in ("places", "echoes")))
 _tool_values = attrgetter("tool_call_id", "name", "result", "status", "time", "trace")
 
 
