@@ -14,15 +14,19 @@ from seamwitness.faults import where
 
 _MODULES = {
     "demo": "demo",
+    "run": "run",
     "serve": "serve",
     "health": "serve",
     "agent": "agents",
     "env": "agents",
     "doctor": "doctor",
     "mcp": "mcp",
+    "ledger": "ledger",
     "runs": "runs",
     "diff": "reports",
     "report": "reports",
+    "rule": "rulings",
+    "acknowledge": "rulings",
     "verify": "verify",
     "checkpoint": "verify",
 }
