@@ -22,6 +22,9 @@ class NewRun(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     agent: Annotated[str, Field(pattern=f"^{AGENT_NAME.pattern}$", description="New or known.")]
+    isolated: Annotated[
+        bool, Field(strict=True, description="Declares that the proxy is its only way out.")
+    ] = False
 
 
 def _shown(view: LogView, run: Run) -> shapes.Run:
@@ -32,7 +35,7 @@ def _shown(view: LogView, run: Run) -> shapes.Run:
 def open_run(sidecar: Behind, new: NewRun, request: Request) -> Response:
     """Open a run. Give the agent its `proxy_url` as HTTPS_PROXY."""
     token = new_token()
-    id = sidecar.ask(m.OpenRun(new.agent, token_digest(token))).run
+    id = sidecar.ask(m.OpenRun(new.agent, token_digest(token), new.isolated)).run
     own_name = request.url.hostname or "127.0.0.1"
     url = addresses.proxy_url(sidecar.settings, (new.agent, token), own_name)
     with sidecar.log() as view:

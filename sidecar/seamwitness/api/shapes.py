@@ -35,6 +35,7 @@ class Run(Struct):
     state: Literal["open", "closed"]
     opened: datetime
     opened_by: str
+    isolated: bool
     closed: datetime | None
     closed_by: str | None
     report: int | None
@@ -59,6 +60,7 @@ def run(known: history.Run, of_agent: history.History) -> Run:
         state="closed" if closed else "open",
         opened=opened.time,
         opened_by=opened.by,
+        isolated=known.is_isolated,
         closed=closed.time if closed else None,
         closed_by=closed.by if closed else None,
         report=newest.seq if newest else None,

@@ -14,6 +14,10 @@ from seamwitness.log.report import Finding, HostTraffic, Note, Observer, Report,
 from seamwitness.log.verify import Verification
 
 SHOWN = 20
+_ISOLATION = {
+    True: "The agent was isolated: the operator declares that the proxy was its only way out.",
+    False: "The agent was not isolated: it could have gone around the proxy unseen.",
+}
 _COLOURS = {
     "consistent": "green",
     "valid": "green",
@@ -37,12 +41,15 @@ def show_report(report: Report, content: Content, everything: bool = False) -> N
             [*(_count(*count) for count in counts), f"{_count(report.matched, 'claim')} matched"]
         )
     )
+    _line(_ISOLATION[report.isolated])
 
     for number, finding in enumerate(report.findings[:limit], 1):
         click.echo()
         title = f"{number}. {finding.kind} {finding.subject}"
         click.echo(f"{click.style(title, fg='red', bold=True)}  {_where(finding)}")
         _line(finding.summary, 3)
+        if finding.cause and finding.cause not in finding.summary:
+            _line(f"Likely cause: {finding.cause}", 3)
         if arguments := _arguments(finding, content):
             _line(f"arguments on the wire: {arguments}", 3)
     _more(report.findings, limit)

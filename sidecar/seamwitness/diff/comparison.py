@@ -107,11 +107,13 @@ class Comparison:
         heads = (self._history.runs[scope.whole_run] if scope.whole_run else self._history).reports
         earlier = [head for head in heads if head.report.scope == scope]
         discrepant = [head.seq for head in earlier if head.report.verdict == "discrepant"]
+        known = [self._history.runs[run] for run in runs if run]
         return Report(
             time=self._now,
             verdict="discrepant" if findings else "unknown" if unknown else "consistent",
             scope=scope,
             matched=sum(isinstance(o, MatchedClaim) for o in outcomes),
+            isolated=bool(known) and all(run.is_isolated for run in known),
             findings=findings,
             explained=[o.note for o in outcomes if isinstance(o, Explained)],
             unknown=unknown,

@@ -23,6 +23,13 @@ class Run:
         return any(head.report.verdict == "discrepant" for head in self.reports)
 
     @property
+    def is_isolated(self) -> bool:
+        """A sidecar that was restarted without the declaration says so in its downtime."""
+        downtimes = (row for row in self.blind if row.cause == "downtime")
+        declared = self.opened.isolated or self.opened.egress_enforced
+        return declared and all(row.egress_enforced for row in downtimes)
+
+    @property
     def is_judged(self) -> bool:
         """Whether a report was made after it closed."""
         return bool(

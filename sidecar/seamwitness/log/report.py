@@ -142,6 +142,8 @@ class Report(Struct, kw_only=True):
     scope: Scope
     matched: int
     """Claims that were found on the wire, whether or not they agree with it."""
+    isolated: bool = False
+    """In each of the scope's runs, the proxy was declared to be the agent's only way out."""
     findings: list[Finding] = []
     """Worst first."""
     explained: list[Note] = []

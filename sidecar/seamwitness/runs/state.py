@@ -15,6 +15,7 @@ class OpenRun:
     agent: str
     by_operator: bool
     active: datetime
+    isolated: bool = False
     count: int = 0
     exchanges: set[int] = field(default_factory=set)
     results: set[tuple[object, ...]] = field(default_factory=set)
@@ -80,7 +81,7 @@ class State:
         if isinstance(row, rows.RunOpened):
             agent = self.agents.setdefault(name, Agent())
             agent.runs_opened = row.number
-            opened = OpenRun(run_id, name, row.by == "operator", row.time)
+            opened = OpenRun(run_id, name, row.by == "operator", row.time, row.isolated)
             self.runs[run_id] = agent.open_runs[run_id] = opened
             if row.token_sha256:
                 self.tokens[row.token_sha256] = Token(name, run_id)

@@ -56,7 +56,9 @@ class Lifecycle:
         if not self.workers:
             self._down_since, self._stopping_cleanly = datetime.now(UTC), clean
 
-    def open_run(self, agent: str, observer: str, token_sha256: str | None = None) -> OpenRun:
+    def open_run(
+        self, agent: str, observer: str, token_sha256: str | None = None, isolated: bool = False
+    ) -> OpenRun:
         run_id = f"run_{secrets.token_hex(8)}"
         known = self._state.agents.get(agent)
         row = rows.RunOpened(
@@ -64,6 +66,8 @@ class Lifecycle:
             by="operator" if token_sha256 else "traffic",
             salt_sha256=self._writer.salt_sha256(run_id),
             token_sha256=token_sha256,
+            isolated=isolated,
+            egress_enforced=self._settings.egress_enforced,
         )
         unopened = OpenRun(run_id, agent, bool(token_sha256), datetime.now(UTC))
         self._writer.add(row, observer, run=unopened)
@@ -131,7 +135,7 @@ class Lifecycle:
         for run in self._state.runs.values():
             if run.id not in self._told_of_downtime:
                 self._told_of_downtime.add(run.id)
-                enforced = self._settings.egress_enforced
+                enforced = self._settings.egress_enforced or run.isolated
                 row = rows.Blind(cause="downtime", since=self._down_since, egress_enforced=enforced)
                 self._writer.add(row, "sink", run=run)
 

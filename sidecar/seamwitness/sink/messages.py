@@ -72,6 +72,7 @@ class RevokeAgent(Message):
 class OpenRun(Message):
     agent: str
     token_sha256: str
+    isolated: bool = False
 
 
 class CloseRun(Message):

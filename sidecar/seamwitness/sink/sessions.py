@@ -168,10 +168,11 @@ class ApiSession:
                 return m.Done(self._writer.add(row, "api", agent=name))
             case m.RevokeAgent(name):
                 return self._revoke(name)
-            case m.OpenRun(agent, token_sha256):
+            case m.OpenRun(agent, token_sha256, isolated):
                 if agent != DEFAULT_AGENT and agent not in self._state.named:
                     self._writer.add(rows.AgentAdded(), "api", agent=agent)
-                return m.Done(run=self._lifecycle.open_run(agent, "api", rows.cap(token_sha256)).id)
+                opened = self._lifecycle.open_run(agent, "api", rows.cap(token_sha256), isolated)
+                return m.Done(run=opened.id)
             case m.CloseRun(run) if run in self._state.runs:
                 return m.Done(self._lifecycle.close_run(self._state.runs[run], "operator"))
             case m.Flush():

@@ -34,6 +34,10 @@ class RunOpened(Row, tag="run_opened", kw_only=True):
     by: Literal["operator", "traffic"]
     salt_sha256: str
     token_sha256: str | None = None
+    isolated: bool = False
+    """Whoever opened it declares that the proxy is this agent's only way out."""
+    egress_enforced: bool = False
+    """The sidecar's operator declares the same of every agent."""
 
 
 class RunClosed(Row, tag="run_closed", kw_only=True):
