@@ -10,7 +10,7 @@ from seamwitness.diff.outcomes import Outcomes, described, subject_of
 from seamwitness.diff.pairing import Pairing
 from seamwitness.diff.sampling import sampled
 from seamwitness.hosts import normal
-from seamwitness.ledgers.claims import ToolClaim
+from seamwitness.ledgers.claims import Ledger, ToolClaim
 from seamwitness.log.exchange import Exchange
 from seamwitness.log.history import History
 from seamwitness.log.report import Finding, Terms
@@ -39,7 +39,7 @@ class Omissions:
         self._salts, self._terms, self._now = salts, terms, now
         self._used: Counter[tuple[str | None, str]] = Counter()
 
-    def judge(self, matching: Matching) -> None:
+    def judge(self, matching: Matching, ledger: Ledger | None = None) -> None:
         must_report = self._terms.must_report
         if "llm" in must_report:
             self._model_calls(matching.llm.observed)
