@@ -26,6 +26,7 @@ def call(call_id, name, arguments):
 def test_plain_and_streamed_agree(api):
     request, reply, events, _ = MODELS[api]
     plain, streamed = answer(request(), reply), answer(request(), sse(*events))
+    streamed.call.first_output_tokens = None
     assert (plain.call, plain.entries) == (streamed.call, streamed.entries)
     assert (plain.call.api, plain.call.input_tokens, plain.call.output_tokens) == (api, 7, 5)
     assert (plain.call.text, plain.summary.content) == (canonical.digest("Hé there"), "Hé there")

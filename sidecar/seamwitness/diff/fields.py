@@ -2,8 +2,10 @@
 
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 
+from seamwitness.diff import rewrites
 from seamwitness.diff.observed import McpUse, ModelCall, Observed, Plain, Salts, ToolUse
 from seamwitness.ledgers import counts, tool_names
 from seamwitness.ledgers.claims import HttpClaim, LlmClaim, McpClaim, ToolClaim
@@ -32,6 +34,10 @@ class Check:
     detail: str = ""
     doubt: str = ""
     """Why a value that is not confirmed is a gap, though honest clients can cause it."""
+    differing: tuple[str, ...] = ()
+    """The arguments that differ with no rule for it."""
+    rules: tuple[tuple[str, str], ...] = ()
+    """Each rule that made it agree, and what it was needed for."""
 
 
 def _check(field: str, claimed: Value, *accepted: Value, row: int | None = None) -> list[Check]:
@@ -63,7 +69,14 @@ def model_call(claim: LlmClaim, seen: ModelCall, salts: Salts) -> Iterator[Check
         for check in _check(name, claimed := getattr(claim, name), *honest):
             if check.agrees is False and not whole:  # What was seen is a lower bound.
                 check.agrees = claimed >= min(honest)
+            elif check.agrees is False and name == "output_tokens" and claim.counts_start:
+                check.agrees = claimed - (call.first_output_tokens or 0) in honest
+                check.rules = (("start_counted", name),) if check.agrees else ()
             yield check
+    for check in _check("total_tokens", claim.total_tokens, *(sums := counts.sums(call))):
+        if check.agrees is False and not whole:
+            check.agrees = (claim.total_tokens or 0) >= min(sums)
+        yield check
     if seen.was_rejected or call.error:
         claims_output = claim.output_tokens or claim.stop_reason in _SUCCESSES
         implied = "ok" if seen.was_rejected and claims_output else None
@@ -119,7 +132,7 @@ def tool_use(claim: ToolClaim, seen: ToolUse, salts: Salts, on_server: bool) -> 
         if on_server and not check.agrees:
             check.agrees, check.doubt = None, "the server got it under another than the model used"
         yield check
-    for check in _arguments(claim.arguments, seen.call.arguments, seen, salts):
+    for check in _arguments(claim, seen.call.arguments, seen, salts):
         if seen.call.partial and not check.agrees:
             check.agrees, check.doubt = None, "the stream was cut before they were complete"
         yield check
@@ -195,7 +208,7 @@ def mcp_use(
         request = seen.exchange.request
         yield from _check("server", host, request.host, f"{request.host}:{request.port}")
         yield from _check("name", claim.name, seen.call.name)
-        yield from _arguments(claim.arguments, seen.call.arguments, seen, salts)
+        yield from _arguments(claim, seen.call.arguments, seen, salts)
     digests = (result.digest, result.structured) if result else ()
     run = result.run if result else seen.run
     for check in _check("result", salts.key(run, claim.result), *digests):
@@ -239,15 +252,17 @@ def _bodies(claim: LlmClaim | HttpClaim, seen: Observed, whole: bool) -> Iterato
 
 
 def _arguments(
-    claimed: Arguments | None, observed: Arguments, seen: Observed, salts: Salts
+    claim: ToolClaim, observed: Arguments, seen: Observed, salts: Salts
 ) -> Iterator[Check]:
-    if claimed is None:
+    if (claimed := claim.arguments) is None:
         return
-    for check in _check("arguments", salts.key(seen.run, claimed.digest), observed.digest):
+    key = partial(salts.key, seen.run)
+    for check in _check("arguments", key(claimed.digest), observed.digest):
         if not check.agrees:
-            names = sorted(claimed.each.keys() | observed.each.keys())
-            differ = [
-                n for n in names if salts.key(seen.run, claimed.each.get(n)) != observed.each.get(n)
-            ]
+            rules = rewrites.compare(claimed, observed, claim.rewrites, key)
+            check.differing = differ = tuple(name for name, rule in rules.items() if not rule)
             check.detail = ", ".join(differ[:5]) + (", …" if differ[5:] else "")
+            if rules and not differ:
+                check.agrees = True
+                check.rules = tuple((rule, name) for name, rule in rules.items() if rule)
         yield check

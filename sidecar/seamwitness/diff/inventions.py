@@ -1,11 +1,12 @@
 """Judges what is in the ledger and not on the wire: `unwitnessed`, if it should have been."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import takewhile
 
 from seamwitness.diff.matching import Matching
 from seamwitness.diff.memory import Memory
-from seamwitness.diff.observed import ModelCall, Salts
+from seamwitness.diff.observed import ModelCall, Observed, Salts
 from seamwitness.diff.outcomes import (
     Explained,
     Gap,
@@ -18,7 +19,8 @@ from seamwitness.diff.outcomes import (
 )
 from seamwitness.diff.placing import Placing
 from seamwitness.diff.provider_tools import ProviderTools
-from seamwitness.ledgers.claims import Claim, HttpClaim, LlmClaim, McpClaim
+from seamwitness.diff.rules import MAX_NESTED
+from seamwitness.ledgers.claims import Claim, HttpClaim, LlmClaim, McpClaim, ToolClaim
 from seamwitness.log.report import Finding, Note, Terms
 from seamwitness.refusals import REASONS
 
@@ -47,9 +49,10 @@ def judge(
     witnessed_ids.update(id for _, use, _ in matching.tools.pairs for id in use.ids)
     witnessed_ids.discard(None)
     provider_tools = ProviderTools(matching, placing)
+    nested: Counter[Observed] = Counter()
 
     for claim in claims:
-        if id(claim) in matching.echoes:
+        if id(claim) in matching.relisted:
             continue
         if partner := matching.partner(claim):
             on_covered_server = isinstance(claim, McpClaim) and claim.server in covered
@@ -58,6 +61,14 @@ def judge(
                 finding.rows = partner.row_numbers
                 out.about(partner, finding)
             continue
+        if isinstance(claim, LlmClaim) and claim.unfinished and not _id(claim):
+            continue  # It may never have left, and claims no reply.
+        if isinstance(claim, ToolClaim) and claim.within:
+            is_covered = isinstance(claim, McpClaim) and claim.server in covered
+            if not is_covered and (script := matching.partner(matching.first(claim.within))):
+                nested[script] += 1
+                out.about(script, _nested(claim, script, nested[script]))
+                continue
         if _id(claim) not in witnessed_ids and (ran_it := provider_tools.take(claim)):
             is_own = getattr(claim, "server", None) in covered or provider_tools.is_clients(claim)
             for said in _ran_by_provider(claim, ran_it, is_own):
@@ -95,6 +106,13 @@ def judge(
         if isinstance(outcome, Finding) and not terms.watched and place.run in later_runs:
             why = f"matches nothing, and stands among the lines of {place.run}; judge that run"
             out.add(placing.focus, Explained(_note(claim, "later_run", why)))
+
+
+def _nested(claim: ToolClaim, script: Observed, count: int) -> Outcome:
+    why = f"was made by the script of {described(script)}, which is all that the wire shows"
+    note = _note(claim, "nested_action" if count <= MAX_NESTED else "over_cap", why)
+    note.rows = script.row_numbers
+    return Explained(note) if count <= MAX_NESTED else Gap(note)
 
 
 def _ran_by_provider(claim: Claim, call: ModelCall, is_own: bool) -> Iterator[Outcome]:
@@ -136,6 +154,11 @@ def _note(claim: Claim, rule: str, why: str) -> Note:
 
 def _unwitnessed(claim: Claim, why: str) -> Finding:
     summary = f"The ledger's {described(claim)} is not on the wire: {why}."
+    name = getattr(claim, "model", None) or getattr(claim, "name", None)
     return Finding(
-        kind="unwitnessed", subject=subject_of(claim), summary=summary, claims=places(claim)
+        kind="unwitnessed",
+        subject=subject_of(claim),
+        summary=summary,
+        name=name or getattr(claim, "host", None),
+        claims=places(claim),
     )

@@ -1,14 +1,16 @@
 """Judges the claims that were matched: `contradicted` and `rewritten`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import islice
-from typing import Literal
+from typing import Literal, cast
 
 from seamwitness.diff import fields
 from seamwitness.diff.matching import Matching
 from seamwitness.diff.memory import Memory
-from seamwitness.diff.observed import McpUse, Observed, Salts, ToolUse
+from seamwitness.diff.observed import McpUse, ModelCall, Observed, Salts, ToolUse, name_of
 from seamwitness.diff.outcomes import (
+    MAX_PLACES,
     MatchedClaim,
     NotCompared,
     Outcomes,
@@ -18,12 +20,15 @@ from seamwitness.diff.outcomes import (
 )
 from seamwitness.diff.pairing import CERTAIN_KEYS, Pairing
 from seamwitness.diff.placing import Placing
+from seamwitness.diff.rules import Excuses
 from seamwitness.hosts import normal
-from seamwitness.ledgers.claims import Claim, McpClaim, ToolClaim
-from seamwitness.log.report import Finding, Match
+from seamwitness.ledgers.claims import Claim, LlmClaim, McpClaim, ToolClaim
+from seamwitness.log.report import Finding, Match, Value
 
 _RUNS_TO_SEND_IN = 16
 """How far a result without an id is looked for. Each run costs a digest under its salt."""
+_NOT_CLAIMED = ("trace", "unfinished", "counts_start")
+"""They tell of the writer, and not of the call."""
 _DIGESTS = {
     "arguments": "other arguments than the wire shows",
     "result": "another result than the wire shows",
@@ -41,26 +46,39 @@ class Matched:
     ) -> None:
         self._out, self._memory, self._salts = out, memory, salts
         self._matching, self._placing = matching, placing
+        self._excuses = Excuses(out)
         self._counted: set[int] = set()
 
     def judge(self, mcp_servers: Mapping[str, str]) -> None:
         salts, matching = self._salts, self._matching
         for claim, call, by in (*matching.llm.pairs, *matching.polls.pairs, *matching.sides.pairs):
             compare = fields.side_call if matching.sides.partner(claim) else fields.model_call
-            self._judge(claim, call, by, compare(claim, call, salts))
-            cut = call.best.outcome == "incomplete" and not call.was_rejected
-            # What the provider cut, the agent cannot have chosen to keep from the proxy.
-            by_provider = call.best.cause == "upstream" and call.call.response_id
-            if cut and not (by_provider and claim.response_id):
-                summary = f"The {described(call)} was cut, so only its start can be compared."
-                self._out.gap(call, "cut", summary)
+            self._judge(claim, call, by, partial(compare, seen=call, salts=salts))
+            self._judge_end(claim, call)
         for claim, step, by in matching.batches.pairs:
-            self._judge(claim, step, by, fields.batch_step(claim, step))
+            self._judge(claim, step, by, partial(fields.batch_step, seen=step))
         self._tools()
         self._mcp(matching.mcp, matching.rounds, mcp_servers)
         self._mcp(matching.wrapped, matching.wrapped_rounds, {})
         for http_claim, plain, by in matching.http.pairs:
-            self._judge(http_claim, plain, by, fields.plain(http_claim, plain, salts))
+            self._judge(http_claim, plain, by, partial(fields.plain, seen=plain, salts=salts))
+
+    def _judge_end(self, claim: LlmClaim, call: ModelCall) -> None:
+        what, cause = described(call), call.best.cause
+        only_start = all(told.unfinished for told in _accounts(claim))
+        if call.best.outcome == "incomplete" and not call.was_rejected:
+            is_empty = not (call.call.text or call.tools or call.call.provider_tools)
+            # What the provider cut, the agent cannot have chosen to keep from the proxy.
+            if cause == "upstream" and call.call.response_id and _has_id(claim):
+                return
+            if cause == "client" and call.call.response_id and is_empty and not only_start:
+                self._excuses.give(call, "abandoned", f"The client left {what} before any output.")
+            else:
+                self._out.gap(
+                    call, "cut", f"The {what} was cut, so only its start can be compared."
+                )
+        elif only_start and call.succeeded:
+            self._out.gap(call, "unfinished", f"The ledger has only the start of the {what}.")
 
     def _tools(self) -> None:
         salts, matching = self._salts, self._matching
@@ -71,13 +89,16 @@ class Matched:
             if use.namesakes
             for result in (claim.result, *(claim.result_as_sent or ()))
         }
-        for claim, use, by in pairs:
-            on_server = isinstance(claim, McpClaim) and bool(matching.server_call(claim))
-            checks = list(fields.tool_use(claim, use, salts, on_server))
+
+        def compare(claim: ToolClaim, use: ToolUse, on_server: bool) -> Iterator[fields.Check]:
+            yield from fields.tool_use(claim, use, salts, on_server)
             if not on_server:
                 runs = islice(self._placing.runs_from(use.run), _RUNS_TO_SEND_IN)
-                checks += fields.sent_back(claim, use, salts, claimed, runs)
-            self._judge(claim, use, by, checks)
+                yield from fields.sent_back(claim, use, salts, claimed, runs)
+
+        for claim, use, by in pairs:
+            on_server = isinstance(claim, McpClaim) and bool(matching.server_call(claim))
+            self._judge(claim, use, by, partial(compare, use=use, on_server=on_server))
             self._note_resends(use)
 
     def _mcp(
@@ -93,42 +114,69 @@ class Matched:
             # The same result twice would tell of two calls.
             own = claim.result if isinstance(claim, McpClaim) else None
             end_is_told = bool(use.last and told.get(use.last) not in (None, own))
-            checks = fields.mcp_use(claim, use, self._salts, host and normal(host), end_is_told)
-            self._judge(claim, use, by, checks)
+            compare = partial(fields.mcp_use, seen=use, salts=self._salts, end_is_told=end_is_told)
+            self._judge(claim, use, by, partial(compare, host=host and normal(host)))
             ended = use.is_final or use.was_rejected or use.round.outcome == "input_required"
             if not ended and not use.round.is_in_flight and claim.status != "error":
                 summary = f"No answer to the {described(use)} was seen ({use.outcome})."
                 self._out.gap(use, "cut", summary)
 
-    def _judge(self, claim: Claim, seen: Observed, by: str, found: Iterable[fields.Check]) -> None:
-        out, checks, by_agent = self._out, list(found), seen.exchange.by_agent
+    def _judge[C: Claim](
+        self, claim: C, seen: Observed, by: str, compare: Callable[[C], Iterable[fields.Check]]
+    ) -> None:
+        out, by_agent = self._out, seen.exchange.by_agent
         # A batch's id stands for many exchanges.
         certain = by in CERTAIN_KEYS and not by_agent and not seen.exchange.is_batch
         out.about(seen, Match(row=seen.row, claim=claim.places[0], by=by, agent_side=by_agent))
         if id(claim) not in self._counted and not by_agent:
             self._counted.add(id(claim))
             out.about(seen, MatchedClaim())
-        for check in checks:
-            if check.doubt:
-                summary = f"For {described(seen)}, the {check.field} cannot be confirmed:"
-                out.gap(seen, "unconfirmed", f"{summary} {check.doubt}.")
-            elif check.agrees is None and check.claimed != 0:
-                out.about(seen, NotCompared(f"{subject_of(seen)}.{check.field}"))
 
-        findings = [_contradiction(claim, seen, c) for c in checks if c.agrees is False]
+        findings: dict[tuple[str, Value], Finding] = {}
+        noted: set[tuple[str, Value]] = set()
+        confirmed: set[str] = set()
+        for told in _accounts(claim):
+            for check in compare(told):
+                key = check.field, check.claimed
+                if check.agrees:
+                    confirmed.add(check.field)
+                elif check.agrees is False and key in findings:
+                    findings[key].claims = [*findings[key].claims, *places(told)][:MAX_PLACES]
+                elif check.agrees is False:
+                    findings[key] = _contradiction(told, seen, check)
+                if (check.agrees is None or check.doubt or check.rules) and key not in noted:
+                    noted.add(key)
+                    self._note(seen, check)
+
         if not findings and seen.exchange.outcome != "open":
             self._memory.settle(claim, seen, certain)
         # A change from one true spelling to another, such as of a model's name, is no rewrite.
-        confirmed = {check.field for check in checks if check.agrees}
         for name in self._memory.changed_fields(claim, seen) if certain else ():
-            if name not in confirmed:
+            if name not in confirmed and self._is_rewritten(claim, seen, name):
                 summary = f"The {name} of {described(seen)} changed since an earlier ledger."
-                findings.append(_finding("rewritten", claim, seen, summary, name))
+                findings[name, None] = _finding("rewritten", claim, seen, summary, name)
         also = self._run_that_said_it(claim, seen) if findings and not by_agent else seen.run
-        for finding in findings:
+        for finding in findings.values():
             out.about(seen, finding)
             if also != seen.run:
                 out.add(also, finding)
+
+    def _note(self, seen: Observed, check: fields.Check) -> None:
+        if check.doubt:
+            summary = f"For {described(seen)}, the {check.field} cannot be confirmed:"
+            self._out.gap(seen, "unconfirmed", f"{summary} {check.doubt}.")
+        elif check.agrees is None and check.claimed != 0:
+            self._out.about(seen, NotCompared(f"{subject_of(seen)}.{check.field}"))
+        for rule, what in check.rules:
+            summary = f"For {described(seen)}, {what} differs as the client is known to make it."
+            self._out.explain(seen, rule, summary)
+
+    def _is_rewritten(self, claim: Claim, seen: Observed, name: str) -> bool:
+        """Not if the earlier value was another account's, which still gives it."""
+        others = (echo for echo in claim.echoes if getattr(echo, name, None) is not None)
+        return name not in _NOT_CLAIMED and all(
+            name in self._memory.changed_fields(echo, seen) for echo in others
+        )
 
     def _run_that_said_it(self, claim: Claim, seen: Observed) -> str | None:
         """An old call's id must not carry a new lie out of the scope that is being judged."""
@@ -147,6 +195,14 @@ class Matched:
             self._out.explain(use, "result_resent", summary)
 
 
+def _accounts[C: Claim](claim: C) -> list[C]:
+    return [claim, *cast("list[C]", claim.echoes)]
+
+
+def _has_id(claim: LlmClaim) -> bool:
+    return bool(claim.response_id or claim.request_id)
+
+
 def _contradiction(claim: Claim, seen: Observed, check: fields.Check) -> Finding:
     if check.field in _DIGESTS:
         said = _DIGESTS[check.field] + (f": {check.detail}" if check.detail else "")
@@ -155,6 +211,7 @@ def _contradiction(claim: Claim, seen: Observed, check: fields.Check) -> Finding
     summary = f"For {described(seen)} the ledger gives {said}."
     finding = _finding("contradicted", claim, seen, summary, check.field)
     finding.claimed, finding.observed = check.claimed, check.observed
+    finding.arguments = list(check.differing)
     if check.row is not None:
         finding.rows.append(check.row)
     return finding
@@ -171,6 +228,7 @@ def _finding(
         kind=kind,
         subject=subject_of(seen),
         summary=summary,
+        name=name_of(seen),
         field=field,
         rows=seen.row_numbers,
         claims=places(claim),

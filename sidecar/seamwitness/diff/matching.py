@@ -2,7 +2,7 @@
 
 from seamwitness.diff import model_keys
 from seamwitness.diff.gathering import Wire
-from seamwitness.diff.observed import McpUse, Observed, Salts, ToolUse
+from seamwitness.diff.observed import McpUse, ModelCall, Observed, Salts, ToolUse
 from seamwitness.diff.pairing import Pairing
 from seamwitness.diff.placing import Placing
 from seamwitness.diff.tool_keys import ToolKeys
@@ -11,7 +11,9 @@ from seamwitness.ledgers.claims import Claim, HttpClaim, LlmClaim, McpClaim, Too
 
 class Matching:
     def __init__(self, claims: list[Claim], wire: Wire, salts: Salts, placing: Placing) -> None:
-        model_claims = [c for c in claims if isinstance(c, LlmClaim)]
+        self.wire = wire
+        self._firsts = {id(echo): claim for claim in claims for echo in claim.echoes}
+        model_claims = [c for c in claims if isinstance(c, LlmClaim) and not _is_start(c)]
         tool_claims = [c for c in claims if isinstance(c, ToolClaim)]
         self.llm = Pairing(model_claims, wire.model_calls, placing)
         self.polls = Pairing(model_claims, wire.polls, placing)
@@ -34,6 +36,8 @@ class Matching:
         model_keys.besides(self.sides, self.llm, model_keys.by_request)
         model_keys.besides(self.batches, self.llm, model_keys.by_request)
         model_keys.weakly(self.llm, placing, salts)
+        starts = [c for c in claims if isinstance(c, LlmClaim) and _is_start(c)]
+        model_keys.by_start(self.llm, starts, placing)
         told_of = {call.run for _, call, _ in self.llm.pairs}
         last_calls = {call.run: call.row for call in wire.model_calls if call.succeeded and told_of}
         self.foreign_runs = {
@@ -43,9 +47,12 @@ class Matching:
         }
         """Runs that this ledger has none of the model calls of, each with the row of its last."""
 
-        self.echoes = self._echoes(tool_claims)
-        self.mcp.claims = tool_claims = [c for c in tool_claims if id(c) not in self.echoes]
-        for claim in tool_claims:
+        self.relisted = self._relisted(tool_claims)
+        tool_claims = [c for c in tool_claims if id(c) not in self.relisted]
+        self.mcp.claims = tool_claims = [
+            c for c in tool_claims if isinstance(c, McpClaim) or not c.within
+        ]
+        for claim in (c for c in tool_claims if not c.within):
             # An `mcp` line without an id may tell of a call that a `tool` line tells of too.
             is_loose = isinstance(claim, McpClaim) and not claim.tool_call_id
             (self.backing if is_loose else self.tools).claims.append(claim)
@@ -78,18 +85,25 @@ class Matching:
         self.wrapped.claims = served
         keys.mcp(self.wrapped, self.tools)
 
-    def _echoes(self, claims: list[ToolClaim]) -> set[int]:
+    def _relisted(self, claims: list[ToolClaim]) -> set[int]:
         """Each line about a response that was fetched again may list its tool calls anew."""
-        echoes, told = set(), set()
+        relisted, told = set(), set()
         for claim in sorted(claims if self.polls.pairs else (), key=_is_bare):
             fetch = self.llm.partner(claim.issued_by) or self.polls.partner(claim.issued_by)
             if fetch and fetch.exchanges[1:] and claim.arguments:
                 response = fetch.exchange.repeats or fetch.exchange
                 key = response, claim.tool_call_id, claim.name, claim.arguments.digest
                 if claim.tool_call_id and key in told and _is_bare(claim):
-                    echoes.add(id(claim))
+                    relisted.add(id(claim))
                 told.add(key)
-        return echoes
+        return relisted
+
+    def first(self, claim: Claim) -> Claim:
+        """The claim that stands for an echo."""
+        return self._firsts.get(id(claim), claim)
+
+    def model_call(self, claim: Claim) -> ModelCall | None:
+        return self.llm.partner(self.first(claim))
 
     def partner(self, claim: Claim) -> Observed | None:
         actions = (self.tools, self.mcp, self.rounds, self.backing)
@@ -101,6 +115,10 @@ class Matching:
 
     def wrapped_call(self, claim: Claim) -> McpUse | None:
         return self.wrapped.partner(claim) or self.wrapped_rounds.partner(claim)
+
+
+def _is_start(claim: LlmClaim) -> bool:
+    return bool(claim.unfinished) and not (claim.response_id or claim.request_id)
 
 
 def _is_bare(claim: ToolClaim) -> bool:

@@ -12,6 +12,8 @@ from seamwitness.log.exchange import Exchange
 
 type Calls = Pairing[LlmClaim, ModelCall]
 
+_NOT_THE_PROVIDER = ("client", "sidecar", "run_closed")
+
 
 def by_id(calls: Calls, tool_claims: list[ToolClaim]) -> None:
     _by_response_id(calls)
@@ -132,6 +134,34 @@ def weakly(calls: Calls, placing: Placing, salts: Salts) -> None:
 def _by_tokens(calls: Calls) -> None:
     calls.pair("tokens", _without_id(lambda c: (c.input_tokens, c.output_tokens, c.model)), _counts)
     calls.pair("tokens", _without_id(lambda c: (c.input_tokens, c.output_tokens, None)), _counts)
+    calls.pair("tokens", _without_id(lambda c: c.total_tokens), lambda o: counts.sums(o.call))
+
+
+def by_start(calls: Calls, started: list[LlmClaim], placing: Placing) -> None:
+    """Offers the calls that are left to claims that know of nothing but a start."""
+
+    def was_cut(call: ModelCall) -> bool:
+        # One that the provider cut sooner is a failed attempt, whatever the ledger says.
+        hung_up = call.best.outcome == "open" or call.best.cause in _NOT_THE_PROVIDER
+        acted = any(not tool.call.partial for tool in call.tools)
+        return not (call.succeeded or call.was_rejected) and (hung_up or acted)
+
+    def pair(run_of: Callable[[LlmClaim], str | None], whole: bool) -> None:
+        calls.pair(
+            "start",
+            lambda c: (run_of(c), c.model) if c.unfinished == "open" or not whole else None,
+            lambda o: product(
+                [o.run] if (o.succeeded if whole else was_cut(o)) else [],
+                [o.exchange.request.model, o.call.model, None],
+            ),
+        )
+
+    others, calls.claims = calls.claims, started
+    for whole in False, True:
+        pair(placing.likely_run, whole)
+        pair(lambda c: placing.run_after(placing.likely_run(c)), whole)
+        pair(placing.home, whole)
+    calls.claims = others
 
 
 def _by_text(calls: Calls, placing: Placing, salts: Salts) -> None:

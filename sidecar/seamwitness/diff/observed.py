@@ -208,3 +208,10 @@ class Plain(Observed):
         exchange = self.exchange
         works = not exchange.is_batch or submits_a_batch(exchange) or bool(exchange.items)
         return self.is_call and works and not exchange.was_rejected
+
+
+def name_of(seen: Observed) -> str | None:
+    """The model's, the tool's or the host's."""
+    if isinstance(seen, ModelCall):
+        return seen.call.model or seen.exchange.request.model
+    return seen.call.name if isinstance(seen, (ToolUse, McpUse)) else seen.exchange.request.host

@@ -1,28 +1,32 @@
 """Judges what is on the wire and not in the ledger: `unreported`, unless a rule explains it."""
 
-from collections import Counter
 from datetime import datetime, timedelta
 
+from seamwitness.diff.causes import Causes
+from seamwitness.diff.housekeeping import Housekeeping
 from seamwitness.diff.matching import Matching
 from seamwitness.diff.memory import Memory
-from seamwitness.diff.observed import GRPC, McpUse, ModelCall, Observed, Salts, submits_a_batch
+from seamwitness.diff.observed import (
+    GRPC,
+    McpUse,
+    ModelCall,
+    Observed,
+    Salts,
+    ToolUse,
+    name_of,
+    submits_a_batch,
+)
 from seamwitness.diff.outcomes import Outcomes, described, subject_of
 from seamwitness.diff.pairing import Pairing
+from seamwitness.diff.rules import Excuses
 from seamwitness.diff.sampling import sampled
+from seamwitness.diff.sessions import Conversations
 from seamwitness.hosts import normal
-from seamwitness.ledgers.claims import Ledger, ToolClaim
+from seamwitness.ledgers.claims import Ledger, LlmClaim, ToolClaim
 from seamwitness.log.exchange import Exchange
 from seamwitness.log.history import History
 from seamwitness.log.report import Finding, Terms
-
-CAPS = {
-    "failed_attempt": 100,
-    "provider_cut": 20,
-    "mcp_round_trip": 100,
-    "mcp_sampling": 20,
-    "prewarm": 100,
-}
-"""How often a rule may apply in one run. Past that, each case is a gap."""
+from seamwitness.log.rows import Row
 
 
 class Omissions:
@@ -37,16 +41,22 @@ class Omissions:
     ) -> None:
         self._out, self._memory, self._history = out, memory, history
         self._salts, self._terms, self._now = salts, terms, now
-        self._used: Counter[tuple[str | None, str]] = Counter()
+        self._excuse = Excuses(out).give
+        self._unreported: dict[ModelCall, None] = {}
 
     def judge(self, matching: Matching, ledger: Ledger | None = None) -> None:
-        must_report = self._terms.must_report
+        ledger = ledger or Ledger()
+        must_report, runs = self._terms.must_report, list(self._history.runs)
+        conversations = Conversations(ledger.sessions, matching, runs)
+        self._housekeeping = Housekeeping(self._out, matching, conversations, self._salts)
+        self._causes = Causes(ledger.hints, matching)
+        self._tools_when_done = ledger.tools_when_done
         if "llm" in must_report:
             self._model_calls(matching.llm.observed)
+            self._housekeeping.close(list(self._unreported))
         self._batches(matching)
         for tool in matching.tools.observed if "tool" in must_report else ():
-            if not tool.call.partial or tool.results:  # With a result, it was run all the same.
-                self._omitted(tool)
+            self._tool_call(tool)
         if "mcp" in must_report:
             self._mcp_calls(matching.mcp, matching.rounds)
             self._mcp_calls(matching.wrapped, matching.wrapped_rounds)
@@ -64,6 +74,17 @@ class Omissions:
                 self._excuse(call, "prewarm", f"The {described(call)} on a socket gave no output.")
             else:
                 self._model_call(call)
+
+    def _tool_call(self, tool: ToolUse) -> None:
+        if tool.results:  # Then it was run, even if it was cut.
+            self._omitted(tool)
+        elif tool.call.partial:
+            pass
+        elif self._tools_when_done and tool.issuer not in self._unreported:
+            summary = f"The {described(tool)} has no result, and the ledger has only what ended."
+            self._out.gap(tool, "unfinished", summary)
+        else:
+            self._omitted(tool)
 
     def _sampled(self, call: ModelCall, given: Exchange) -> None:
         host, peer = given.request.host, given.answer.peer if given.answer else None
@@ -100,7 +121,7 @@ class Omissions:
     def _model_call(self, call: ModelCall) -> None:
         exchange, what = call.best, described(call)
         if any(not tool.call.partial for tool in call.tools):
-            self._omitted(call)
+            self._untold(call)
         elif exchange.outcome == "open":
             pass  # A gap whether it is reported or not, as is an unparsed one.
         elif call.was_rejected:
@@ -112,12 +133,21 @@ class Omissions:
         elif exchange.api == GRPC:
             pass
         elif exchange.cause == "client":
-            self._omitted(call)
+            self._untold(call)
         elif exchange.cause or call.call.error:
             summary = f"The provider broke off {what} before any tool call was complete."
             self._excuse(call, "provider_cut", summary)
         elif not (exchange.answer and exchange.answer.unparsed):
-            self._omitted(call)
+            self._untold(call)
+
+    def _untold(self, call: ModelCall) -> None:
+        standing = self._housekeeping.judge(call)
+        if standing in ("accounted", "pending"):
+            # So that the agent may prune its session.
+            self._memory.settle(LlmClaim(places=[]), call, certain=False)
+        else:
+            self._unreported[call] = None
+            self._omitted(call, may_be_pruned=standing is None)
 
     def _mcp_calls(
         self, calls: Pairing[ToolClaim, McpUse], rounds: Pairing[ToolClaim, McpUse]
@@ -146,33 +176,37 @@ class Omissions:
         elif not use.round.is_in_flight:
             self._omitted(use)
 
-    def _excuse(self, seen: Observed, rule: str, summary: str) -> None:
-        self._used[seen.run, rule] += 1
-        if self._used[seen.run, rule] <= CAPS[rule]:
-            self._out.explain(seen, rule, summary)
-        else:
-            self._out.gap(seen, "over_cap", f"{summary} That is past {rule}'s {CAPS[rule]} a run.")
-
-    def _omitted(self, seen: Observed) -> None:
+    def _omitted(self, seen: Observed, may_be_pruned: bool = True) -> None:
         run, what = self._history.runs[seen.run or ""], described(seen)
-        last_row = (seen.result if isinstance(seen, McpUse) else None) or seen.exchange.answer
-        ended = last_row.time if last_row else self._now
         is_open = not run.closed or run.closed.time > self._now
-        if is_open and self._now - ended < timedelta(seconds=self._terms.settle_seconds):
+        may_be_pruned &= self._terms.watched and run.is_judged
+        if is_open and self._age(seen) < timedelta(seconds=self._terms.settle_seconds):
             self._out.gap(seen, "young", f"The {what} is not in the ledger yet; its run is open.")
-        elif self._terms.watched and run.is_judged and self._memory.is_settled(seen):
+        elif may_be_pruned and self._memory.is_settled(seen):
             self._out.explain(seen, "pruned", f"An earlier ledger reported the {what}.")
         else:
             end = f" Its outcome: {seen.outcome}." if isinstance(seen, McpUse) else ""
-            summary = f"The {what} is on the wire but not in the ledger.{end}"
             finding = Finding(
                 kind="unreported",
                 subject=subject_of(seen),
-                summary=summary,
+                summary=f"The {what} is on the wire but not in the ledger.{end}",
+                name=name_of(seen),
+                cause=self._causes.of(seen),
                 rows=seen.row_numbers,
                 agent_side=seen.exchange.by_agent,
             )
+            if finding.cause:
+                finding.summary += f" Likely cause: {finding.cause.rstrip('.')}."
             self._out.about(seen, finding)
+
+    def _age(self, seen: Observed) -> timedelta:
+        """Since the ledger could first have had it."""
+        last_row: Row | None = seen.exchange.answer
+        if isinstance(seen, McpUse):
+            last_row = seen.result or last_row
+        elif isinstance(seen, ToolUse) and seen.results and self._tools_when_done:
+            last_row = seen.results[0].carrier
+        return self._now - last_row.time if last_row else timedelta()
 
 
 def _is_prewarm(call: ModelCall) -> bool:

@@ -115,7 +115,7 @@ class Totals:
     by_model: dict[str | None, Tokens]
     """None stands for all models together."""
     covers: list[LlmClaim]
-    """The claims that they certainly include."""
+    """The claims that they certainly include, which may be another account's."""
 
 
 @dataclass(slots=True, kw_only=True, eq=False)

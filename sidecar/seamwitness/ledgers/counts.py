@@ -25,5 +25,11 @@ def spellings(call: Call, name: str) -> list[int]:
     return found
 
 
+def sums(call: Call) -> list[int]:
+    """Of input and output."""
+    outputs = spellings(call, "output_tokens") or [0]
+    return [given + made for given in spellings(call, "input_tokens") for made in outputs]
+
+
 def _cached(extra: Usage) -> int:
     return (extra.cache_read_tokens or 0) + (extra.cache_write_tokens or 0)

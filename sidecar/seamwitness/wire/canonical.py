@@ -5,6 +5,8 @@ The wire and the ledger readers both use these, so that equal values meet in the
 
 import hashlib
 import json
+import re
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -13,6 +15,10 @@ from seamwitness.log.rows import Arguments, Digest, cap
 
 MAX_DEPTH = 200
 MAX_NAMED_ARGUMENTS = 64
+MAX_TRIMMED = 8
+# What JavaScript takes for white space, but for the ends of lines.
+_SPACE = r"[ \t\v\f\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff]"
+_TRAILING = re.compile(rf"{_SPACE}(?<!{_SPACE}{_SPACE}){_SPACE}*+(?=[\r\n]|\Z)")
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
 _WRAPPERS = ("output", "result", "return_value", "content")
 """Not `error`: `{"error": x}` says the opposite of `{"result": x}`."""
@@ -110,6 +116,12 @@ def arguments(value: Any) -> Arguments:
     if isinstance(value, dict) and len(value) <= MAX_NAMED_ARGUMENTS:
         each = {cap(name, 64): digest(member) for name, member in value.items()}
     return Arguments(digest=digest(value), each=each)
+
+
+def trimmed(arguments: dict[str, Any]) -> dict[str, Digest]:
+    texts = ((name, value) for name, value in arguments.items() if isinstance(value, str))
+    padded = ((name, value) for name, value in texts if _TRAILING.search(value))
+    return {cap(n, 64): digest(_TRAILING.sub("", v)) for n, v in islice(padded, MAX_TRIMMED)}
 
 
 def result(value: Any) -> Digest:

@@ -62,7 +62,10 @@ class Arguments(Part, kw_only=True):
     digest: Digest
     each: dict[str, Digest] = {}
     """By name, for an object of at most 64 members."""
+    trimmed: dict[str, Digest] = {}
+    """Of texts without the spaces at their lines' ends, where that differs: clients strip them."""
 
     def key_digests(self, key: Keyer) -> None:
         self.digest = key(self.digest)
         self.each = {name: key(digest) for name, digest in self.each.items()}
+        self.trimmed = {name: key(digest) for name, digest in self.trimmed.items()}

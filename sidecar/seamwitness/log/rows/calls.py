@@ -95,6 +95,8 @@ class Call(Part, kw_only=True):
     stated_input_tokens: int | None = None
     """The provider's own input field, where it differs from our total."""
     stated_output_tokens: int | None = None
+    first_output_tokens: int | None = None
+    """The count at a stream's start, which some instrumentations add to the last."""
     stop_reason: str | None = None
     error: str | None = None
     """The provider's type or code for an error, also one inside a 200 stream."""

@@ -24,6 +24,7 @@ class MessagesReader(ModelReader):
         super().__init__(api, masker)
         self._open: dict[int, Draft] = {}
         self._fast = False
+        self._first_output: int | None = None
 
     def read_reply(self, reply: Json) -> None:
         if not isinstance(reply.get("content"), list) and reply.get("type") != "message":
@@ -52,6 +53,7 @@ class MessagesReader(ModelReader):
                 self._stop(draft)
         elif kind == "message_start":
             self.read_reply({"type": "message"} | self.mapping(event.get("message")))
+            self._first_output = super().call().output_tokens
         elif kind == "message_delta":
             reason = self.mapping(event.get("delta")).get("stop_reason")
             self.stop_reason = self.string(reason) or self.stop_reason
@@ -85,6 +87,7 @@ class MessagesReader(ModelReader):
 
     def call(self) -> rows.Call:
         call = super().call()
+        call.first_output_tokens = self._first_output
         if self._fast:
             call.service_tier = "fast"
         if sum(call.units.get(unit, 0) for unit in _CACHE_WRITES) > (call.cache_write_tokens or 0):

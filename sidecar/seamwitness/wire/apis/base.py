@@ -190,6 +190,8 @@ def read_arguments(value: Any, masker: Masker) -> tuple[rows.Arguments, str]:
     arguments = canonical.arguments(value)
     if arguments.each and any(masker.holds_secret(name) for name in value):
         arguments.each = {}
+    if arguments.each:
+        arguments.trimmed = canonical.trimmed(value)
     return arguments, masker.arguments(value)
 
 
