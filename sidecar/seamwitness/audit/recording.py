@@ -19,7 +19,7 @@ _CHUNKS_PER_MESSAGE = 16
 
 def shortened(report: Report, most: int = MAX_ITEMS) -> Report:
     """A ledger must not be able to fill the log. `seamwitness diff --all` leaves out nothing."""
-    for name in ("findings", "unknown", "explained", "other_traffic"):
+    for name in ("findings", "acknowledged", "unknown", "explained", "other_traffic"):
         if (extra := len(items := getattr(report, name)) - most) > 0:
             report.left_out[name] = extra
             del items[most:]

@@ -9,6 +9,7 @@ from seamwitness.log.report import Report
 
 _LISTS = (
     "findings",
+    "acknowledged",
     "explained",
     "unknown",
     "matches",

@@ -72,7 +72,7 @@ class Comparison:
         matching = Matching(ledger.claims, wire, salts, placing)
 
         Matched(out, memory, matching, placing, salts).judge(terms.mcp_servers)
-        Omissions(out, memory, history, salts, terms, now).judge(matching)
+        Omissions(out, memory, history, salts, terms, now).judge(matching, ledger)
         inventions.judge(out, ledger.claims, matching, memory, placing, salts, terms)
         gaps.of_runs(out, history, salts)
         if memory.is_lost:

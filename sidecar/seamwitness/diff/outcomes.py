@@ -33,18 +33,47 @@ class MatchedClaim:
 type Outcome = Finding | Match | MatchedClaim | Gap | Explained | NotCompared
 
 
+@dataclass(slots=True)
+class Case:
+    """A finding or a gap, with what it is about."""
+
+    outcome: Finding | Gap
+    runs: list[str | None]
+    seen: Observed | None
+    claim: Claim | None
+    """Needed wherever the finding's own fields do not hold all that was claimed."""
+
+
 @dataclass
 class Outcomes:
     by_run: dict[str | None, list[tuple[datetime | None, Outcome]]] = field(
         default_factory=lambda: defaultdict(list)
     )
+    cases: dict[int, Case] = field(default_factory=dict)
+    """By the outcome's `id()`: one that is added to two runs is one case."""
 
-    def add(self, run: str | None, outcome: Outcome, time: datetime | None = None) -> None:
+    def add(
+        self,
+        run: str | None,
+        outcome: Outcome,
+        time: datetime | None = None,
+        *,
+        claim: Claim | None = None,
+    ) -> None:
         """Without a time, it is in every scope that touches the run."""
         self.by_run[run].append((time, outcome))
+        if isinstance(outcome, (Finding, Gap)):
+            self._note_case(run, outcome, None, claim)
 
-    def about(self, seen: Observed, outcome: Outcome) -> None:
-        self.add(seen.run, outcome, seen.time)
+    def about(self, seen: Observed, outcome: Outcome, *, claim: Claim | None = None) -> None:
+        self.by_run[seen.run].append((seen.time, outcome))
+        if isinstance(outcome, (Finding, Gap)):
+            self._note_case(seen.run, outcome, seen, claim)
+
+    def _note_case(
+        self, run: str | None, outcome: Finding | Gap, seen: Observed | None, claim: Claim | None
+    ) -> None:
+        self.cases.setdefault(id(outcome), Case(outcome, [], seen, claim)).runs.append(run)
 
     def gap(self, seen: Observed, rule: str, summary: str) -> None:
         self.about(seen, Gap(Note(rule=rule, summary=summary, rows=seen.row_numbers)))

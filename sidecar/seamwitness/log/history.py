@@ -8,6 +8,7 @@ from seamwitness.log import rows
 from seamwitness.log.exchange import Exchange
 from seamwitness.log.fetches import Fetches
 from seamwitness.log.mcp_calls import McpCalls
+from seamwitness.log.rulings import Rulings
 
 
 @dataclass(slots=True)
@@ -51,6 +52,8 @@ class History:
     reports: list[rows.ReportHead] = field(default_factory=list)
     mcp: McpCalls = field(default_factory=McpCalls)
     fetches: Fetches = field(default_factory=Fetches)
+    rulings: Rulings = field(default_factory=Rulings)
+    """Shared by all agents, since a rule may be for all. `extend` does not add to it."""
 
     def extend(self, new_rows: Iterable[rows.AnyRow]) -> None:
         for row in new_rows:

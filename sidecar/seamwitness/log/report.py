@@ -8,6 +8,7 @@ from msgspec import Struct
 
 type Verdict = Literal["consistent", "discrepant", "unknown"]
 type Subject = Literal["llm", "tool", "mcp", "http"]
+type FindingKind = Literal["unreported", "unwitnessed", "contradicted", "rewritten"]
 type Value = str | int | bool | None
 
 
@@ -58,7 +59,9 @@ class LedgerSummary(Struct, kw_only=True):
 class Finding(Struct, kw_only=True):
     """Values of arguments and results appear only as keyed digests: findings become rows."""
 
-    kind: Literal["unreported", "unwitnessed", "contradicted", "rewritten"]
+    id: str = ""
+    """The same in every report, for as long as the finding's substance is."""
+    kind: FindingKind
     subject: Subject
     summary: str
     name: str | None = None
@@ -75,6 +78,18 @@ class Finding(Struct, kw_only=True):
     """Places in the ledger, such as `ledger.jsonl:12`."""
     agent_side: bool = False
     """Its rows were recorded on the agent's own side."""
+    past_cap: str | None = None
+    """The operator's rule that would excuse it, but for its cap."""
+
+
+class Acknowledged(Struct, kw_only=True):
+    """A finding that the operator has accepted."""
+
+    finding: Finding
+    ruling: int
+    """The acknowledgement's row."""
+    by: str
+    why: str
 
 
 class Note(Struct, kw_only=True):
@@ -84,6 +99,10 @@ class Note(Struct, kw_only=True):
     summary: str
     rows: list[int] = []
     claims: list[str] = []
+    ruling: int | None = None
+    """For an operator's rule: its row."""
+    finding: str | None = None
+    """The id of the finding that such a rule excused."""
 
 
 class Match(Struct, kw_only=True):
@@ -146,6 +165,8 @@ class Report(Struct, kw_only=True):
     """In each of the scope's runs, the proxy was declared to be the agent's only way out."""
     findings: list[Finding] = []
     """Worst first."""
+    acknowledged: list[Acknowledged] = []
+    """These do not make the verdict discrepant."""
     explained: list[Note] = []
     unknown: list[Note] = []
     matched_by: dict[str, int] = {}
@@ -164,7 +185,7 @@ class Report(Struct, kw_only=True):
     terms: Terms
     rules_version: int
     log_size: int
-    """The report rests on all of the agent's rows below this number."""
+    """The report rests on all of the agent's rows and the operator's rulings below this number."""
     supersedes: int | None = None
     earlier_discrepant: int | None = None
     """The last earlier report on this scope that had findings."""

@@ -7,6 +7,8 @@ from typing import Literal
 from msgspec.structs import astuple
 
 from seamwitness.log import rows
+from seamwitness.log.rulings import Rulings
+from seamwitness.runs.announcements import Announcements
 
 
 @dataclass(slots=True)
@@ -47,12 +49,16 @@ class State:
     agents: dict[str, Agent] = field(default_factory=dict)
     tokens: dict[str, Token] = field(default_factory=dict)
     runs: dict[str, OpenRun] = field(default_factory=dict)
+    closed: dict[str, datetime] = field(default_factory=dict)
+    """When each run with a token closed."""
     exchanges: dict[int, OpenExchange] = field(default_factory=dict)
     processes: dict[int, Literal["sink", "proxy"]] = field(default_factory=dict)
     """By their start rows."""
     last_time: datetime | None = None
     egress_enforced: bool = False
     """As the operator last declared."""
+    rulings: Rulings = field(default_factory=Rulings)
+    announcements: Announcements = field(default_factory=Announcements)
 
     def apply(self, row: rows.AnyRow) -> None:
         self.last_time = row.time
@@ -70,6 +76,10 @@ class State:
                 self.tokens[row.token_sha256] = Token(row.agent, None)
         elif isinstance(row, rows.AgentRevoked):
             self.tokens = {sha: t for sha, t in self.tokens.items() if t.agent != row.agent}
+        elif isinstance(row, rows.Ruling):
+            self.rulings.apply(row)
+        else:
+            self.announcements.apply(row)
 
     def current_run(self, name: str) -> OpenRun | None:
         """The newest that the operator opened: the agent's own token is no way around it."""
@@ -103,3 +113,5 @@ class State:
                 run.saw_anonymous = True
             case rows.RunClosed():
                 del self.runs[run_id], self.agents[name].open_runs[run_id]
+                if run.by_operator:
+                    self.closed[run_id] = row.time

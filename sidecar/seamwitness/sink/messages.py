@@ -34,6 +34,8 @@ class Admit(Message):
     """Would these credentials pass? Writes nothing."""
 
     credentials: Credentials | None
+    handing_over: bool = False
+    """Only a ledger is to be sent, which needs no open run."""
 
 
 class Open(Message):

@@ -7,13 +7,21 @@ must not be sent before the writer has committed.
 import logging
 import time
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from msgspec.structs import astuple
 
 from seamwitness.log import rows
 from seamwitness.refusals import REASONS
-from seamwitness.runs.admission import AGENT_NAME, DEFAULT_AGENT, Admission, Credentials, admit
+from seamwitness.runs.admission import (
+    AGENT_NAME,
+    DEFAULT_AGENT,
+    Admission,
+    Credentials,
+    admit,
+    may_hand_over,
+)
 from seamwitness.settings import Settings
 from seamwitness.sink import messages as m
 from seamwitness.sink.lifecycle import Lifecycle
@@ -58,6 +66,10 @@ class ProxySession:
             case m.Open(credentials, entries, by_agent) if self._start is not None:
                 observer = "agent" if by_agent else "proxy"
                 return self._open(self._admit(credentials), entries, observer)
+            case m.Admit(credentials, True) if may_hand_over(
+                self._writer.state, credentials, datetime.now(UTC)
+            ):
+                pass
             case m.Admit(credentials):
                 refusal = self._admit(credentials).refusal
                 return m.Denied(refusal) if refusal else m.Done()

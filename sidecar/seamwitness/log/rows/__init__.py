@@ -50,6 +50,15 @@ from seamwitness.log.rows.lifecycle import (
     Stop,
 )
 from seamwitness.log.rows.mcp import McpAsk, McpCall, McpInput, McpOutcome, McpResult, McpSession
+from seamwitness.log.rows.operator import (
+    Acknowledgement,
+    Delivery,
+    Quirk,
+    Rule,
+    Ruling,
+    WebhookStart,
+    Withdrawal,
+)
 from seamwitness.log.rows.reports import Claims, ReportHead, ReportPart, Settled, Unmatched
 
 __all__ = [
@@ -57,6 +66,7 @@ __all__ = [
     "MESSAGES_PER_ROW",
     "RESULTS_PER_ROW",
     "VERSION",
+    "Acknowledgement",
     "AgentAdded",
     "AgentRevoked",
     "Answer",
@@ -70,6 +80,7 @@ __all__ = [
     "Cause",
     "Claims",
     "Cost",
+    "Delivery",
     "Detail",
     "Digest",
     "Entry",
@@ -84,6 +95,7 @@ __all__ = [
     "Messages",
     "Part",
     "Peer",
+    "Quirk",
     "Refusal",
     "Reply",
     "ReportHead",
@@ -91,6 +103,8 @@ __all__ = [
     "Request",
     "Response",
     "Row",
+    "Rule",
+    "Ruling",
     "RunClosed",
     "RunOpened",
     "Settled",
@@ -101,6 +115,8 @@ __all__ = [
     "ToolResults",
     "Unmatched",
     "Usage",
+    "WebhookStart",
+    "Withdrawal",
     "cap",
     "decode",
     "encode",
@@ -131,6 +147,11 @@ type AnyRow = (
     | ReportHead
     | ReportPart
     | Claims
+    | Rule
+    | Acknowledgement
+    | Withdrawal
+    | WebhookStart
+    | Delivery
 )
 
 
