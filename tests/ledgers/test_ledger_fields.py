@@ -30,6 +30,7 @@ MESSAGE = {
     ("field", "expected", "spellings"),
     [
         ("input_tokens", 1234, [1234.0, "1234", " 1234 ", "1234,0", "1,234", "1.234", "1 234.00"]),
+        ("total_tokens", 52, [52, "52"]),
         ("input_tokens", None, [None, "", float("nan")]),
         ("evidence_hash", DIGEST, [DIGEST.upper(), f"sha256:{DIGEST}", f"SHA256:{DIGEST}"]),
         ("status", "ok", ["OK", "Success", "completed", 200, "200 OK", 204.0]),
@@ -41,10 +42,9 @@ MESSAGE = {
             "time",
             NOON,
             [
-                *("2026-03-14 12:00", "2026-03-14T13:00:00+01:00", "20260314T120000Z"),
-                *("14.03.2026 12:00", "3/14/2026 12:00 PM", "2026/03/14 12:00 UTC"),
-                *("Sat, 14 Mar 2026 12:00:00 GMT", "Sat Mar 14 2026 13:00:00 GMT+0100 (CET)"),
-                *(1773489600, "1773489600.0", 1773489600_000, 1773489600_000_000_000),
+                *("2026-03-14 12:00", "2026-03-14T13:00:00+01:00", "2026-03-14t12:00:00,000z"),
+                *("2026-03-14 07:00:00-0500", "2026-03-14T12:00:00.000000000Z"),
+                *(1773489600, "1773489600.0", 1773489600_000),
             ],
         ),
     ],
@@ -56,12 +56,18 @@ def test_spellings(field, expected, spellings):
 
 
 @pytest.mark.parametrize(
-    "time", ["01/02/2026 12:00", "12:00", "2026-03-14 12:00 CST", "soon", 46095.5, 10**40, [], True]
+    "time",
+    [
+        *("01/02/2026 12:00", "12:00", "2026-03-14 12:00 CST", "Mar 14 2026 13:00 GMT+0100"),
+        *("20260314", "soon", 46095.5, 10**40, "9999-12-31T23:59:59-12:00", [], True),
+    ],
 )
 def test_a_doubtful_time_is_not_guessed_and_loses_no_claim(time):
     ledger = read_lines({"response_id": "a", "time": time})
     assert [claim.time for claim in said(ledger)] == [None]
-    assert ledger.ignored_fields == ["time"]
+    assert ledger.ignored_fields == [
+        "time that is neither ISO 8601 nor Unix seconds or milliseconds"
+    ]
 
 
 @pytest.mark.parametrize(

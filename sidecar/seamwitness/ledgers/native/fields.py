@@ -12,11 +12,12 @@ from seamwitness.ledgers.sources import label
 
 IDS = ("response_id", "request_id")
 DIGESTS = ("request_sha256", "response_sha256", "evidence_hash")
+TOKENS = (*COUNTS, "total_tokens")
 _NAMES = (
     *("type", "time", "status", "status_code", "is_error", "trace"),
     *IDS,
     *DIGESTS,
-    *COUNTS,
+    *TOKENS,
     *("model", "stop_reason", "text", "usage", "response", "tool_calls"),
     *("tool_call_id", "name", "arguments", "result", "server"),
     *("method", "url"),
@@ -32,7 +33,7 @@ _ALIASES = {
     "tool_use_id": "tool_call_id",
 }
 _TELLING = [
-    *({name} for name in (*IDS, *DIGESTS, *COUNTS)),
+    *({name} for name in (*IDS, *DIGESTS, *TOKENS)),
     *({name} for name in ("usage", "response", "tool_calls", "tool_call_id")),
     {"name", "arguments"},
     {"type", "name", "result"},

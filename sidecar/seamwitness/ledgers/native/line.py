@@ -38,18 +38,18 @@ class Line:
             return None
 
     def time(self) -> datetime | None:
-        return self._hint("time", times.read)
+        return self._hint("time", times.read, times.UNREAD)
 
     def trace(self) -> str | None:
-        return self._hint("trace", values.trace)
+        return self._hint("trace", values.trace, "trace that is no W3C traceparent")
 
-    def _hint[T](self, name: str, read: Callable[[Any], T | None]) -> T | None:
+    def _hint[T](self, name: str, read: Callable[[Any], T | None], unread: str) -> T | None:
         """A field that only helps to match, so that an unreadable one is no gap."""
         if name not in self.fields:
             return None
         value = read(self.fields.pop(name))
         if value is None:
-            self.notes.ignore(name)
+            self.notes.ignore(unread)
         return value
 
     def status(self, implied: Status | None = None) -> Status | None:

@@ -9,27 +9,26 @@ from seamwitness.ledgers.claims import LlmClaim, ToolClaim
 from seamwitness.ledgers.counts import COUNTS, spellings
 from seamwitness.ledgers.native import values
 from seamwitness.ledgers.native.calls import Listed
-from seamwitness.ledgers.native.fields import DIGESTS, IDS
+from seamwitness.ledgers.native.fields import DIGESTS, IDS, TOKENS
 from seamwitness.ledgers.native.line import Line
 from seamwitness.log import rows
 
 _FLAT: dict[str, Callable[[Any], object]] = {
     **dict.fromkeys((*IDS, "model", "stop_reason"), values.word),
-    **dict.fromkeys(COUNTS, values.count),
+    **dict.fromkeys(TOKENS, values.count),
     **dict.fromkeys(DIGESTS, values.sha256),
     "text": values.text,
 }
-_DUMPED = tuple(name for name in _FLAT if name not in DIGESTS)
-_IDENTIFYING = (*IDS, *DIGESTS, *COUNTS)
+_DUMPED = tuple(name for name in _FLAT if name not in (*DIGESTS, "total_tokens"))
+_IDENTIFYING = (*IDS, *DIGESTS, *TOKENS)
 _SNAPSHOT = re.compile(r"[-@](?:[0-9]{4}(?:-?[0-9]{2}-?[0-9]{2})?|latest|0)$")
 
 
 def read(line: Line) -> tuple[LlmClaim | None, list[Listed]]:
     """The claim, if it has what it must, and the tool calls of its dumped response."""
-    flat: dict[str, Any] = {
-        name: line.take(name, _FLAT[name]) for name in list(line.fields) if name in _FLAT
-    }
-    claim = LlmClaim(places=[line.place], time=line.time(), trace=line.trace(), **flat)
+    claim = LlmClaim(places=[line.place], time=line.time(), trace=line.trace())
+    for name in [name for name in line.fields if name in _FLAT]:
+        setattr(claim, name, line.take(name, _FLAT[name]))
     if usage := line.take("usage", _usage):
         _add(claim, usage, "usage", line)
     reply, calls = _take_response(line)
