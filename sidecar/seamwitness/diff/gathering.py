@@ -36,7 +36,7 @@ class Wire:
 def model_calls(exchanges: Iterable[Exchange]) -> Iterator[ModelCall]:
     """Each once, however often its response was fetched."""
     for exchange in exchanges:
-        for one in (exchange, *exchange.results):
+        for one in (exchange, *exchange.results) if exchange.items else (exchange,):
             if runs_a_model(one) and not one.repeats:
                 yield ModelCall.of(one)
 

@@ -1,9 +1,9 @@
 """What earlier reports learned of claims, and what this one adds."""
 
-from collections import Counter
-from collections.abc import Container
-from dataclasses import fields
-from datetime import datetime
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator
+from datetime import datetime, timedelta
+from functools import cached_property
 
 from seamwitness.diff.observed import Observed, Salts
 from seamwitness.ledgers.claims import Claim
@@ -11,11 +11,15 @@ from seamwitness.log import rows
 from seamwitness.log.history import History
 from seamwitness.wire import canonical
 
+_REMARKS = ("unfinished", "counts_start")
+"""What a reader says of a claim, which changes as an honest ledger grows."""
+
 
 class Memory:
     def __init__(self, history: History, salts: Salts) -> None:
-        self.new: list[tuple[str | None, rows.Settled | rows.Unmatched]] = []
-        """By run, with plain digests."""
+        self._agreed: dict[str | None, list[tuple[int, Claim | None]]] = defaultdict(list)
+        """By run: rows, each with its claim if their match is certain."""
+        self._placed: dict[str | None, list[rows.Unmatched]] = defaultdict(list)
         self._salt = salts.agent
         self._settled: dict[int, dict[str, str]] = {}
         self._unmatched: dict[str, rows.Unmatched] = {}
@@ -34,22 +38,35 @@ class Memory:
     def is_settled(self, seen: Observed) -> bool:
         return seen.row in self._settled
 
-    def changed_fields(self, claim: Claim, seen: Observed) -> list[str]:
+    def changed_fields(self, claim: Claim, seen: Observed, but: Container[str] = ()) -> list[str]:
         before = self._settled.get(seen.row)
         if not before or not self._salt:
             return []
-        now = _values(claim)
+        now = _values(claim, but)
         return [name for name in before if name in now and self._keyed(now[name]) != before[name]]
 
     def settle(self, claim: Claim, seen: Observed, certain: bool) -> None:
-        before = self._settled.get(seen.row)
-        values = _values(claim) if certain else {}
-        values = {name: digest for name, digest in values.items() if name not in (before or ())}
-        if before is None or values:
-            self.new.append((seen.run, rows.Settled(row=seen.row, values=values)))
+        self._agreed[seen.run].append((seen.row, claim if certain else None))
+
+    @cached_property
+    def new(self) -> list[tuple[str | None, rows.Settled | rows.Unmatched]]:
+        return [(run, entry) for run in self._agreed | self._placed for entry in self.learned(run)]
+
+    def learned(self, run: str | None) -> Iterator[rows.Settled | rows.Unmatched]:
+        """With plain digests, which are only worth making for a report that is recorded."""
+        for row, claim in self._agreed.get(run, ()):
+            before = self._settled.get(row)
+            values = _values(claim, but=before or ()) if claim else {}
+            if before is None or values:
+                yield rows.Settled(row=row, values=values)
+        yield from self._placed.get(run, ())
 
     def place(
-        self, claim: Claim, home: str | None, pruned_runs: Container[str | None] = ()
+        self,
+        claim: Claim,
+        home: str | None,
+        pruned_runs: Container[str | None] = (),
+        skew: timedelta = timedelta(),
     ) -> rows.Unmatched:
         """The run in which a claim that the wire does not bear out first appeared."""
         content = canonical.digest([_values(claim), claim.time and claim.time.isoformat()])
@@ -59,24 +76,25 @@ class Memory:
         # If the ledger begins after that run, this is the same thing said again.
         if known and (known.early or known.run not in pruned_runs):
             return known
-        early = not self._has_baseline and _is_before(claim.time, self._recording_began)
+        early = not self._has_baseline and _is_before(claim.time, self._recording_began, skew)
         entry = rows.Unmatched(claim=digest, run=home, early=early)
-        self.new.append((home, entry))
+        self._placed[home].append(entry)
         return entry
 
     def _keyed(self, digest: str) -> str:
         return rows.keyed(self._salt, digest) if self._salt else ""
 
 
-def _is_before(time: datetime | None, began: datetime) -> bool:
+def _is_before(time: datetime | None, began: datetime, skew: timedelta) -> bool:
     # Many ledgers keep whole seconds.
-    return time is not None and time < began.replace(microsecond=0)
+    return time is not None and time - began.replace(microsecond=0) < skew
 
 
-def _values(claim: Claim) -> dict[str, str]:
-    values = {f.name: getattr(claim, f.name) for f in fields(claim)}
+def _values(claim: Claim, but: Container[str] = ()) -> dict[str, str]:
     return {
         name: value.digest if isinstance(value, rows.Arguments) else canonical.digest(value)
-        for name, value in values.items()
-        if isinstance(value, (str, int, rows.Arguments))
+        for name in claim.__dataclass_fields__
+        if name not in but
+        and isinstance(value := getattr(claim, name), (str, int, rows.Arguments))
+        and name not in _REMARKS
     }

@@ -18,11 +18,12 @@ class Pairing[C: Claim, O: Observed]:
         """Those not yet paired, like `observed`."""
         self.observed = list(observed)
         self.pairs: list[tuple[C, O, str]] = []
-        self._partners: dict[int, O] = {}
+        self.partners: dict[int, O] = {}
+        """By the claim's `id()`."""
         self._placing = placing
 
     def partner(self, claim: Claim | None) -> O | None:
-        return self._partners.get(id(claim))
+        return self.partners.get(id(claim))
 
     def pair(
         self,
@@ -31,13 +32,15 @@ class Pairing[C: Claim, O: Observed]:
         keys_of: Callable[[O], Iterable[Hashable]],
     ) -> None:
         """Pair what is left where keys are equal. A key of None sits this round out."""
+        if not self.observed:
+            return
         wanted: dict[Hashable, list[C]] = defaultdict(list)
-        for claim in self.claims if self.observed else ():
+        for claim in self.claims:
             if (key := key_of(claim)) is not None:
                 wanted[key].append(claim)
         offered: dict[Hashable, list[O]] = defaultdict(list)
         for thing in self.observed if wanted else ():
-            for key in set(keys_of(thing)) & wanted.keys():
+            for key in wanted.keys() & keys_of(thing):
                 offered[key].append(thing)
         if not offered:
             return
@@ -46,15 +49,15 @@ class Pairing[C: Claim, O: Observed]:
             things = [thing for thing in offered.get(key, ()) if thing not in taken]
             for claim, thing in self._break_ties(claims, things):
                 self.pairs.append((claim, thing, by))
-                self._partners[id(claim)] = thing
+                self.partners[id(claim)] = thing
                 taken.add(thing)
-        self.claims = [claim for claim in self.claims if id(claim) not in self._partners]
+        self.claims = [claim for claim in self.claims if id(claim) not in self.partners]
         self.observed = [thing for thing in self.observed if thing not in taken]
 
-    def _break_ties(self, claims: list[C], things: list[O]) -> list[tuple[C, O]]:
+    def _break_ties(self, claims: list[C], things: list[O]) -> Iterable[tuple[C, O]]:
         """Of equals, those in a claim's likely run go first."""
         if len(claims) == len(things) or not things:
-            return list(zip(claims, things, strict=False))
+            return zip(claims, things, strict=False)
         by_run: dict[str | None, tuple[list[C], list[O]]] = defaultdict(lambda: ([], []))
         for claim in claims:
             by_run[self._placing.likely_run(claim)][0].append(claim)
@@ -69,21 +72,38 @@ class Pairing[C: Claim, O: Observed]:
 
     def _by_time(self, claims: list[C], things: list[O]) -> list[tuple[C, O]]:
         """Time decides who is left over. The rest pair in order, so skew cannot cross them."""
+        if len(claims) == len(things) or not (claims and things):
+            return list(zip(claims, things, strict=False))
         claimed, seen = [self._placing.when(c) for c in claims], [t.time for t in things]
         if len(claims) < len(things):
             things = _nearest(things, seen, claimed)
-        elif len(things) < len(claims):
+        else:
             claims = _nearest(claims, claimed, seen)
         return list(zip(claims, things, strict=True))
 
 
 def _nearest[T](items: list[T], times: Sequence[datetime], targets: Iterable[datetime]) -> list[T]:
     """One item for each target, the nearest that is still free; in the items' order."""
-    free = sorted(range(len(items)), key=times.__getitem__)
+    order = sorted(range(len(items)), key=times.__getitem__)
+    moments = [times[index] for index in order]
+    # Each place leads to a free one on that side: to itself, or else past the end.
+    before = {place: place for place in range(-1, len(items))}
+    after = {place: place for place in range(len(items) + 1)}
     chosen = []
     for target in targets:
-        at = bisect_left(free, target, key=times.__getitem__)
-        if at == len(free) or (at and target - times[free[at - 1]] <= times[free[at]] - target):
-            at -= 1
-        chosen.append(free.pop(at))
+        at = bisect_left(moments, target)
+        left, right = _follow(before, at - 1), _follow(after, at)
+        is_left = right == len(items) or (
+            left >= 0 and target - moments[left] <= moments[right] - target
+        )
+        at = left if is_left else right
+        before[at], after[at] = at - 1, at + 1
+        chosen.append(order[at])
     return [items[index] for index in sorted(chosen)]
+
+
+def _follow(leads: dict[int, int], place: int) -> int:
+    """Halves the way for the next time, so that many equal times stay cheap."""
+    while (lead := leads[place]) != place:
+        leads[place] = place = leads[lead]
+    return place

@@ -5,13 +5,16 @@ The best hint is the nearest earlier claim that matched, since the agent's clock
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime
-from itertools import pairwise, takewhile
+from datetime import datetime, timedelta
+from itertools import pairwise
 
 from seamwitness.diff.observed import Observed
 from seamwitness.ledgers.claims import Claim
 from seamwitness.log.history import History
 from seamwitness.log.report import Scope
+
+_LATE = timedelta(minutes=10)
+"""A line may be dated when its call ends, or when it is written."""
 
 
 def runs_in(history: History, scope: Scope) -> list[str]:
@@ -44,16 +47,21 @@ class Placing:
         self._default_time = closed.time if closed else now
         self._anchors: dict[int, tuple[Claim, Observed]] = {}
         self._leading: set[int] = set()
+        self.skew = timedelta()
+        """How far the agent's clock is plainly ahead, going by the first claim that matched."""
 
     def anchor(self, claims: Sequence[Claim], partner: Callable[[Claim], Observed | None]) -> None:
-        anchor = next(((c, thing) for c in claims if (thing := partner(c))), None)
-        if anchor is None:
-            return
-        self._leading = {id(c) for c in takewhile(lambda c: not partner(c), claims)}
-        for claim in claims:
+        anchor: tuple[Claim, Observed] | None = None
+        for at, claim in enumerate(claims):
             if thing := partner(claim):
+                if anchor is None:
+                    self._leading = set(map(id, claims[:at]))
+                    self._anchors = dict.fromkeys(self._leading, (claim, thing))
+                    lead = (claim.time or thing.time) - thing.time
+                    self.skew = timedelta() if timedelta() < lead < _LATE else lead
                 anchor = (claim, thing)
-            self._anchors[id(claim)] = anchor
+            if anchor:
+                self._anchors[id(claim)] = anchor
 
     def when(self, claim: Claim) -> datetime:
         if id(claim) not in self._anchors:

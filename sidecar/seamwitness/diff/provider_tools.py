@@ -23,8 +23,9 @@ class ProviderTools:
         self._calls, self._placing = matching.llm, placing
         self._uses: dict[Hashable, list[_Uses]] = defaultdict(list)
         calls = (*(call for _, call, _ in matching.llm.pairs), *matching.llm.observed)
-        self._clients = {_kind(tool.call.name) for call in calls for tool in call.tools}
-        for call in sorted(calls, key=lambda call: -call.row):
+        self._clients = set(map(_kind, {tool.call.name for call in calls for tool in call.tools}))
+        ran = [c for c in calls for e in c.exchanges if e.call and e.call.provider_tools]
+        for call in sorted(set(ran), key=lambda call: -call.row):
             counts: Counter[str] = Counter()
             for exchange in call.exchanges:
                 counts |= Counter(exchange.call.provider_tools if exchange.call else {})

@@ -46,9 +46,10 @@ def attach(uses: list[ToolUse], exchanges: list[Exchange]) -> list[Stray]:
     order.issue_until(issued[-1] + 1 if strays and issued else 0)
     known = {(sent.carrier.run, sent.result.name) for sent in loose}
     known.update((sent.carrier.run, id) for id, same in by_id.items() for sent in same)
-    last_calls = {e.request.run: e.id for e in exchanges if runs_a_model(e)}
-    for use in uses:
-        if use.namesakes and not use.results and last_calls.get(use.run, 0) > use.row:
+    unanswered = [use for use in uses if use.namesakes and not use.results]
+    last_calls = {e.request.run: e.id for e in exchanges if unanswered and runs_a_model(e)}
+    for use in unanswered:
+        if last_calls.get(use.run, 0) > use.row:
             use.maybe_repeat = any((use.run, n) in known for n in (*use.ids, use.call.name, None))
     return strays
 

@@ -25,6 +25,12 @@ type _Identity = tuple[str | None, str | None, str | None]
 type Likeness = tuple[KeyOf[ToolClaim], KeysOf[McpUse]]
 """What a claim says of an MCP call's end, and what the wire shows of it."""
 
+type _Sieve[C, O] = tuple[Callable[[C], Hashable], KeysOf[O]]
+"""The part of a key that needs no salt."""
+
+_SPARE_TRIES = 20_000
+"""How often claims of one name are tried in runs that neither their place nor time points to."""
+
 _SAME_END: list[Likeness] = [
     (lambda c, key: (key(c.result), c.status), lambda o: product(o.digests, [o.status])),
     (lambda c, key: key(c.result), lambda o: o.digests),
@@ -64,23 +70,28 @@ class ToolKeys:
         tools.pair("tool_call_id", lambda c: c.tool_call_id, lambda o: o.ids)
 
     def tools_by_arguments(self, tools: Tools) -> None:
+        def name(c: ToolClaim) -> Hashable:
+            return bool(c.tool_call_id), tool_names.plain(c.name or "")
+
+        def names(o: ToolUse) -> Iterable[Hashable]:
+            # An id that matched nothing may only be one that the client made up for lack of one.
+            return product({False, not o.ids}, tool_names.parts(o.call.name))
+
         def asks(c: ToolClaim, key: Keyed) -> Hashable:
-            return bool(c.tool_call_id), tool_names.plain(c.name or ""), key(_arguments(c))
+            return name(c), key(_arguments(c))
 
         def offers(o: ToolUse) -> Iterable[Hashable]:
-            # An id that matched nothing may only be one that the client made up for lack of one.
-            names = tool_names.parts(o.call.name)
-            return product({False, not o.ids}, names, [o.call.arguments.digest])
+            return product(names(o), [o.call.arguments.digest])
 
         self._nearby(
             tools,
             "arguments",
-            lambda c, key: (self._calls.partner(c.issued_by), asks(c, key)),
+            lambda c, key: (issuer := self._calls.partner(c.issued_by)) and (issuer, asks(c, key)),
             lambda o: product([o.issuer], offers(o)),
         )
 
         def asks_result(c: ToolClaim, key: Keyed, marked: bool, later: bool) -> Hashable | None:
-            next_run = self._placing.run_after(self._placing.likely_run(c))
+            next_run = self._placing.run_after(self._placing.likely_run(c)) if later else None
             result = self._salts.key(next_run, c.result) if later else key(c.result)
             return result and ((result, c.status == "error" if marked else None), asks(c, key))
 
@@ -92,7 +103,7 @@ class ToolKeys:
         for marked, later in product((True, False), (False, True)):
             asks_so = partial(asks_result, marked=marked, later=later)
             self._nearby(tools, "arguments", asks_so, offers_result)
-        self._anywhere(tools, "arguments", asks, offers)
+        self._anywhere(tools, "arguments", asks, offers, (name, names))
 
     def mcp(self, mcp: Mcp, tools: Tools) -> None:
         def asks(c: ToolClaim, key: Keyed) -> Hashable | None:
@@ -117,13 +128,14 @@ class ToolKeys:
                 lambda o: product(shows(o), offers(o)),
             )
 
+        by_name: _Sieve[ToolClaim, McpUse] = lambda c: c.name, lambda o: [o.call.name]
         # Equal calls may run side by side, so equal results and outcomes get the first pick.
         for likeness, later in product((*_SAME_END, _SAME_STATUS), (False, True)):
             self._nearby(mcp, "arguments", *keys(likeness), later=later)
-        self._anywhere(mcp, "arguments", *keys(_SAME_STATUS))
+        self._anywhere(mcp, "arguments", *keys(_SAME_STATUS), by_name)
         for likeness, later in product((_TURNED_AWAY, _SENT), (False, True)):
             self._nearby(mcp, "arguments", *keys(likeness), later=later)
-        self._anywhere(mcp, "arguments", asks, offers)
+        self._anywhere(mcp, "arguments", asks, offers, by_name)
         self._passed_on(mcp, tools)
 
     def earlier_rounds(self, rounds: Mcp, mcp: Mcp, tools: Tools) -> None:
@@ -189,7 +201,9 @@ class ToolKeys:
             lambda c, key: (c.status_code, c.response_sha256, asks(c, key)),
             lambda o: product([o.exchange.status, None], [*o.body_digests(), None], offers(o)),
         )
-        self._anywhere(http, "url", asks, offers)
+        self._anywhere(
+            http, "url", asks, offers, (lambda c: c.host, lambda o: [o.exchange.request.host])
+        )
         http.pair("response_digest", lambda c: c.response_sha256, Plain.body_digests)
 
     def tools_by_name(self, tools: Tools) -> None:
@@ -228,31 +242,55 @@ class ToolKeys:
             found = key_of(claim, partial(self._salts.key, run))
             return None if found is None else (run, found)
 
-        def keys(thing: O) -> Iterable[Hashable]:
-            # An equal call in a run that the ledger is not about witnesses nothing, except that
-            # pruning may leave that run's last turn at the ledger's top.
-            if thing.row < self._foreign_runs.get(thing.run, 0):
-                return ()
-            return product([thing.run], keys_of(thing))
+        pairing.pair(by, key, lambda o: product([o.run], keys_of(o)) if self._counts(o) else ())
 
-        pairing.pair(by, key, keys)
+    def _counts(self, thing: Observed) -> bool:
+        """An equal call in a run that the ledger is not about witnesses nothing.
+
+        Only that run's last turn does, which pruning may leave at the ledger's top.
+        """
+        return thing.row >= self._foreign_runs.get(thing.run, 0)
 
     def _anywhere[C: Claim, O: Observed](
-        self, pairing: Pairing[C, O], by: str, key_of: KeyOf[C], keys_of: KeysOf[O]
+        self,
+        pairing: Pairing[C, O],
+        by: str,
+        key_of: KeyOf[C],
+        keys_of: KeysOf[O],
+        sieve: _Sieve[C, O],
     ) -> None:
-        """Then tries those that have no partner at all in each run, the newest first."""
+        """Then tries those that have no partner at all in each run, the newest first.
+
+        Each try costs a digest under that run's salt. So where many claims meet many runs, a run
+        is offered only the last that are left, which in a ledger that keeps order are its own.
+        """
         self._nearby(pairing, by, key_of, keys_of)
-        aside = [claim for claim in pairing.claims if self._partner(claim)]
-        pairing.claims = [claim for claim in pairing.claims if not self._partner(claim)]
+        claims, things = pairing.claims, pairing.observed
+        name_of, names_of = sieve
+        left: dict[Hashable, list[int]] = defaultdict(list)
+        for at, claim in enumerate(claims if things else ()):
+            if not self._partner(claim):
+                left[name_of(claim)].append(at)
         by_run: dict[str | None, list[O]] = defaultdict(list)
-        for thing in pairing.observed:
-            by_run[thing.run].append(thing)
-        for run in dict.fromkeys([self._placing.focus, *reversed(by_run)]):
-            pairing.observed = by_run[run]
+        for thing in filter(self._counts, things if left else ()):
+            if not left.keys().isdisjoint(names_of(thing)):
+                by_run[thing.run].append(thing)
+        focus = [self._placing.focus] if self._placing.focus in by_run else []
+        for run in dict.fromkeys([*focus, *reversed(by_run)]):
+            spare = len(claims) if run in focus else _SPARE_TRIES // len(by_run)
+            tried: list[int] = []
+            for name, count in Counter(n for o in by_run[run] for n in names_of(o)).items():
+                tried += left[name][-(most := spare + 4 * count) :]
+                del left[name][-most:]
+            tried.sort()
+            pairing.claims, pairing.observed = [claims[at] for at in tried], by_run[run]
             self._nearby(pairing, by, key_of, keys_of, run)
-            by_run[run] = pairing.observed
-        pairing.claims += aside
-        pairing.observed = sorted((t for ts in by_run.values() for t in ts), key=lambda t: t.row)
+            for at in tried:
+                if not pairing.partner(claims[at]):
+                    left[name_of(claims[at])].append(at)
+        taken = set(pairing.partners.values())
+        pairing.claims = [claim for claim in claims if not pairing.partner(claim)]
+        pairing.observed = sorted((t for t in things if t not in taken), key=lambda t: t.row)
 
 
 def _status(claim: ToolClaim) -> str:

@@ -48,18 +48,26 @@ class Exchange:
     fetches: list["Exchange"] = field(default_factory=list)
     """Those that repeat this one."""
 
-    @property
-    def id(self) -> int:
-        return self.reply.seq if isinstance(self.reply, rows.BatchResult) else self.request.seq
+    by_agent: bool = field(init=False)
+    """Recorded on the agent's own side: it can contradict a claim, but never witness one."""
 
-    @property
-    def by_agent(self) -> bool:
-        """Recorded on the agent's own side: it can contradict a claim, but never witness one."""
-        return self.request.observer == "agent"
+    # What the rows so far add up to. Kept, since a diff asks each of them many times.
+    id: int = field(init=False)
+    api: str | None = field(init=False)
+    answer: rows.Answer | None = None
+    """The row that knows most of what came back: the sink's own closing row knows nothing."""
+    call: rows.Call | None = None
+    status: int | None = None
+    outcome: Literal["complete", "incomplete", "refused", "open"] = "open"
+    was_rejected: bool = False
+    is_item: bool = False
+    is_batch: bool = field(init=False)
+    """It submits a batch, asks how far it is, or fetches its results."""
 
-    @property
-    def is_item(self) -> bool:
-        return isinstance(self.reply, rows.BatchResult)
+    def __post_init__(self) -> None:
+        request = self.request
+        self.id, self.api, self.by_agent = request.seq, request.api, request.observer == "agent"
+        self.is_batch = _is_batch_api(self.api)
 
     @property
     def is_socket(self) -> bool:
@@ -69,46 +77,13 @@ class Exchange:
         return self.status == 101 or bool(self.messages or self.calls_carried)
 
     @property
-    def is_batch(self) -> bool:
-        """It submits a batch, asks how far it is, or fetches its results."""
-        return not self.is_item and (bool(self.items) or (self.api or "").endswith(".batch"))
-
-    @property
     def results(self) -> list["Exchange"]:
         return [item for item in self.items.values() if item.reply]
-
-    @property
-    def answer(self) -> rows.Answer | None:
-        """The row that knows most of what came back: the sink's own closing row knows nothing."""
-        if self.response and (self.response.status or not self.reply):
-            return self.response
-        return self.reply
-
-    @property
-    def call(self) -> rows.Call | None:
-        answer = self.answer
-        return answer.call if answer else None
 
     @property
     def batch(self) -> rows.Batch | None:
         call = self.call
         return call.batch if call else None
-
-    @property
-    def api(self) -> str | None:
-        call = self.call
-        return call.api if call else self.request.api
-
-    @property
-    def outcome(self) -> Literal["complete", "incomplete", "refused", "open"]:
-        if self.reply:
-            return "complete"
-        return self.response.outcome if self.response else "open"
-
-    @property
-    def status(self) -> int | None:
-        answer = self.answer
-        return answer.status if answer else None
 
     @property
     def cause(self) -> rows.Cause | None:
@@ -121,10 +96,6 @@ class Exchange:
     @property
     def was_accepted(self) -> bool:
         return self.status == 101 or 200 <= (self.status or 0) < 300
-
-    @property
-    def was_rejected(self) -> bool:
-        return not self.sent or (self.status or 0) >= 300
 
     @property
     def unparsed(self) -> str | None:
@@ -147,10 +118,13 @@ class Exchange:
     @property
     def row_numbers(self) -> list[int]:
         """The numbers of its first row, and of the one that tells of its answer."""
-        return [row.seq for row in (self.request, self.answer) if row]
+        return [self.request.seq, self.answer.seq] if self.answer else [self.request.seq]
 
     def add(self, row: rows.Detail) -> None:
         match row:
+            case rows.Response():
+                self.response = row
+                self._answered(row if row.status or not self.reply else self.reply)
             case rows.ToolCall(item=int(item)):
                 self._item(item).tool_calls[row.index] = row
             case rows.ToolCall():
@@ -166,16 +140,29 @@ class Exchange:
                 for message in row.messages:
                     self.messages.add(message)
             case rows.BatchResult():
-                self._item(row.item).reply = row
+                result = self._item(row.item)
+                result.reply, result.id, result.is_item = row, row.seq, True
+                result._answered(row)
             case rows.Reply():
                 self.reply = row
-            case rows.Response():
-                self.response = row
+                self._answered(row)
+
+    def _answered(self, answer: rows.Answer) -> None:
+        self.answer, self.call, self.status = answer, answer.call, answer.status
+        self.api = answer.call.api if answer.call else self.request.api
+        self.outcome = self.response.outcome if self.response and not self.reply else "complete"
+        self.was_rejected = not self.sent or (answer.status or 0) >= 300
+        self.is_batch = not self.is_item and (bool(self.items) or _is_batch_api(self.api))
 
     def _item(self, position: int) -> "Exchange":
         if position not in self.items:
             self.items[position] = Exchange(self.request)
+            self.is_batch = True
         return self.items[position]
+
+
+def _is_batch_api(api: str | None) -> bool:
+    return api is not None and api.endswith(".batch")
 
 
 def _completeness(exchange: Exchange) -> tuple[int, bool]:
