@@ -53,6 +53,7 @@ class LogView:
     def history(self, agent: str) -> History:
         history = self.histories.get(agent) or History(self._began)
         history.log_size = self._follower.tree.size
+        history.rulings = self.state.rulings
         return history
 
     def salts(self, agent: str) -> Salts:
