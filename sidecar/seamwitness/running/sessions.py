@@ -1,0 +1,124 @@
+"""Which of the user's sessions are this run's, and which of their lines.
+
+Leaving a session out hides no call: whatever crossed the proxy must still be reported.
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from seamwitness import ledgers
+from seamwitness.ledgers import Source, Sources
+from seamwitness.ledgers.claims import LlmClaim
+from seamwitness.running import earlier
+from seamwitness.running.clients import CLIENTS, Client
+
+_NEAR_SECONDS = 5
+"""Between a client's note that it is making a call, and the call."""
+
+
+class Seen(NamedTuple):
+    """An exchange of the run."""
+
+    time: datetime
+    api: str | None
+    ids: tuple[str | None, ...]
+    is_open: bool
+
+
+class _File(NamedTuple):
+    client: Client
+    session: str
+    name: str
+    size: int
+    changed: int
+
+
+@dataclass(eq=False)
+class _Session:
+    client: Client
+    sources: Sources
+    names: set[str]
+    ids: set[str]
+    """Of the provider's making."""
+    times: list[datetime]
+
+    @classmethod
+    def of(cls, client: Client, sources: Sources) -> "_Session":
+        ledger = ledgers.read(sources)
+        calls = [claim for claim in ledger.claims if isinstance(claim, LlmClaim)]
+        ids = {id for call in calls for id in (call.response_id, call.request_id) if id}
+        times = [call.time for call in calls if call.time]
+        return cls(client, sources, {session.id for session in ledger.sessions}, ids, times)
+
+
+class Sessions:
+    """Made before the agent starts."""
+
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        self._variables = variables
+        self._began = datetime.now(UTC)
+        self._before = dict(self._files())
+
+    def of_run(self, exchanges: list[Seen], telemetry: Sources) -> tuple[Sources, int]:
+        """With how many others told of calls meanwhile. `telemetry` is known to be the run's."""
+        known, changed = _Session.of(CLIENTS[-1], telemetry), list(self._changed())
+        on_wire = {id for exchange in exchanges for id in exchange.ids}
+        own = [s for s in changed if s.ids & on_wire or s.names & known.names]
+        told = known.ids.union(*(session.ids for session in own))
+        nameless = [s for s in changed if s.times and not s.ids and s not in own]
+        for exchange in exchanges:
+            if not told.intersection(exchange.ids):
+                own += _nearest(exchange, nameless, own)
+        found = Sources(
+            [file for session in own for file in session.sources.files],
+            [bad for session in own for bad in session.sources.unreadable],
+        )
+        return found, sum(bool(s.times or s.ids) for s in changed if s not in own)
+
+    def _files(self) -> Iterator[tuple[Path, _File]]:
+        for client in CLIENTS:
+            for folder in client.folders(self._variables):
+                for parent, _, entries in folder.walk():
+                    for path in map(parent.joinpath, sorted(entries)):
+                        name = str(path.relative_to(folder))
+                        if (match := re.fullmatch(client.session, name)) and (now := _status(path)):
+                            yield path, _File(client, match[1], name, now.st_size, now.st_mtime_ns)
+
+    def _changed(self) -> Iterator[_Session]:
+        found: dict[tuple[Client, str], Sources] = defaultdict(Sources)
+        for path, file in self._files():
+            if file != (before := self._before.get(path)):
+                sources, taken = found[file.client, file.session], earlier.read(path, file.name)
+                if isinstance(taken, bytes):
+                    new = earlier.blanked(taken, before.size if before else 0, self._began)
+                    sources.files.append(Source(ledgers.sources.printable(file.name), new))
+                else:
+                    sources.unreadable.append(taken)
+        return (_Session.of(client, sources) for (client, _), sources in found.items())
+
+
+def _status(path: Path) -> os.stat_result | None:
+    try:
+        return path.lstat()
+    except OSError:  # Another session is tidying up.
+        return None
+
+
+def _nearest(exchange: Seen, nameless: list[_Session], own: list[_Session]) -> list[_Session]:
+    """A session that ended in its first call has no id to be known by, only that call's time."""
+    distances = {
+        session: min(abs((time - exchange.time).total_seconds()) for time in session.times)
+        for session in nameless
+        if (exchange.api or "").startswith(session.client.api)
+    }
+    best = min(distances, key=distances.__getitem__, default=None)
+    if best is None or best in own:
+        return []
+    is_alone = all(session.client != best.client for session in own)
+    return [best] if is_alone or distances[best] <= _NEAR_SECONDS else []
