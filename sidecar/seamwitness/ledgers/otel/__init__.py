@@ -1,0 +1,24 @@
+"""OpenTelemetry spans and log records. docs/formats/otel.md says what each dialect claims."""
+
+from collections.abc import Iterator
+
+from seamwitness.ledgers import objects
+from seamwitness.ledgers.claims import Account, Hint
+from seamwitness.ledgers.notes import Notes
+from seamwitness.ledgers.otel import claude_code, codex, containers, gemini_cli, hints, instrumented
+from seamwitness.ledgers.sources import Source
+
+
+def pick(files: list[Source]) -> list[Source]:
+    return [file for file in files if any(map(containers.is_telemetry, objects.head(file)))]
+
+
+def read(files: list[Source], notes: Notes) -> Iterator[Account]:
+    signals = containers.read(files, notes)
+    for client in claude_code, gemini_cli, codex:
+        if own := [signal for signal in signals if client.owns(signal)]:
+            yield client.read(own, notes)
+            signals = [signal for signal in signals if not client.owns(signal)]
+    yield from instrumented.read(signals, notes)
+    # Also with no model call in it: leaving all of them out must not ease the terms.
+    yield Account(kind="otel", must_report=("llm",), hints=[Hint(cause=hints.LOST)])
