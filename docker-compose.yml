@@ -45,6 +45,7 @@ services:
       - ca:/data/ca
       - proxy-socket:/data/sockets/proxy:ro
       - certs:/certs
+      - received:/data/received
 
   api:
     <<: *role
@@ -62,6 +63,7 @@ services:
       - log:/data:ro
       - api-token:/data/api
       - api-socket:/data/sockets/api:ro
+      - received:/data/received:ro
       - ledger:/ledgers/default:ro
     tmpfs: ["/tmp:mode=1777"]
 
@@ -82,3 +84,4 @@ volumes:
   proxy-socket:
   api-socket:
   ledger:
+  received:

@@ -4,6 +4,7 @@ from base64 import b64decode
 
 from mitmproxy import http
 
+from seamwitness import intake
 from seamwitness.errors import SinkDownError
 from seamwitness.runs.admission import Credentials, token_digest
 from seamwitness.sink import messages as m
@@ -48,6 +49,13 @@ class Identity:
             answer = m.Denied("sink_down")
         if isinstance(answer, m.Denied):
             await self._refuse.flow(conn, flow, answer.reason)
+
+
+def hands_over(request: http.Request) -> bool:
+    """Whether it brings a ledger to the intake."""
+    if request.method != "POST" or ascii_host(request.host) != intake.HOST:
+        return False
+    return request.path.partition("?")[0] in (intake.LEDGER_PATH, *intake.OTLP_PATHS)
 
 
 def _take_credentials(request: http.Request) -> Credentials | None:

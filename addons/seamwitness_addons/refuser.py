@@ -27,9 +27,8 @@ def answer(status: int, reason: str, advice: str) -> http.Response:
     return http.Response.make(status, json.dumps({"type": "error", "error": error}) + "\n", headers)
 
 
-def refusal_answer(reason: str) -> http.Response:
-    status, advice = REASONS[reason]
-    return answer(status or 400, reason, advice)
+def refusal_answer(reason: str, advice: str | None = None) -> http.Response:
+    return answer(REASONS[reason].status or 400, reason, advice or REASONS[reason].advice)
 
 
 class Refuser:
@@ -37,9 +36,14 @@ class Refuser:
         self._link = link
 
     async def flow(
-        self, conn: Connection, flow: http.HTTPFlow, reason: str, other_name: str | None = None
+        self,
+        conn: Connection,
+        flow: http.HTTPFlow,
+        reason: str,
+        other_name: str | None = None,
+        advice: str | None = None,
     ) -> None:
-        flow.response = refusal_answer(reason)
+        flow.response = refusal_answer(reason, advice)
         request = flow.request
         if BASE_URL in flow.metadata and flow.response.status_code == 407:
             # To this client we are the server, and some take a server's 407 for a network error.

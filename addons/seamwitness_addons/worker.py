@@ -18,6 +18,7 @@ from seamwitness.sink import messages as m
 from seamwitness.trust import Trust
 from seamwitness_addons.book import Book
 from seamwitness_addons.drain import Drain
+from seamwitness_addons.handover import Handover
 from seamwitness_addons.identity import Identity
 from seamwitness_addons.intake import Intake
 from seamwitness_addons.internals import patches
@@ -66,6 +67,7 @@ async def serve(
             identity,
             Protocols(refuser, tls_on_port=trust.proxy_port is not None, http2=settings.http2),
             Tls(refuser, stock_tls, trust.ca, trust.proxy_port, settings.http2),
+            Handover(settings.folder.received, refuser, identity),
             Intake(book, refuser, identity),
             Sockets(book, refuser, router),
             Recorder(book, refuser, router),

@@ -16,3 +16,16 @@ One connection carries one session. DELETE says that the server has gone.
 """
 NAME = re.compile(r"[A-Za-z0-9._-]{1,64}")
 """What `server` and `session` may be."""
+OTLP_PATHS = {f"/v1/{signal}": signal for signal in ("traces", "logs", "metrics")}
+LEDGER_PATH = "/v1/ledger"
+"""POST a push; 204 once it is durable, or 409 with those of its versions that must be sent."""
+MAX_BODY_BYTES = 64 << 20
+"""Of an export or a push, also after decoding."""
+
+
+def otlp_variables(proxy_url: str) -> dict[str, str]:
+    """With a token, the endpoint is a base URL, since many exporters ignore proxies."""
+    scheme, _, rest = proxy_url.partition("://")
+    login, _, address = rest.rstrip("/").rpartition("@")
+    endpoint = f"{scheme}://{address}/http/{login}@{HOST}" if login else f"http://{HOST}"
+    return {"OTEL_EXPORTER_OTLP_ENDPOINT": endpoint, "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf"}

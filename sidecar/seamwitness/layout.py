@@ -47,6 +47,10 @@ class DataFolder:
         return self.root / "api" / "token"
 
     @property
+    def received(self) -> Path:
+        return self.root / "received"
+
+    @property
     def addresses(self) -> Path:
         return self.root / "addresses.json"
 

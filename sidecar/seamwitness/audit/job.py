@@ -1,4 +1,4 @@
-"""The diff job: watches `DIR/<agent>/` and the log, and reports when the result changes."""
+"""The diff job: watches the ledgers and the log, and reports when the result changes."""
 
 import logging
 import threading
@@ -29,6 +29,8 @@ from seamwitness.sink import messages as m
 POLL_SECONDS = 0.5
 _RESTLESS_SECONDS = 10
 """A ledger that never holds still is read all the same after this long."""
+_HANDOVER_SECONDS = 10
+"""After a run's close, the time for a ledger that is on its way. OTLP exporters send every 5."""
 _PASSING = frozenset({"young", "in_flight", "no_calls"})
 """Gaps that an open run is expected to have for a while."""
 logger = logging.getLogger(__name__)
@@ -42,6 +44,8 @@ class _Watch:
     """The ledger's stamp and the agent's last row, when they were last compared."""
     again_at: float = inf
     not_before: float = 0
+    awaited_until: float = 0
+    """While a closed run's report waits for the rest of a ledger."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,9 @@ class Result:
 
 
 class DiffJob:
-    def __init__(self, settings: Settings, root: Path, view: Callable[[], LogView]) -> None:
+    def __init__(self, settings: Settings, root: Path | None, view: Callable[[], LogView]) -> None:
+        """With a `root`, each agent owes a ledger. Without, only those that handed one over."""
+        self._started = datetime.now(UTC)
         self._settings, self._root, self._view = settings, root, view
         self._terms = replace(settings.terms(), watched=True)
         self._watches: dict[str, _Watch] = defaultdict(_Watch)
@@ -77,9 +83,18 @@ class DiffJob:
 
     def judge_now(self, agent: str) -> None:
         """For a run that just closed, before the agent's next one can replace its ledger."""
-        self._guarded(self._judge, agent)
+        if self._root or self._received(agent):
+            self._guarded(self._judge_closed, agent)
 
-    def _guarded(self, action: Callable[..., None], *arguments: str) -> None:
+    def _judge_closed(self, agent: str) -> None:
+        while True:
+            stamp = self._stamp(agent)
+            if not (until := self._judge(agent)):
+                return
+            while time.monotonic() < until and stamp == self._stamp(agent):
+                time.sleep(POLL_SECONDS / 5)
+
+    def _guarded(self, action: Callable[..., object], *arguments: str) -> None:
         """One agent's ledger must not end the job, or keep it from the others."""
         try:
             action(*arguments)
@@ -88,18 +103,32 @@ class DiffJob:
         except Exception as error:
             self._say_once(f"the diff job failed with {where(error)}")
 
+    def _received(self, agent: str) -> object:
+        return ledgers.stamp_received(self._settings.folder.received, agent)
+
+    def _stamp(self, agent: str) -> object:
+        return self._root and ledgers.stamp(self._root, agent), self._received(agent)
+
+    def _collect(self, agent: str) -> ledgers.Sources:
+        watched = ledgers.collect_watched(self._root, agent) if self._root else ledgers.Sources()
+        received = ledgers.collect_received(self._settings.folder.received, agent)
+        return ledgers.joined(watched, received)
+
     def _poll(self) -> None:
+        if not (self._root or any(self._settings.folder.received.glob("*"))):
+            return
         with self._view().current() as view:
             agents = sorted({DEFAULT_AGENT, *view.histories})
         for agent in agents:
-            self._guarded(self._poll_agent, agent)
-        for folder in self._root.iterdir():
+            if self._root or self._received(agent):
+                self._guarded(self._poll_agent, agent)
+        for folder in self._root.iterdir() if self._root else ():
             if folder.name not in agents and not folder.name.startswith("."):
                 self._say_once(f"{str(folder)!a} is not read: it is not an agent's folder")
 
     def _poll_agent(self, agent: str) -> None:
         watch, clock = self._watches[agent], time.monotonic()
-        stamp = ledgers.stamp(self._root, agent)
+        stamp = self._stamp(agent)
         # An agent that rewrites its ledger leaves it empty for a moment.
         if stamp != watch.stamp:
             watch.stamp, watch.restless_since = stamp, min(clock, watch.restless_since)
@@ -116,14 +145,15 @@ class DiffJob:
             # However large a ledger is, it gets a fifth of the time at most.
             watch.not_before = clock + 5 * (time.monotonic() - clock)
 
-    def _judge(self, agent: str) -> None:
+    def _judge(self, agent: str) -> float:
+        """Until when a closed run's report waits for more of the ledger, or 0."""
         with self._one_at_a_time:
             now = datetime.now(UTC)
             with self._view().current() as view:
                 reports = (head.report for head in view.history(agent).reports)
                 first = next((r for r in reports if r.terms.watched and r.ledger.claims), None)
             format = self._settings.format
-            sources = ledgers.collect_watched(self._root, agent)
+            sources = self._collect(agent)
             try:
                 ledger = ledgers.read(sources, format=format, columns=self._terms.columns)
                 if first and not format:
@@ -136,6 +166,7 @@ class DiffJob:
                 self._say_once(f"the diff job failed on {agent}'s ledger with {where(error)}")
                 unread = Ledger(unreadable=[Unreadable(agent, "it could not be judged")])
                 self._report(agent, ledgers.Sources(), unread, now)
+            return self._watches[agent].awaited_until
 
     def _report(self, agent: str, sources: ledgers.Sources, ledger: Ledger, now: datetime) -> None:
         folder, watch = self._settings.folder, self._watches[agent]
@@ -144,7 +175,7 @@ class DiffJob:
         with self._view().current() as view:
             history = view.history(agent)
             comparison = Comparison(history, view.salts(agent), ledger, self._terms, now)
-            watch.again_at = inf
+            watch.again_at, watch.awaited_until = inf, 0
             runs: list[str | None] = [*history.runs]
             # With no run to belong to, a ledger is a baseline, or tells of a full bypass.
             scopes = [Scope(agent=agent, run=run) for run in runs or [None] * bool(ledger.claims)]
@@ -166,9 +197,13 @@ class DiffJob:
         run = history.runs.get(report.scope.run or "")
         clock, watch = time.monotonic(), self._watches[report.scope.agent]
         if run and run.closed and not run.is_judged:
-            if run.closed.time < report.time:
+            if (wait := self._patience(report, run.closed.time)) > 0:
+                watch.awaited_until = clock + wait
+                watch.again_at = min(watch.again_at, watch.awaited_until)
+            elif run.closed.time < report.time:
                 return True
-            watch.again_at = clock
+            else:
+                watch.again_at = clock
             return False
         if "young" in rules:
             watch.again_at = min(watch.again_at, clock + self._settings.settle_seconds / 10)
@@ -180,6 +215,13 @@ class DiffJob:
             return False
         self._quiet_until[key] = clock + self._settings.report_seconds
         return True
+
+    def _patience(self, report: Report, closed: datetime) -> float:
+        """A finding is announced and never withdrawn, so none may come of a second's delay."""
+        if not (report.findings and self._received(report.scope.agent)):
+            return 0
+        waited = (report.time - max(closed, self._started)).total_seconds()
+        return min(_HANDOVER_SECONDS, self._settings.settle_seconds) - waited
 
     def _says_something_new(
         self, report: Report, history: History, view: LogView, pruned: bool

@@ -15,11 +15,12 @@ from seamwitness.ledgers.sources import SQLITE_MAGIC, Source, Sources, label, pr
 
 _WAL_HEADER_BYTES = 32
 _SNAPSHOT_TRIES = 5
+RESTLESS = "the database kept changing while it was read"
 
 
 def collect(paths: Sequence[Path]) -> Sources:
     """The files and folders that the operator named. What is inside a folder is hostile."""
-    collector = _Collector()
+    collector = Collector()
     names = Counter(path.name for path in paths)
     for path in paths:
         name = path.name if path.name and names[path.name] == 1 else str(path)
@@ -34,7 +35,7 @@ def collect(paths: Sequence[Path]) -> Sources:
 
 def collect_watched(root: Path, agent: str) -> Sources:
     """An agent's folder under `root`. Never raises: what cannot be taken is listed."""
-    collector = _Collector()
+    collector = Collector()
     for found in _watched(root, agent):
         try:
             collector.add(found)
@@ -44,15 +45,29 @@ def collect_watched(root: Path, agent: str) -> Sources:
     return collector.sources
 
 
+def joined(first: Sources, second: Sources) -> Sources:
+    """One ledger from two places. A file that is in both would state each claim twice."""
+    files, unreadable = [*first.files], [*first.unreadable, *second.unreadable]
+    left = limits.MAX_LEDGER_BYTES - sum(len(file.data) for file in files)
+    had = {file.data for file in files} if second.files else set()
+    for file in (file for file in second.files if file.data not in had):
+        if len(file.data) > left:
+            unreadable.append(Unreadable(label(file.name), limits.LEDGER_TOO_LARGE))
+        else:
+            files.append(file)
+            left -= len(file.data)
+    return Sources(files, unreadable)
+
+
 def stamp(root: Path, agent: str) -> object:
     """A value that changes whenever `collect_watched` might give something else."""
     return tuple(
-        (found.name, _version(found.status)) if isinstance(found, File) else found
+        (found.name, version(found.status)) if isinstance(found, File) else found
         for found in _watched(root, agent)
     )
 
 
-def _version(status: os.stat_result) -> tuple[int, ...]:
+def version(status: os.stat_result) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
@@ -73,7 +88,7 @@ def _watched(root: Path, agent: str) -> Iterator[File | Unreadable]:
         yield Unreadable(label(agent), limits.TOO_MANY_FILES)
 
 
-class _Collector:
+class Collector:
     def __init__(self) -> None:
         self.sources = Sources()
         self._left = limits.MAX_LEDGER_BYTES
@@ -121,13 +136,13 @@ class _Collector:
     def _add_database(self, file: File, stream: BinaryIO) -> None:
         """A database and its WAL fit together only if no checkpoint came between the reads."""
         for _ in range(_SNAPSHOT_TRIES):
-            before = _version(os.fstat(stream.fileno()))
+            before = version(os.fstat(stream.fileno()))
             database = self._whole(stream, file.name, self._left)
             wal, restarted = self._wal(file, self._left - len(database))
-            if not restarted and before == _version(os.fstat(stream.fileno())):
+            if not restarted and before == version(os.fstat(stream.fileno())):
                 break
         else:
-            self.add(Unreadable(label(file.name), "the database kept changing while it was read"))
+            self.add(Unreadable(label(file.name), RESTLESS))
         self._keep(file.name, database)
         if isinstance(wal, Unreadable):
             self.add(wal)

@@ -1,0 +1,55 @@
+"""Taking an agent's received files, while the proxy may be changing them."""
+
+import os
+from pathlib import Path
+
+from seamwitness.ledgers import folders, limits
+from seamwitness.ledgers.claims import Unreadable
+from seamwitness.ledgers.received import index
+from seamwitness.ledgers.sources import Source, Sources, printable
+
+_PLACE = "the files handed over"
+
+
+def collect_received(root: Path, agent: str) -> Sources:
+    """All that the agent has handed over. Never raises: what cannot be taken is listed."""
+    try:
+        held = index.load(root / agent)
+        while True:
+            try:
+                return _take(root / agent, held)
+            except FileNotFoundError:  # A blob goes once a newer index does without it.
+                if held == (held := index.load(root / agent)):
+                    raise
+    except OSError as error:
+        return Sources(unreadable=[folders.unreadable(_PLACE, error)])
+
+
+def stamp_received(root: Path, agent: str) -> object:
+    """None until the agent hands something over. Then it changes with what was handed over."""
+    try:
+        status = (root / agent / index.NAME).stat()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        return error.strerror
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _take(folder: Path, held: index.Index) -> Sources:
+    if sum(content.size for content in held.files.values()) > limits.MAX_LEDGER_BYTES:
+        raise OSError(0, limits.LEDGER_TOO_LARGE)
+    return Sources(
+        [Source(printable(name), _read(folder, held.files[name])) for name in sorted(held.files)],
+        [Unreadable(_PLACE, reason) for reason in sorted({*held.lacking.values()})],
+    )
+
+
+def _read(folder: Path, content: index.Content) -> bytes:
+    if not content.size:
+        return b""
+    with folders.open_file(None, str(folder / content.blob)) as file:
+        data = os.pread(file.fileno(), content.size, 0)
+    if len(data) < content.size:
+        raise OSError(0, "a file was cut short; delete the folder")
+    return data
