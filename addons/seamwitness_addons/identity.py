@@ -43,8 +43,12 @@ class Identity:
 
     async def challenge(self, conn: Connection, flow: http.HTTPFlow) -> None:
         """Turns strangers away early. Each request is judged again when it is recorded."""
+        request = flow.request
+        to_intake = request.method == "CONNECT" and ascii_host(request.host) == intake.HOST
         try:
-            answer = await self._link.ask(m.Admit(conn.credentials))
+            answer = await self._link.ask(
+                m.Admit(conn.credentials, to_intake or hands_over(request))
+            )
         except SinkDownError:
             answer = m.Denied("sink_down")
         if isinstance(answer, m.Denied):

@@ -135,7 +135,7 @@ class DiffJob:
             if clock - watch.restless_since < _RESTLESS_SECONDS:
                 return
         with self._view().current() as view:
-            inputs = (stamp, view.last_activity.get(agent))
+            inputs = (stamp, view.last_activity.get(agent), view.state.rulings.last)
         if clock < watch.not_before or (inputs == watch.judged and clock < watch.again_at):
             return
         try:

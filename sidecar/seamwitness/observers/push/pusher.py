@@ -41,6 +41,7 @@ class Pusher:
         client = IntakeClient(proxy, ca_file, "hand the ledger over")
         self._mirror = Mirror(client, origin.hexdigest(), say)
         self._sent: Scan | None = None
+        self._read_failed = False
 
     @property
     def count(self) -> int:
@@ -71,12 +72,12 @@ class Pusher:
             try:
                 scan = self._scan()
                 forced = clock > current + _RESTLESS_SECONDS
+                settled = previous is None or only_grew(previous, scan)
                 if scan == self._sent and clock < pushed + _CHECK_SECONDS:
                     current = clock
-                elif forced or previous is None or only_grew(previous, scan):
-                    if self._push(scan, forced):
-                        pushed = current = clock
-                        problem = self._say_change(problem, None)
+                elif (settled or forced) and self._push(scan, forced):
+                    pushed = current = clock
+                    problem = self._say_change(problem, None)
                 previous = scan
             except (SinkDownError, TooLargeError) as error:
                 problem = self._say_change(problem, f"{error}; trying again")
@@ -94,7 +95,7 @@ class Pusher:
 
     def _push(self, scan: Scan, forced: bool) -> bool:
         """False if it has to be tried again."""
-        sent = self._sent if self._sent and not self.unread else {}
+        sent = self._sent if self._sent and not self._read_failed else {}
         changed = {name for name in scan.keys() | sent.keys() if scan.get(name) != sent.get(name)}
         # A database and its WAL are read together.
         changed |= {name.removesuffix("-wal") for name in changed}
@@ -111,6 +112,7 @@ class Pusher:
         files = {self._name(file.name): file.data for file in taken.files}
         done = self._mirror.update(kept, files, len(unread))
         self._sent, self.unread = scan if done else None, unread
+        self._read_failed = bool(taken.unreadable)
         for item in unread:
             self._say_once(f"{item.place} {item.reason}")
         return done
