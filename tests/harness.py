@@ -15,10 +15,11 @@ from urllib.parse import urlsplit
 
 import httpx2
 import psutil
-from websockets.sync.client import connect
+from websockets.sync.client import ClientConnection, connect
 
 from replies import ASK
 from seamwitness.addresses import agent_variables
+from tls_threads import Shared
 
 COMMAND = str(Path(sys.executable).with_name("seamwitness"))
 API_TOKEN = "token-for-the-tests"
@@ -214,7 +215,8 @@ class Sidecar:
     def websocket(self, run=None, url="wss://a.example/", **options):
         context = ssl.create_default_context(cafile=self.ca) if url.startswith("wss") else None
         proxy = run["proxy_url"] if run else self.proxy_url
-        return connect(url, proxy=proxy, ssl=context, max_size=None, **options)
+        options |= {"max_size": None, "create_connection": shared_connection}
+        return connect(url, proxy=proxy, ssl=context, **options)
 
     def post(self, run=None, path="/v1/messages", host="api.anthropic.com", body=ASK):
         """A request on a raw socket, for tests that watch single bytes arrive."""
@@ -248,3 +250,7 @@ def read_rest(sock):
         while chunk := sock.recv(65536):
             data += chunk
     return data
+
+
+def shared_connection(sock, protocol, **options):
+    return ClientConnection(Shared(sock), protocol, **options)

@@ -15,6 +15,7 @@ from websockets.server import ServerProtocol
 from websockets.sync.connection import Connection as SocketConnection
 
 from seamwitness import authority
+from tls_threads import Shared
 
 
 @dataclass
@@ -70,7 +71,7 @@ class Peer(BaseHTTPRequestHandler):
         protocol.send_response(protocol.accept(protocol.events_received()[0]))
         self.wfile.write(b"".join(protocol.data_to_send()))
         self.close_connection = True
-        return SocketConnection(self.connection, protocol, ping_interval=None)
+        return SocketConnection(Shared(self.connection), protocol, ping_interval=None)
 
     def reset(self):
         self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
