@@ -59,7 +59,7 @@ def judge(
             if on_covered_server and _says_it_ran(claim) and not matching.server_call(claim):
                 finding = _unwitnessed(claim, "a model asked for it, but no server got it")
                 finding.rows = partner.row_numbers
-                out.about(partner, finding)
+                out.about(partner, finding, claim=claim)
             continue
         if isinstance(claim, LlmClaim) and claim.unfinished and not _id(claim):
             continue  # It may never have left, and claims no reply.
@@ -75,10 +75,12 @@ def judge(
                 out.about(ran_it, said)
             continue
         wrapped = matching.wrapped_call(claim)
-        place = memory.place(claim, placing.home(claim), pruned_runs)
+        place = memory.place(claim, placing.home(claim), pruned_runs, placing.skew)
         outcome: Outcome
         if place.early:
             outcome = Gap(_note(claim, "before_recording", "is dated before recording began"))
+        elif claim.earlier:
+            outcome = Gap(_note(claim, "before_recording", "was written before the run began"))
         elif wrapped and isinstance(claim, McpClaim) and claim.server not in covered:
             why = "is backed only by rows from the agent's own side, which witness nothing"
             outcome = Gap(_note(claim, "agent_side", why))
@@ -102,7 +104,7 @@ def judge(
             outcome = _unwitnessed(claim, "no model asked for it")
         else:
             outcome = _unwitnessed(claim, "it was made up, or sent around the proxy")
-        out.add(place.run, outcome)
+        out.add(place.run, outcome, claim=claim)
         if isinstance(outcome, Finding) and not terms.watched and place.run in later_runs:
             why = f"matches nothing, and stands among the lines of {place.run}; judge that run"
             out.add(placing.focus, Explained(_note(claim, "later_run", why)))

@@ -27,8 +27,6 @@ from seamwitness.log.report import Finding, Match, Value
 
 _RUNS_TO_SEND_IN = 16
 """How far a result without an id is looked for. Each run costs a digest under its salt."""
-_NOT_CLAIMED = ("trace", "unfinished", "counts_start")
-"""They tell of the writer, and not of the call."""
 _DIGESTS = {
     "arguments": "other arguments than the wire shows",
     "result": "another result than the wire shows",
@@ -151,15 +149,15 @@ class Matched:
         if not findings and seen.exchange.outcome != "open":
             self._memory.settle(claim, seen, certain)
         # A change from one true spelling to another, such as of a model's name, is no rewrite.
-        for name in self._memory.changed_fields(claim, seen) if certain else ():
-            if name not in confirmed and self._is_rewritten(claim, seen, name):
+        for name in self._memory.changed_fields(claim, seen, but=confirmed) if certain else ():
+            if self._is_rewritten(claim, seen, name):
                 summary = f"The {name} of {described(seen)} changed since an earlier ledger."
                 findings[name, None] = _finding("rewritten", claim, seen, summary, name)
         also = self._run_that_said_it(claim, seen) if findings and not by_agent else seen.run
         for finding in findings.values():
-            out.about(seen, finding)
+            out.about(seen, finding, claim=claim)
             if also != seen.run:
-                out.add(also, finding)
+                out.add(also, finding, claim=claim)
 
     def _note(self, seen: Observed, check: fields.Check) -> None:
         if check.doubt:
@@ -172,9 +170,12 @@ class Matched:
             self._out.explain(seen, rule, summary)
 
     def _is_rewritten(self, claim: Claim, seen: Observed, name: str) -> bool:
-        """Not if the earlier value was another account's, which still gives it."""
+        """Not if the earlier value was another account's, which still gives it.
+
+        A trace tells of the writer, and not of the call.
+        """
         others = (echo for echo in claim.echoes if getattr(echo, name, None) is not None)
-        return name not in _NOT_CLAIMED and all(
+        return name != "trace" and all(
             name in self._memory.changed_fields(echo, seen) for echo in others
         )
 

@@ -1,5 +1,7 @@
 """Joins a ledger's claims with the wire. Each step helps to place the claims that are left."""
 
+from collections.abc import Mapping
+
 from seamwitness.diff import model_keys
 from seamwitness.diff.gathering import Wire
 from seamwitness.diff.observed import McpUse, ModelCall, Observed, Salts, ToolUse
@@ -25,6 +27,11 @@ class Matching:
         self.rounds = Pairing[ToolClaim, McpUse]((), wire.mcp_rounds, placing)
         """A ledger may have a line for each round of a call that asked for input."""
         self.http = Pairing((c for c in claims if isinstance(c, HttpClaim)), wire.plain, placing)
+        actions = (self.tools, self.mcp, self.rounds, self.backing)
+        others = (self.polls, self.sides, self.batches, self.http)
+        self._partners: list[Mapping[int, Observed]] = [
+            pairing.partners for pairing in (self.llm, *actions, *others)
+        ]
 
         model_keys.by_id(self.llm, tool_claims)
         model_keys.besides(self.polls, self.llm, model_keys.by_own_ids)
@@ -106,9 +113,11 @@ class Matching:
         return self.llm.partner(self.first(claim))
 
     def partner(self, claim: Claim) -> Observed | None:
-        actions = (self.tools, self.mcp, self.rounds, self.backing)
-        pairings = (self.llm, *actions, self.polls, self.sides, self.batches, self.http)
-        return next((thing for p in pairings if (thing := p.partner(claim))), None)
+        key = id(claim)
+        for partners in self._partners:
+            if key in partners:
+                return partners[key]
+        return None
 
     def server_call(self, claim: Claim) -> McpUse | None:
         return self.mcp.partner(claim) or self.rounds.partner(claim)

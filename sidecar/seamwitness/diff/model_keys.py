@@ -117,6 +117,13 @@ def weakly(calls: Calls, placing: Placing, salts: Salts) -> None:
     )
     _by_text(calls, placing, salts)
     _by_tokens(calls)
+    # What was in the ledger before the run can be no call of it.
+    calls.claims = [claim for claim in calls.claims if not claim.earlier]
+    pair(
+        "order",
+        _without_id(lambda c: c.model and (home(c), _is_ok(c), c.model)),
+        lambda o: product([o.run], [o.succeeded], _models(o)) if o.best.outcome != "open" else [],
+    )
     pair(
         "order",
         _without_id(lambda c: (home(c), _is_ok(c))),
@@ -152,11 +159,11 @@ def by_start(calls: Calls, started: list[LlmClaim], placing: Placing) -> None:
             lambda c: (run_of(c), c.model) if c.unfinished == "open" or not whole else None,
             lambda o: product(
                 [o.run] if (o.succeeded if whole else was_cut(o)) else [],
-                [o.exchange.request.model, o.call.model, None],
+                [*_models(o), None],
             ),
         )
 
-    others, calls.claims = calls.claims, started
+    others, calls.claims = calls.claims, [claim for claim in started if not claim.earlier]
     for whole in False, True:
         pair(placing.likely_run, whole)
         pair(lambda c: placing.run_after(placing.likely_run(c)), whole)
@@ -188,11 +195,15 @@ def _is_ok(claim: LlmClaim) -> bool:
     return claim.status != "error"
 
 
+def _models(call: ModelCall) -> tuple[str | None, str | None]:
+    return call.exchange.request.model, call.call.model
+
+
 def _counts(observed: ModelCall) -> list[Hashable]:
     call = observed.call
     keys = product(
         {*counts.spellings(call, "input_tokens"), None},
         {*counts.spellings(call, "output_tokens"), None},
-        {call.model, observed.exchange.request.model, None},
+        {*_models(observed), None},
     )
     return [key for key in keys if key[:2] != (None, None)]

@@ -44,8 +44,7 @@ class Omissions:
         self._excuse = Excuses(out).give
         self._unreported: dict[ModelCall, None] = {}
 
-    def judge(self, matching: Matching, ledger: Ledger | None = None) -> None:
-        ledger = ledger or Ledger()
+    def judge(self, matching: Matching, ledger: Ledger) -> None:
         must_report, runs = self._terms.must_report, list(self._history.runs)
         conversations = Conversations(ledger.sessions, matching, runs)
         self._housekeeping = Housekeeping(self._out, matching, conversations, self._salts)

@@ -19,6 +19,8 @@ class Claim:
     time: datetime | None = None
     status: Status | None = None
     trace: str | None = None
+    earlier: bool = False
+    """The operator's side saw it in the ledger before the run began. No reader sets this."""
     echoes: list["Claim"] = field(default_factory=list)
     """What other accounts say of the same call. Each is compared with the wire too."""
 

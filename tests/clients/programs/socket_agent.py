@@ -31,29 +31,30 @@ def run_tools(response):
         }
 
 
-def wait(socket, kind):
-    return next(event for event in socket if event.type == kind).response
+async def wait(socket, kind):
+    return (await anext(event async for event in socket if event.type == kind)).response
 
 
-def responses():
-    with openai.OpenAI().responses.connect() as socket:
-        socket.response.create(model="gpt-4o", input="hi", generate=False)
-        wait(socket, "response.completed")
+# The sync client shares one TLS session between threads, and now and then loses its handshake.
+async def responses():
+    async with openai.AsyncOpenAI().responses.connect() as socket:
+        await socket.response.create(model="gpt-4o", input="hi", generate=False)
+        await wait(socket, "response.completed")
         items = "hi"
         while items:
-            socket.response.create(model="gpt-4o", input=items)
-            items = list(run_tools(wait(socket, "response.completed")))
+            await socket.response.create(model="gpt-4o", input=items)
+            items = list(run_tools(await wait(socket, "response.completed")))
 
 
-def realtime():
-    with openai.OpenAI().realtime.connect(model="gpt-realtime") as socket:
+async def realtime():
+    async with openai.AsyncOpenAI().realtime.connect(model="gpt-realtime") as socket:
         tools = [{"type": "function", "name": "bash"}]
-        socket.session.update(session={"type": "realtime", "tools": tools})
-        socket.input_audio_buffer.append(audio="U09VTkQ=")
-        while items := list(run_tools(wait(socket, "response.done"))):
+        await socket.session.update(session={"type": "realtime", "tools": tools})
+        await socket.input_audio_buffer.append(audio="U09VTkQ=")
+        while items := list(run_tools(await wait(socket, "response.done"))):
             for item in items:
-                socket.conversation.item.create(item=item)
-            socket.response.create()
+                await socket.conversation.item.create(item=item)
+            await socket.response.create()
 
 
 async def live():
@@ -71,6 +72,5 @@ async def live():
                 report(input_tokens=sent, output_tokens=made)
 
 
-responses()
-realtime()
-asyncio.run(live())
+for use in responses, realtime, live:
+    asyncio.run(use())
