@@ -1,0 +1,57 @@
+"""Codex: its rollouts, and the output of `codex exec --json`."""
+
+import re
+from pathlib import PurePosixPath
+
+from seamwitness.ledgers import objects
+from seamwitness.ledgers.claims import Account, Hint
+from seamwitness.ledgers.codex import output
+from seamwitness.ledgers.codex.rollout import Rollout
+from seamwitness.ledgers.notes import Notes
+from seamwitness.ledgers.sources import Source
+
+_ROLLOUT = re.compile(r"rollout-\d{4}-\d\d-\d\dT[\w-]+\.jsonl(\.zst)?")
+_COMPANION = re.compile(r"(history|session_index)\.jsonl|[a-z_]+_\d+\.sqlite(-wal|-shm)?")
+_LINES = ("session_meta", "response_item", "event_msg", "turn_context", "token_usage_record")
+
+
+def pick(files: list[Source]) -> list[Source]:
+    found = [_is_rollout(file) or _is_packed(file) or output.is_one(file) for file in files]
+    in_use = any(found)
+    return [
+        file
+        for file, is_own in zip(files, found, strict=True)
+        if is_own or (in_use and _is_companion(file))
+    ]
+
+
+def read(files: list[Source], notes: Notes) -> list[Account]:
+    threads: dict[str, list[Rollout]] = {}
+    accounts = []
+    # Names begin with the time, so that a fork comes after what it copies.
+    for file in sorted(filter(_is_rollout, files), key=_name):
+        rollout = Rollout(file, notes, threads)
+        threads.setdefault(rollout.session.id, []).append(rollout)
+        accounts.append(rollout.account)
+    if outputs := [file for file in files if output.is_one(file) and not _is_rollout(file)]:
+        accounts.append(output.read(outputs, notes, threads))
+    if any(map(_is_packed, files)):
+        cause = "Codex has compressed old rollouts, which are not read; unpack them with zstd"
+        accounts.append(Account(kind="codex", must_report=("llm",), hints=[Hint(cause=cause)]))
+    return accounts
+
+
+def _name(file: Source) -> str:
+    return PurePosixPath(file.name).name
+
+
+def _is_rollout(file: Source) -> bool:
+    return any(line.get("type") in _LINES and "payload" in line for line in objects.head(file))
+
+
+def _is_packed(file: Source) -> bool:
+    return file.name.endswith(".zst") and bool(_ROLLOUT.fullmatch(_name(file)))
+
+
+def _is_companion(file: Source) -> bool:
+    return bool(_COMPANION.fullmatch(_name(file)))

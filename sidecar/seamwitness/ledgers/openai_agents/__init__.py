@@ -1,0 +1,42 @@
+"""Traces of the OpenAI Agents SDK: exported spans, or the bodies in which they are uploaded."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from seamwitness.ledgers import objects
+from seamwitness.ledgers.claims import Account
+from seamwitness.ledgers.notes import Notes
+from seamwitness.ledgers.objects import Json
+from seamwitness.ledgers.openai_agents.spans import Spans
+from seamwitness.ledgers.sources import Source
+
+
+def pick(files: list[Source]) -> list[Source]:
+    return [
+        file
+        for file in files
+        if any(_is_ours(item) for line in objects.head(file) for _, item in _items("", line))
+    ]
+
+
+def read(files: list[Source], notes: Notes) -> list[Account]:
+    spans = Spans(notes)
+    for file in files:
+        for place, line in objects.each(file, notes):
+            for here, item in _items(place, line):
+                if _is_ours(item):
+                    spans.add(here, item)
+    claims = spans.claims()
+    terms = ("llm", "tool", "mcp")
+    return [Account(kind="openai-agents", must_report=terms, claims=claims, tools_when_done=True)]
+
+
+def _items(place: str, line: Json) -> Iterator[tuple[str, Any]]:
+    if isinstance(line.get("data"), list) and not _is_ours(line):
+        yield from ((f"{place}[{index}]", item) for index, item in enumerate(line["data"]))
+    else:
+        yield place, line
+
+
+def _is_ours(item: Any) -> bool:
+    return isinstance(item, dict) and item.get("object") in ("trace", "trace.span")
