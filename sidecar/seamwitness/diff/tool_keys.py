@@ -58,7 +58,7 @@ class ToolKeys:
         # Some hosts number the calls of each reply from "0".
         tools.pair(
             "tool_call_id",
-            lambda c: c.tool_call_id and (self._calls.partner(c.issued_by), c.tool_call_id),
+            lambda c: (issuer := self._calls.partner(c.issued_by)) and (issuer, c.tool_call_id),
             lambda o: product([o.issuer], o.ids),
         )
         self._nearby(

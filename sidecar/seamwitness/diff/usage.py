@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from decimal import Decimal, localcontext
+from itertools import repeat
 
 from seamwitness.diff.gathering import model_calls
 from seamwitness.diff.observed import ModelCall, is_side_call, submits_a_batch
@@ -9,7 +10,7 @@ from seamwitness.ledgers.counts import COUNTS
 from seamwitness.log.exchange import Exchange
 from seamwitness.log.history import History
 from seamwitness.log.report import UsageTotals
-from seamwitness.log.rows import Call
+from seamwitness.log.rows import Call, Usage
 
 _MOST = (1 << 63) - 1
 """A server chooses the counts, and a report must fit into a row all the same."""
@@ -31,21 +32,27 @@ def totals(exchanges: Iterable[Exchange], history: History) -> UsageTotals:
     unpriced = len(calls) - len(costs) + unseen
     with localcontext(prec=60):
         usd = f"{sum(costs, Decimal(0)).normalize():f}"
-    parts = [part for call in calls for part in (call, *call.extra_usage)]
+    parts: list[Call | Usage] = [part for call in calls for part in (call, *call.extra_usage)]
     return UsageTotals(
         calls=min(len(calls) + unseen, _MOST),
         failed_attempts=failed,
         cost_usd=usd if costs or not unpriced else None,
         unpriced_calls=min(unpriced, _MOST),
-        **{n: min(sum(getattr(part, n, None) or 0 for part in parts), _MOST) for n in COUNTS},
+        **{name: min(_sum(parts, name), _MOST) for name in COUNTS},
     )
+
+
+def _sum(parts: list[Call | Usage], name: str) -> int:
+    return sum(filter(None, map(getattr, parts, repeat(name), repeat(None))))
 
 
 def _cost_nothing(attempt: ModelCall) -> bool:
     """A reply that was cut, or failed after some output, may be billed without saying for what."""
     call = attempt.call
+    if not (attempt.was_rejected or call.error):
+        return False
     began = call.text or call.provider_tools or attempt.best.tool_calls
-    return bool(attempt.was_rejected or (call.error and not began)) and not _is_billed(call)
+    return (attempt.was_rejected or not began) and not _is_billed(call)
 
 
 def _is_billed(call: Call) -> bool:
