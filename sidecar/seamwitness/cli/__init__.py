@@ -1,5 +1,6 @@
 """The command line. Each command calls a library; heavy imports wait until one is run."""
 
+import gc
 import sqlite3
 from collections import UserDict
 from importlib import import_module
@@ -59,6 +60,8 @@ def cli() -> None:
 
 
 def main() -> Any:
+    # A log is millions of objects that stay, which the default would walk again and again.
+    gc.set_threshold(50_000)
     try:
         return cli.main(prog_name="seamwitness", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:

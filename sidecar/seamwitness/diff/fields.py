@@ -43,37 +43,42 @@ class Check:
 def _check(field: str, claimed: Value, *accepted: Value, row: int | None = None) -> list[Check]:
     if claimed is None:
         return []
-    known = [value for value in accepted if value is not None]
-    return [
-        Check(field, claimed, next(iter(known), None), claimed in known if known else None, row)
-    ]
+    observed = None
+    for value in accepted:
+        if observed is None:
+            observed = value
+    return [Check(field, claimed, observed, None if observed is None else claimed in accepted, row)]
 
 
 def model_call(claim: LlmClaim, seen: ModelCall, salts: Salts) -> Iterator[Check]:
     call, whole = seen.call, seen.best.outcome == "complete"
-    request_ids = [e.call.request_id for e in seen.exchanges if e.call]
     yield from _check("response_id", claim.response_id, call.response_id)
-    yield from _check("request_id", claim.request_id, *request_ids)
+    if claim.request_id is not None:
+        request_ids = [e.call.request_id for e in seen.exchanges if e.call]
+        yield from _check("request_id", claim.request_id, *request_ids)
     # The name that was asked for and the one that came back differ, and either is honest.
     for check in _check("model", claim.model, call.model, seen.exchange.request.model):
-        if seen.is_unread and not check.agrees:
+        if not check.agrees and seen.is_unread:
             check.agrees = None
         yield check
     reasons = [e.call.stop_reason for e in reversed(seen.exchanges) if e.call]
     yield from _check("stop_reason", claim.stop_reason, *reasons)
     for name in counts.COUNTS:
+        if (claimed := getattr(claim, name)) is None:
+            continue
         honest = counts.spellings(call, name)
         # A line about a poll that had no usage must not say what the end does not.
         if not honest and (end := seen.exchanges[-1].call) and counts.spellings(end, name):
             honest = [*counts.spellings(end, name), 0]
-        for check in _check(name, claimed := getattr(claim, name), *honest):
+        for check in _check(name, claimed, *honest):
             if check.agrees is False and not whole:  # What was seen is a lower bound.
                 check.agrees = claimed >= min(honest)
             elif check.agrees is False and name == "output_tokens" and claim.counts_start:
                 check.agrees = claimed - (call.first_output_tokens or 0) in honest
                 check.rules = (("start_counted", name),) if check.agrees else ()
             yield check
-    for check in _check("total_tokens", claim.total_tokens, *(sums := counts.sums(call))):
+    sums = [] if claim.total_tokens is None else counts.sums(call)
+    for check in _check("total_tokens", claim.total_tokens, *sums):
         if check.agrees is False and not whole:
             check.agrees = (claim.total_tokens or 0) >= min(sums)
         yield check
@@ -81,7 +86,7 @@ def model_call(claim: LlmClaim, seen: ModelCall, salts: Salts) -> Iterator[Check
         claims_output = claim.output_tokens or claim.stop_reason in _SUCCESSES
         implied = "ok" if seen.was_rejected and claims_output else None
         yield from _check("status", claim.status or implied, "error")
-    elif whole:
+    elif whole and claim.status:
         stopped = any(reason in _STOPPED for reason in reasons)
         yield from _check("status", claim.status, "ok", "error" if stopped else None)
     for check in _text(claim, seen, salts):
@@ -239,6 +244,8 @@ def plain(claim: HttpClaim, seen: Plain, salts: Salts) -> Iterator[Check]:
 
 
 def _bodies(claim: LlmClaim | HttpClaim, seen: Observed, whole: bool) -> Iterator[Check]:
+    if not (claim.request_sha256 or claim.response_sha256 or claim.evidence_hash):
+        return
     # A batch's results do not say what each request was.
     request = None if seen.exchange.is_item else seen.exchange.request_body.sha256
     responses = sorted(seen.body_digests()) if whole else []

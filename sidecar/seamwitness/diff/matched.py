@@ -62,9 +62,9 @@ class Matched:
             self._judge(http_claim, plain, by, partial(fields.plain, seen=plain, salts=salts))
 
     def _judge_end(self, claim: LlmClaim, call: ModelCall) -> None:
-        what, cause = described(call), call.best.cause
-        only_start = all(told.unfinished for told in _accounts(claim))
+        only_start = claim.unfinished and all(echo.unfinished for echo in _accounts(claim))
         if call.best.outcome == "incomplete" and not call.was_rejected:
+            what, cause = described(call), call.best.cause
             is_empty = not (call.call.text or call.tools or call.call.provider_tools)
             # What the provider cut, the agent cannot have chosen to keep from the proxy.
             if cause == "upstream" and call.call.response_id and _has_id(claim):
@@ -76,7 +76,9 @@ class Matched:
                     call, "cut", f"The {what} was cut, so only its start can be compared."
                 )
         elif only_start and call.succeeded:
-            self._out.gap(call, "unfinished", f"The ledger has only the start of the {what}.")
+            self._out.gap(
+                call, "unfinished", f"The ledger has only the start of the {described(call)}."
+            )
 
     def _tools(self) -> None:
         salts, matching = self._salts, self._matching
@@ -135,10 +137,12 @@ class Matched:
         confirmed: set[str] = set()
         for told in _accounts(claim):
             for check in compare(told):
-                key = check.field, check.claimed
                 if check.agrees:
                     confirmed.add(check.field)
-                elif check.agrees is False and key in findings:
+                    if not (check.doubt or check.rules):
+                        continue
+                key = check.field, check.claimed
+                if check.agrees is False and key in findings:
                     findings[key].claims = [*findings[key].claims, *places(told)][:MAX_PLACES]
                 elif check.agrees is False:
                     findings[key] = _contradiction(told, seen, check)

@@ -139,8 +139,8 @@ def weakly(calls: Calls, placing: Placing, salts: Salts) -> None:
 
 
 def _by_tokens(calls: Calls) -> None:
-    calls.pair("tokens", _without_id(lambda c: (c.input_tokens, c.output_tokens, c.model)), _counts)
-    calls.pair("tokens", _without_id(lambda c: (c.input_tokens, c.output_tokens, None)), _counts)
+    calls.pair("tokens", _without_id(lambda c: _claimed_counts(c, c.model)), _counts)
+    calls.pair("tokens", _without_id(lambda c: _claimed_counts(c, None)), _counts)
     calls.pair("tokens", _without_id(lambda c: c.total_tokens), lambda o: counts.sums(o.call))
 
 
@@ -176,13 +176,15 @@ def _by_text(calls: Calls, placing: Placing, salts: Salts) -> None:
 
     Text only decides within a run, or an equal reply could carry a lie into an old one.
     """
+    if not any(claim.text for claim in calls.claims):
+        return
     trial = Pairing(calls.claims, calls.observed, placing)
     _by_tokens(trial)
 
     def asks(claim: LlmClaim) -> Hashable | None:
         if not (claim.text and (call := trial.partner(claim))):
             return None
-        return salts.key(call.run, claim.text), (claim.input_tokens, claim.output_tokens, None)
+        return salts.key(call.run, claim.text), _claimed_counts(claim, None)
 
     calls.pair("tokens", asks, lambda o: product([o.call.text], _counts(o)))
 
@@ -199,11 +201,15 @@ def _models(call: ModelCall) -> tuple[str | None, str | None]:
     return call.exchange.request.model, call.call.model
 
 
-def _counts(observed: ModelCall) -> list[Hashable]:
+def _claimed_counts(claim: LlmClaim, model: str | None) -> Hashable | None:
+    given, made = claim.input_tokens, claim.output_tokens
+    return None if given is None and made is None else (given, made, model)
+
+
+def _counts(observed: ModelCall) -> Iterable[Hashable]:
     call = observed.call
-    keys = product(
-        {*counts.spellings(call, "input_tokens"), None},
-        {*counts.spellings(call, "output_tokens"), None},
-        {*_models(observed), None},
+    return product(
+        (*counts.spellings(call, "input_tokens"), None),
+        (*counts.spellings(call, "output_tokens"), None),
+        (call.model, observed.exchange.request.model, None),
     )
-    return [key for key in keys if key[:2] != (None, None)]

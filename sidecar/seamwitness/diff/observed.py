@@ -52,14 +52,11 @@ class Salts:
 class Observed:
     exchange: Exchange
     row: int
+    run: str | None = field(init=False)
+    time: datetime = field(init=False)
 
-    @property
-    def run(self) -> str | None:
-        return self.exchange.request.run
-
-    @property
-    def time(self) -> datetime:
-        return self.exchange.request.time
+    def __post_init__(self) -> None:
+        self.run, self.time = self.exchange.request.run, self.exchange.request.time
 
     @property
     def row_numbers(self) -> list[int]:

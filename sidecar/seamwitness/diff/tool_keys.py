@@ -208,11 +208,24 @@ class ToolKeys:
 
     def tools_by_name(self, tools: Tools) -> None:
         """So that changed arguments are one finding, not an invention beside an omission."""
-        home = self._placing.home
+        home, issuer = self._placing.home, self._calls.partner
+        tools.pair(
+            "name",
+            lambda c: (
+                None if self._partner(c) else (bool(c.tool_call_id), issuer(c.issued_by), c.name)
+            ),
+            lambda o: product({False, not o.ids}, [o.issuer], [o.call.name]),
+        )
         tools.pair(
             "name",
             lambda c: None if self._partner(c) else (bool(c.tool_call_id), home(c), c.name),
             lambda o: product({False, not o.ids}, [o.run], [o.call.name]),
+        )
+        # A handoff's span says only which reply asked for it.
+        tools.pair(
+            "order",
+            lambda c: None if c.name or c.arguments or c.tool_call_id else issuer(c.issued_by),
+            lambda o: [o.issuer],
         )
 
     def mcp_by_name(self, mcp: Mcp) -> None:

@@ -10,7 +10,7 @@ from seamwitness.ledgers.counts import COUNTS
 from seamwitness.log.exchange import Exchange
 from seamwitness.log.history import History
 from seamwitness.log.report import UsageTotals
-from seamwitness.log.rows import Call, Usage
+from seamwitness.log.rows import Call, Part
 
 _MOST = (1 << 63) - 1
 """A server chooses the counts, and a report must fit into a row all the same."""
@@ -32,7 +32,7 @@ def totals(exchanges: Iterable[Exchange], history: History) -> UsageTotals:
     unpriced = len(calls) - len(costs) + unseen
     with localcontext(prec=60):
         usd = f"{sum(costs, Decimal(0)).normalize():f}"
-    parts: list[Call | Usage] = [part for call in calls for part in (call, *call.extra_usage)]
+    parts: list[Part] = [part for call in calls for part in (call, *call.extra_usage)]
     return UsageTotals(
         calls=min(len(calls) + unseen, _MOST),
         failed_attempts=failed,
@@ -42,7 +42,7 @@ def totals(exchanges: Iterable[Exchange], history: History) -> UsageTotals:
     )
 
 
-def _sum(parts: list[Call | Usage], name: str) -> int:
+def _sum(parts: list[Part], name: str) -> int:
     return sum(filter(None, map(getattr, parts, repeat(name), repeat(None))))
 
 

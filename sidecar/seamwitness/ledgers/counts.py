@@ -9,11 +9,14 @@ COUNTS = (
     "cache_write_tokens",
     "reasoning_tokens",
 )
+_STATED = {name: f"stated_{name}" for name in COUNTS}
 
 
 def spellings(call: Call, name: str) -> list[int]:
     """Our total first, then the provider's own fields; also with the usage billed beside it."""
-    total, stated = getattr(call, name), getattr(call, f"stated_{name}", None)
+    total, stated = getattr(call, name), getattr(call, _STATED[name], None)
+    if stated is None and not (call.units or call.extra_usage):
+        return [] if total is None else [total]
     found = [count for count in (total, stated, call.units.get(name)) if count is not None]
     if not call.extra_usage or not found:
         return found
