@@ -7,6 +7,7 @@ import click
 import pytest
 
 from seamwitness import cli, refusals, settings
+from seamwitness.diff import rules
 from seamwitness.log import rows
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -39,6 +40,14 @@ def test_each_refusal_is_documented():
     assert [reason for reason in refusals.REASONS if f"`{reason}`" not in page("proxy")] == []
 
 
+def test_each_rule_is_documented_with_its_cap():
+    table = re.findall(r"^\| `(\w+)` \|(.*)\| ([\d,]+)[^|]*\|$", page("rules"), re.MULTILINE)
+    documented = {(rule, int(cap.replace(",", ""))) for rule, _, cap in table}
+    chores = [chore for some in rules.HOUSEKEEPING.values() for chore in some]
+    caps = {*rules.CAPS.items(), *((chore.rule, chore.cap) for chore in chores)}
+    assert caps | {("nested_action", rules.MAX_NESTED)} <= documented
+
+
 def test_each_route_is_documented(sidecar):
     paths = sidecar.api.get("/openapi.json").json()["paths"]
     routes = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
@@ -58,6 +67,6 @@ def test_each_kind_and_field_of_a_row_is_documented():
 
 
 def test_links_lead_somewhere():
-    for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for path in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", path.read_text()):
             assert (path.parent / target).exists(), f"{path.name} links to {target}"

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from functools import cache
+from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
-from typing import Protocol
+from typing import Protocol, cast
 
 from seamwitness.errors import SeamwitnessError
+from seamwitness.ledgers.added import Added
 from seamwitness.ledgers.claims import Account
 from seamwitness.ledgers.notes import Notes
 from seamwitness.ledgers.sources import Source, label
@@ -26,27 +28,27 @@ class Reader(Protocol):
 
 
 @cache
-def known() -> dict[str, EntryPoint]:
-    modules = {name: f"{__package__}.{name.replace('-', '_')}" for name in _OWN}
-    *own, native = (EntryPoint(n, m, GROUP) for n, m in modules.items() if find_spec(m))
-    added = sorted(point for point in entry_points(group=GROUP) if point.name not in _OWN)
-    return {point.name: point for point in (*own, *added, native)}
+def _added() -> dict[str, EntryPoint]:
+    points = sorted(entry_points(group=GROUP), key=lambda point: point.name)
+    return {point.name: point for point in points if point.name not in _OWN}
 
 
 def chosen(names: str | None) -> dict[str, Reader]:
     """`names` are joined by commas; None gives all."""
-    wanted = [name.strip() for name in names.split(",")] if names else list(known())
+    own = [name for name in _OWN if find_spec(_module(name))]
+    known = [*own[:-1], *_added(), own[-1]]
+    wanted = [name.strip() for name in names.split(",")] if names else known
     for name in wanted:
-        if name not in known():
+        if name not in known:
             raise SeamwitnessError(
-                f"there is no ledger format {label(name)}; use one of: {', '.join(known())}"
+                f"there is no ledger format {label(name)}; use one of: {', '.join(known)}"
             )
-    return {name: _load(point) for name, point in known().items() if name in wanted}
+    return {name: _load(name) for name in known if name in wanted}
 
 
-def _load(point: EntryPoint) -> Reader:
-    try:
-        reader: Reader = point.load()
-    except (ImportError, AttributeError) as error:
-        raise SeamwitnessError(f"cannot load the ledger format {point.name}: {error}") from error
-    return reader
+def _module(name: str) -> str:
+    return f"{__package__}.{name.replace('-', '_')}"
+
+
+def _load(name: str) -> Reader:
+    return cast("Reader", import_module(_module(name))) if name in _OWN else Added(_added()[name])
