@@ -3,10 +3,13 @@
 import difflib
 import os
 import tomllib
+from base64 import b64decode
 from collections.abc import Mapping
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_origin
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -24,13 +27,20 @@ from seamwitness.layout import DataFolder
 from seamwitness.log.report import Terms
 
 CONFIG_FILE = Path("seamwitness.toml")
-SECRETS = {"api_token": "api", "upstream_proxy": "proxy"}
+SECRETS = {
+    "api_token": "api",
+    "upstream_proxy": "proxy",
+    "webhook_url": "api",
+    "webhook_secret": "api",
+    "webhook_secret_file": "api",
+}
 """Each with the one role that is told it."""
 _READERS = {
     "proxy": "allow allow_public connect_to upstream_ca ca_cert workers silent_seconds"
     " upstream_proxy upstream_direct http2 prices",
     "sink": "require_run allow_anonymous egress_enforced idle_seconds origin",
-    "api": "api_token api_tls_cert ledgers format must_report require mcp_server column",
+    "api": "api_token api_tls_cert ledgers format must_report require mcp_server column"
+    " webhook_url webhook_secret webhook_secret_file",
 }
 
 
@@ -95,6 +105,37 @@ def _requirable(name: str) -> None:
         raise ValueError("give a kind of claim and one of its fields, such as llm.model")
 
 
+def _http_url(text: str) -> str:
+    with suppress(ValueError):  # Its message would quote the URL.
+        url = urlsplit(text := text.strip())
+        is_whole = url.scheme in ("http", "https") and url.hostname and url.port != 0
+        if is_whole and text.isprintable() and " " not in text:
+            return text
+    raise ValueError("give an http:// or https:// URL")
+
+
+def _webhook_key(secret: str) -> bytes:
+    text = secret.strip().removeprefix("whsec_")
+    with suppress(ValueError):
+        if 24 <= len(key := b64decode(text + "=" * (-len(text) % 4), validate=True)) <= 64:
+            return key
+    raise ValueError(
+        'give 24 to 64 bytes in base64, as from `echo "whsec_$(openssl rand -base64 32)"`'
+    )
+
+
+def _secret_in(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except (OSError, ValueError):
+        raise ValueError("it cannot be read as UTF-8 text") from None
+
+
+def _holds_a_key(path: Path) -> Path:
+    _webhook_key(_secret_in(path))
+    return path
+
+
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 File = Annotated[Folder, AfterValidator(_existing_file)]
 Port = Annotated[int, Field(ge=0, le=65535)]
@@ -110,7 +151,9 @@ def _setting(default: Any, description: str, **limits: Any) -> Any:
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, validate_default=True, hide_input_in_errors=True
+    )
 
     data: Folder = _setting("data", "The private folder for the log and the keys.")
     certs: Folder = _setting("certs", "The public folder for ca.pem and log.vkey.")
@@ -182,11 +225,23 @@ class Settings(BaseModel):
         60, "In an open run, the time that a ledger has to report a call.", ge=0, le=86400
     )
 
+    webhook_url: Annotated[str, AfterValidator(_http_url)] | None = _setting(
+        None, "Announce each new discrepancy with a signed POST to this URL.", repr=False
+    )
+    webhook_secret: Annotated[str, _parsed_by(_webhook_key)] | None = _setting(
+        None, "The key that signs it: whsec_ and base64.", repr=False
+    )
+    webhook_secret_file: Annotated[File, AfterValidator(_holds_a_key)] | None = _setting(
+        None, "A file that holds that key."
+    )
+
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
         for name in ("proxy_tls", "api_tls", "ca"):
             if getattr(self, f"{name}_key") and not getattr(self, f"{name}_cert"):
                 raise ValueError(f"{flag(name)}-key needs {flag(name)}-cert")
+        if self.webhook_url and bool(self.webhook_secret) == bool(self.webhook_secret_file):
+            raise ValueError("--webhook-url needs either --webhook-secret or --webhook-secret-file")
         if self.proxy_port == self.api_port != 0:
             raise ValueError("--proxy-port and --api-port must differ")
         for name in ("certs", "ledgers"):
@@ -198,6 +253,10 @@ class Settings(BaseModel):
     @property
     def folder(self) -> DataFolder:
         return DataFolder(self.data)
+
+    def webhook_key(self) -> bytes:
+        file = self.webhook_secret_file
+        return _webhook_key(_secret_in(file) if file else self.webhook_secret or "")
 
     def meant_for_another_role(self) -> list[str]:
         """Those that were given, and have no effect in this process."""
@@ -211,7 +270,7 @@ class Settings(BaseModel):
     def sha256(self) -> str:
         """Without the secrets, since a digest reveals a guessable value."""
         proxy = self.upstream_proxy and UpstreamProxy.parse(self.upstream_proxy).url
-        shown = self.model_copy(update={"api_token": None, "upstream_proxy": proxy})
+        shown = self.model_copy(update=dict.fromkeys(SECRETS) | {"upstream_proxy": proxy})
         return sha256(shown.model_dump_json().encode()).hexdigest()
 
     def terms(self) -> Terms:

@@ -1,6 +1,7 @@
 """Puts the routes together, behind the token, with every error as an RFC 9457 problem."""
 
 import hmac
+import threading
 from base64 import b64decode
 from contextlib import suppress
 from http import HTTPStatus
@@ -15,8 +16,9 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from seamwitness import __version__, errors
-from seamwitness.api import docs, log, reports, runs, shapes
+from seamwitness.api import docs, log, reports, rulings, runs, shapes
 from seamwitness.api.common import SCHEMAS, Behind, Sidecar, answer, gives
+from seamwitness.audit.webhook import Webhook
 from seamwitness.sink import client
 from seamwitness.sink import messages as m
 
@@ -49,7 +51,7 @@ def make(sidecar: Sidecar, token: str) -> ASGIApp:
         openapi_url=None,
     )
     app.state.sidecar = sidecar
-    for module in (reports, runs, log):
+    for module in (reports, rulings, runs, log):
         app.include_router(module.router, dependencies=[Depends(refuse_unknown_parameters)])
     app.get("/healthz", responses=gives(shapes.Health), openapi_extra={"security": []})(health)
     for kind in (errors.SeamwitnessError, HTTPException, RequestValidationError, Exception):
@@ -62,6 +64,9 @@ def make(sidecar: Sidecar, token: str) -> ASGIApp:
     policy = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
     app.add_route("/openapi.json", lambda _: answer(spec))
     app.add_route("/docs", lambda _: HTMLResponse(docs.page(spec), headers=policy))
+    if sidecar.settings.webhook_url:
+        webhook = Webhook(sidecar.settings, sidecar.view)
+        threading.Thread(target=webhook.run, daemon=True).start()
     return _behind_token(app, token.encode())
 
 

@@ -90,6 +90,11 @@ _SHAPES: tuple[Any, ...] = (
     shapes.Run,
     shapes.OpenedRun,
     shapes.Page[shapes.Run],
+    shapes.Ruling,
+    shapes.Rule,
+    shapes.Page[shapes.Rule],
+    shapes.Acknowledgement,
+    shapes.Page[shapes.Acknowledgement],
     Report,
     shapes.Page[Report],
 )

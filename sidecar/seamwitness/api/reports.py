@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from msgspec.structs import replace
@@ -14,13 +14,11 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from seamwitness import ledgers
 from seamwitness.api import shapes
 from seamwitness.api.common import Behind, Paging, Sidecar, answer, gives
-from seamwitness.audit import recording
-from seamwitness.diff import Comparison
+from seamwitness.audit import outputs, recording
 from seamwitness.errors import SeamwitnessError, TooLargeError
 from seamwitness.log.report import Report, Scope, Terms
 from seamwitness.log.rows import ReportHead
 from seamwitness.settings import comma_separated
-from seamwitness.sink import messages as m
 from seamwitness.times import in_utc
 
 router = APIRouter(prefix="/v1/reports", tags=["reports"])
@@ -31,6 +29,7 @@ Subjects = Annotated[
     BeforeValidator(comma_separated),
     Query(description="What the ledger must report, separated by commas."),
 ]
+Form = Annotated[outputs.FormName, Query(alias="as", description="The form of the answer.")]
 _FILE = {"type": "string", "format": "binary"}
 _LEDGER = {
     "description": "A ledger in any of its forms, or several as multipart. None counts as empty.",
@@ -41,8 +40,23 @@ _LEDGER = {
 }
 
 
+def _gives_report(status: int) -> dict[int | str, dict[str, Any]]:
+    responses = gives(Report, status)
+    for form in outputs.FORMS.values():
+        responses[status]["content"].setdefault(form.media_type, {"schema": {"type": "string"}})
+    return responses
+
+
+def _answer_as(form: outputs.FormName, report: Report, status: int = 200) -> Response:
+    if form == "json":
+        return answer(report, status)
+    # A browser must not take an agent's text for a page.
+    headers = {"X-Content-Type-Options": "nosniff"}
+    return Response(outputs.render(report, form), status, headers, outputs.FORMS[form].media_type)
+
+
 @router.post(
-    "", status_code=201, responses=gives(Report, 201), openapi_extra={"requestBody": _LEDGER}
+    "", status_code=201, responses=_gives_report(201), openapi_extra={"requestBody": _LEDGER}
 )
 async def make_report(
     sidecar: Behind,
@@ -53,6 +67,7 @@ async def make_report(
     until: Time = None,
     must_report: Subjects = None,
     format: str | None = None,
+    form: Form = "json",
 ) -> Response:
     """Compare a ledger with the log, and record the report. The body is the ledger."""
     now, terms = datetime.now(UTC), sidecar.settings.terms()
@@ -65,7 +80,9 @@ async def make_report(
     found = await run_in_threadpool(scope)
     sources = ledgers.Sources(await _files(request))
     report = await run_in_threadpool(_judge, sidecar, sources, format, found, terms, now)
-    return answer(report, 201, f"/v1/reports/{report.id}")
+    response = await run_in_threadpool(_answer_as, form, report, 201)
+    response.headers["Location"] = f"/v1/reports/{report.id}"
+    return response
 
 
 def _judge(
@@ -78,14 +95,7 @@ def _judge(
 ) -> Report:
     folder, format = sidecar.settings.folder, format or sidecar.settings.format
     ledger = ledgers.read(sources, format=format, columns=terms.columns, strict=True)
-    sidecar.ask(m.Flush())
-    with sidecar.log() as view:
-        history, salts = view.history(scope.agent), view.salts(scope.agent)
-        comparison = Comparison(history, salts, ledger, terms, now, scope)
-        report = recording.shortened(comparison.report(scope))
-        recording.keep_ledger(folder, view.content, sources)
-        recording.record(folder, report, comparison.learned(scope))
-    return report
+    return recording.judge(folder, sidecar.view(), sources, ledger, terms, now, scope)
 
 
 async def _files(request: Request) -> list[ledgers.Source]:
@@ -144,8 +154,9 @@ def list_reports(
         return paging.page(view.reports, lambda h: h.seq, wanted, lambda h: view.report(h.seq))
 
 
-@router.get("/{id}", responses=gives(Report))
-def get_report(sidecar: Behind, id: int) -> Response:
+@router.get("/{id}", responses=_gives_report(200))
+def get_report(sidecar: Behind, id: int, form: Form = "json") -> Response:
     """One report, read back from its signed rows."""
     with sidecar.log() as view:
-        return answer(view.report(id))
+        report = view.report(id)
+    return _answer_as(form, report)

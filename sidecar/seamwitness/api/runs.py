@@ -25,6 +25,9 @@ class NewRun(BaseModel):
     isolated: Annotated[
         bool, Field(strict=True, description="Declares that the proxy is its only way out.")
     ] = False
+    own_report: Annotated[
+        bool, Field(strict=True, description="You will post its ledger; the diff job skips it.")
+    ] = False
 
 
 def _shown(view: LogView, run: Run) -> shapes.Run:
@@ -35,7 +38,7 @@ def _shown(view: LogView, run: Run) -> shapes.Run:
 def open_run(sidecar: Behind, new: NewRun, request: Request) -> Response:
     """Open a run. Give the agent its `proxy_url` as HTTPS_PROXY."""
     token = new_token()
-    id = sidecar.ask(m.OpenRun(new.agent, token_digest(token), new.isolated)).run
+    id = sidecar.ask(m.OpenRun(new.agent, token_digest(token), new.isolated, new.own_report)).run
     own_name = request.url.hostname or "127.0.0.1"
     url = addresses.proxy_url(sidecar.settings, (new.agent, token), own_name)
     with sidecar.log() as view:

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from seamwitness.diff import usage
-from seamwitness.log import history
+from seamwitness.log import history, rows
 from seamwitness.log.report import UsageTotals
 
 
@@ -68,3 +68,33 @@ def run(known: history.Run, of_agent: history.History) -> Run:
         ever_discrepant=known.ever_discrepant,
         usage=usage.totals(known.exchanges, of_agent),
     )
+
+
+class Ruling(Struct):
+    row: int
+    agent: str | None
+    """Null for all agents."""
+    by: str
+    why: str
+
+
+class Rule(Ruling):
+    name: str
+    cap: int
+    match: rows.Quirk
+
+
+class Acknowledgement(Ruling):
+    finding: str
+
+
+def ruling(row: rows.Ruling) -> Ruling:
+    return Ruling(row.seq, row.agent, row.by, row.why)
+
+
+def rule(row: rows.Rule) -> Rule:
+    return Rule(row.seq, row.agent, row.by, row.why, row.name, row.cap, row.match)
+
+
+def acknowledgement(row: rows.Acknowledgement) -> Acknowledgement:
+    return Acknowledgement(row.seq, row.agent, row.by, row.why, row.finding)

@@ -2,19 +2,43 @@
 
 import zlib
 from collections.abc import Sequence
+from datetime import datetime
 from hashlib import sha256
 
 from seamwitness.audit import report_rows
+from seamwitness.audit.view import LogView
+from seamwitness.diff import Comparison
 from seamwitness.layout import DataFolder
 from seamwitness.ledgers import Sources
+from seamwitness.ledgers.claims import Ledger
 from seamwitness.log import content, rows
-from seamwitness.log.report import Report
+from seamwitness.log.report import Report, Scope, Terms
 from seamwitness.sink import client
 from seamwitness.sink import messages as m
 
 MAX_ITEMS = 5000
 _CHUNKS_PER_MESSAGE = 16
 """Few, so that exchanges never wait long behind a ledger."""
+
+
+def judge(
+    folder: DataFolder,
+    view: LogView,
+    sources: Sources,
+    ledger: Ledger,
+    terms: Terms,
+    now: datetime,
+    scope: Scope,
+) -> Report:
+    """Makes a report and records it. `now` must be from before the ledger was read."""
+    client.ask(folder, m.Flush())
+    with view.current():
+        history, salts = view.history(scope.agent), view.salts(scope.agent)
+        comparison = Comparison(history, salts, ledger, terms, now, scope)
+        report = shortened(comparison.report(scope))
+        keep_ledger(folder, view.content, sources)
+        record(folder, report, comparison.learned(scope))
+    return report
 
 
 def shortened(report: Report, most: int = MAX_ITEMS) -> Report:

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from seamwitness.text import printable as printable
+
 if TYPE_CHECKING:
     from seamwitness.audit.view import LogView
     from seamwitness.settings import Settings
@@ -23,7 +25,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 _PLACEHOLDERS = {
     "DIR": ("data", "certs", "ledgers"),
-    "FILE": ("cert", "key", "ca", "prices"),
+    "FILE": ("cert", "key", "ca", "prices", "file"),
     "N": ("port", "workers", "seconds"),
 }
 
@@ -70,10 +72,6 @@ def print_json(value: object) -> None:
 
     # Escaped to ASCII, so that an agent's text cannot steer a terminal.
     click.echo(json.dumps(msgspec.to_builtins(value), indent=2))
-
-
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 @contextmanager

@@ -1,16 +1,20 @@
 """`diff` and `report`."""
 
+import functools
+import gc
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from seamwitness.audit import outputs
 from seamwitness.cli.common import (
     EXIT_CODES,
     PATH,
     json_option,
-    print_json,
     reading_log,
     with_settings,
 )
@@ -25,7 +29,54 @@ if TYPE_CHECKING:
 _key_option = click.option(
     "--key", type=PATH, help="The log's public key.  [default: the data folder's log.vkey]"
 )
-_all_option = click.option("--all", "everything", is_flag=True, help="Do not shorten long lists.")
+
+
+@dataclass
+class _Showing:
+    form: outputs.FormName | None
+    files: tuple[Path, ...]
+    everything: bool
+
+    def show(self, found: Report, view: "LogView") -> int:
+        from seamwitness.cli.display import show_report
+
+        for path in self.files:
+            outputs.save(found, path)
+        if self.form:
+            click.echo(outputs.render(found, self.form), nl=False)
+        else:
+            show_report(found, view.content, self.everything)
+        return EXIT_CODES[found.verdict]
+
+
+def _showing(command: Callable[..., int]) -> Callable[..., int]:
+    """Gives a command the options for a report's form, and calls it with `showing`."""
+
+    @click.option("--all", "everything", is_flag=True, help="Do not shorten long lists.")
+    @json_option
+    @click.option("--as", "form", type=click.Choice(list(outputs.FORMS)), help="Print this form.")
+    @click.option(
+        "--output",
+        multiple=True,
+        type=PATH,
+        metavar="FILE",
+        help="Also save it, by the suffix: .md, .xml (JUnit), .csv, else JSON.",
+    )
+    @functools.wraps(command)
+    def call(
+        everything: bool,
+        as_json: bool,
+        form: outputs.FormName | None,
+        output: tuple[Path, ...],
+        **options: Any,
+    ) -> int:
+        if as_json and form not in (None, "json"):
+            raise click.UsageError(f"give --json or --as {form}, not both")
+        for path in output:
+            outputs.form_of(path)
+        return command(showing=_Showing("json" if as_json else form, output, everything), **options)
+
+    return call
 
 
 def _time(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
@@ -42,8 +93,7 @@ def _time(_: click.Context, __: click.Parameter, text: str | None) -> datetime |
 @click.option("--since", callback=_time, metavar="TIME", help="Judge exchanges from then on.")
 @click.option("--until", callback=_time, metavar="TIME", help="Judge exchanges before then.")
 @_key_option
-@_all_option
-@json_option
+@_showing
 @with_settings(
     "data", "format", "must_report", "require", "provider", "mcp_server", "column", "settle_seconds"
 )
@@ -55,20 +105,21 @@ def diff(
     since: datetime | None,
     until: datetime | None,
     key: Path | None,
-    everything: bool,
-    as_json: bool,
+    showing: _Showing,
 ) -> int:
     """Compare a ledger's files or folders with the log. Writes no row.
 
     \b
-    Example:
+    Examples:
       seamwitness diff ledgers/coder --data data --agent coder
+      seamwitness diff ledger.jsonl --output report.xml --output report.md
     """
     from rich.console import Console
 
     from seamwitness import ledgers
     from seamwitness.diff import Comparison
 
+    gc.disable()  # It would walk every row again and again, and find nothing to free.
     now, terms, busy = datetime.now(UTC), settings.terms(), Console(stderr=True).status
     with busy("Reading the ledger"):
         sources = ledgers.collect(ledger)
@@ -78,7 +129,7 @@ def diff(
         with busy("Comparing"):
             history, salts = view.history(scope.agent), view.salts(scope.agent)
             found = Comparison(history, salts, claims, terms, now, scope).report(scope)
-        return _show(found, view, as_json, everything)
+        return showing.show(found, view)
 
 
 @click.command()
@@ -86,8 +137,7 @@ def diff(
 @click.option("--agent", help="The newest report on this agent.")
 @click.option("--run", help="The newest report on this run.")
 @_key_option
-@_all_option
-@json_option
+@_showing
 @with_settings("data")
 def report(
     settings: Settings,
@@ -95,8 +145,7 @@ def report(
     agent: str | None,
     run: str | None,
     key: Path | None,
-    everything: bool,
-    as_json: bool,
+    showing: _Showing,
 ) -> int:
     """Show a recorded report; without ID, the newest.
 
@@ -114,14 +163,4 @@ def report(
             if not heads:
                 raise NotFoundError("there is no such report yet; `serve --ledgers DIR` makes them")
             id = heads[-1].seq
-        return _show(view.report(id), view, as_json, everything)
-
-
-def _show(found: Report, view: "LogView", as_json: bool, everything: bool) -> int:
-    from seamwitness.cli.display import show_report
-
-    if as_json:
-        print_json(found)
-    else:
-        show_report(found, view.content, everything)
-    return EXIT_CODES[found.verdict]
+        return showing.show(view.report(id), view)

@@ -7,7 +7,7 @@ from hashlib import sha256
 
 from msgspec.structs import replace
 
-from seamwitness.diff import gaps, inventions, traffic, usage
+from seamwitness.diff import finding_ids, gaps, inventions, rulings, traffic, usage
 from seamwitness.diff.gathering import Wire
 from seamwitness.diff.matched import Matched
 from seamwitness.diff.matching import Matching
@@ -30,6 +30,7 @@ from seamwitness.ledgers.claims import Ledger
 from seamwitness.log import rows
 from seamwitness.log.history import History
 from seamwitness.log.report import (
+    Acknowledged,
     Finding,
     LedgerSummary,
     Match,
@@ -81,6 +82,8 @@ class Comparison:
         gaps.of_exchanges(out, wire, matching, history, terms)
         gaps.of_results(out, wire)
         self._require_fields(matching, placing)
+        finding_ids.assign(out.cases.values(), history.agent, salts)
+        self._ruled = rulings.apply(out, history.rulings, history.agent, memory, salts)
         self._exchanges: dict[str | None, list[Plain]] = defaultdict(list)
         for seen in (*wire.plain, *wire.wrapped):
             self._exchanges[seen.run].append(seen)
@@ -96,6 +99,7 @@ class Comparison:
         refusals = [r for run in runs for r in self._refusals[run] if _within(scope, r.time)]
         findings = sorted((o for o in outcomes if isinstance(o, Finding)), key=_severity)
         matches = sorted((o for o in outcomes if isinstance(o, Match)), key=lambda m: m.row)
+        explained = [o.note for o in outcomes if isinstance(o, Explained)]
         unknown = [o.note for o in outcomes if isinstance(o, Gap)]
         for bad in ledger.unreadable:
             summary = f"Part of the ledger could not be read: {bad.reason}."
@@ -115,7 +119,9 @@ class Comparison:
             matched=sum(isinstance(o, MatchedClaim) for o in outcomes),
             isolated=bool(known) and all(run.is_isolated for run in known),
             findings=findings,
-            explained=[o.note for o in outcomes if isinstance(o, Explained)],
+            acknowledged=[o for o in outcomes if isinstance(o, Acknowledged)],
+            # The operator's first, since a recorded report keeps only so many.
+            explained=sorted(explained, key=lambda note: note.ruling is None),
             unknown=unknown,
             matched_by=dict(Counter(match.by for match in matches)),
             matches=matches,
@@ -144,7 +150,7 @@ class Comparison:
     def learned(self, scope: Scope) -> list[rows.Settled | rows.Unmatched]:
         """What to record with that scope's report, for later comparisons."""
         runs = self._runs_in(scope)
-        return [entry for run, entry in self._memory.new if run in runs]
+        return [entry for run in runs for entry in self._memory.learned(run)]
 
     def _require_fields(self, matching: Matching, placing: Placing) -> None:
         required = [name.partition(".")[::2] for name in self._terms.require]
@@ -165,7 +171,7 @@ class Comparison:
         for run in runs:
             for time, outcome in self._out.by_run.get(run, ()):
                 if time is None or _within(scope, time):
-                    yield outcome
+                    yield self._ruled.get(id(outcome), outcome)
 
 
 def _observers(recorded: list[Plain]) -> list[Observer]:

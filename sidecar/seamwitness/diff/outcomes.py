@@ -6,7 +6,7 @@ from datetime import datetime
 
 from seamwitness.diff.observed import GRPC, McpUse, ModelCall, Observed, ToolUse
 from seamwitness.ledgers.claims import Claim, HttpClaim, LlmClaim, McpClaim, ToolClaim
-from seamwitness.log.report import Finding, Match, Note, Subject
+from seamwitness.log.report import Acknowledged, Finding, Match, Note, Subject
 
 MAX_PLACES = 5
 
@@ -30,7 +30,7 @@ class MatchedClaim:
     """Counted once, though a claim may match both a model's call and an MCP server's."""
 
 
-type Outcome = Finding | Match | MatchedClaim | Gap | Explained | NotCompared
+type Outcome = Finding | Acknowledged | Match | MatchedClaim | Gap | Explained | NotCompared
 
 
 @dataclass(slots=True)

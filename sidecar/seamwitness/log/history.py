@@ -45,6 +45,8 @@ class History:
     recording_began: datetime
     """The time of the log's first row."""
     log_size: int = 0
+    agent: str = "default"
+    """No other can be without a row."""
     exchanges: dict[int, Exchange] = field(default_factory=dict)
     refusals: list[rows.Refusal] = field(default_factory=list)
     runs: dict[str, Run] = field(default_factory=dict)
@@ -57,6 +59,7 @@ class History:
 
     def extend(self, new_rows: Iterable[rows.AnyRow]) -> None:
         for row in new_rows:
+            self.agent = row.agent or self.agent
             match row:
                 case rows.Request():
                     self._begin(Exchange(row))

@@ -18,7 +18,8 @@ class Announcements:
     """When a webhook was first switched on."""
     undelivered: dict[int, News] = field(default_factory=dict)
     """By report. Until a webhook is switched on, that is all of them."""
-    _known: set[str] = field(default_factory=set)
+    agents: dict[str, str | None] = field(default_factory=dict)
+    """Whose each finding is that a report ever had, by its id."""
     _report: int = -1
 
     def apply(self, row: rows.AnyRow) -> None:
@@ -27,8 +28,8 @@ class Announcements:
                 self._report = row.seq
             case rows.ReportPart(field="findings"):
                 ids = {str(item.get("id")) for item in row.items if isinstance(item, dict)}
-                if new := ids - self._known:
-                    self._known |= new
+                if new := {id for id in ids if id not in self.agents}:
+                    self.agents |= dict.fromkeys(new, row.agent)
                     self.undelivered.setdefault(self._report, News(row.time)).findings |= new
             case rows.WebhookStart(since=since):
                 self.since = since

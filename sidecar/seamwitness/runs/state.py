@@ -54,6 +54,7 @@ class State:
     exchanges: dict[int, OpenExchange] = field(default_factory=dict)
     processes: dict[int, Literal["sink", "proxy"]] = field(default_factory=dict)
     """By their start rows."""
+    origin: str = ""
     last_time: datetime | None = None
     egress_enforced: bool = False
     """As the operator last declared."""
@@ -66,6 +67,7 @@ class State:
             self._apply_to_run(row, row.agent, row.run)
         elif isinstance(row, rows.Start):
             self.processes[row.seq] = row.role
+            self.origin = row.log
             if row.role == "sink":
                 self.egress_enforced = row.egress_enforced
         elif isinstance(row, rows.Stop):

@@ -10,6 +10,7 @@ from seamwitness import __version__
 from seamwitness.log import rows
 from seamwitness.runs.state import OpenRun
 from seamwitness.settings import Settings
+from seamwitness.sink import messages as m
 from seamwitness.sink.floods import Floods
 from seamwitness.sink.writer import Writer
 
@@ -56,21 +57,21 @@ class Lifecycle:
         if not self.workers:
             self._down_since, self._stopping_cleanly = datetime.now(UTC), clean
 
-    def open_run(
-        self, agent: str, observer: str, token_sha256: str | None = None, isolated: bool = False
-    ) -> OpenRun:
+    def open_run(self, agent: str, asked: m.OpenRun | None = None) -> OpenRun:
+        """By the operator if it was `asked` for, else by traffic."""
         run_id = f"run_{secrets.token_hex(8)}"
         known = self._state.agents.get(agent)
         row = rows.RunOpened(
             number=known.runs_opened + 1 if known else 1,
-            by="operator" if token_sha256 else "traffic",
+            by="operator" if asked else "traffic",
             salt_sha256=self._writer.salt_sha256(run_id),
-            token_sha256=token_sha256,
-            isolated=isolated,
+            token_sha256=rows.cap(asked.token_sha256) if asked else None,
+            isolated=bool(asked and asked.isolated),
+            own_report=bool(asked and asked.own_report),
             egress_enforced=self._settings.egress_enforced,
         )
-        unopened = OpenRun(run_id, agent, bool(token_sha256), datetime.now(UTC))
-        self._writer.add(row, observer, run=unopened)
+        unopened = OpenRun(run_id, agent, bool(asked), datetime.now(UTC))
+        self._writer.add(row, "api" if asked else "sink", run=unopened)
         self._anonymous_calls.intersection_update(self._state.exchanges)
         if self._anonymous_calls:
             self.anonymous_call(min(self._anonymous_calls))

@@ -75,6 +75,7 @@ class OpenRun(Message):
     agent: str
     token_sha256: str
     isolated: bool = False
+    own_report: bool = False
 
 
 class CloseRun(Message):
@@ -93,6 +94,21 @@ class KeepLedger(Message):
 class AddReport(Message):
     agent: str
     entries: list[rows.Entry]
+
+
+class AddRuling(Message):
+    row: rows.Rule | rows.Acknowledgement | rows.Withdrawal
+    """Its `agent` is kept."""
+
+
+class StartWebhook(Message):
+    """Only the first in a log's life counts."""
+
+    since: datetime
+
+
+class Delivered(Message):
+    report: int
 
 
 # From the sink
@@ -116,7 +132,19 @@ class Cut(Message):
 
 
 type FromProxy = Status | Hello | Admit | Open | Append | Refuse | Goodbye
-type FromApi = Status | AddAgent | RevokeAgent | OpenRun | CloseRun | Flush | KeepLedger | AddReport
+type FromApi = (
+    Status
+    | AddAgent
+    | RevokeAgent
+    | OpenRun
+    | CloseRun
+    | Flush
+    | KeepLedger
+    | AddReport
+    | AddRuling
+    | StartWebhook
+    | Delivered
+)
 type FromSink = Done | Denied | Cut
 
 _encode = msgspec.msgpack.Encoder().encode

@@ -22,6 +22,7 @@ from seamwitness.runs.admission import (
     admit,
     may_hand_over,
 )
+from seamwitness.runs.ruling_checks import ruling_problem
 from seamwitness.settings import Settings
 from seamwitness.sink import messages as m
 from seamwitness.sink.lifecycle import Lifecycle
@@ -116,7 +117,7 @@ class ProxySession:
         assert isinstance(request, rows.Request)
         if request.socket is not None and request.socket not in self.exchanges:
             return m.Denied("run_closed")
-        run = who.run or self._lifecycle.open_run(who.agent, "sink")
+        run = who.run or self._lifecycle.open_run(who.agent)
         self._writer.key_for_run(request, run)
         exchange = self._writer.add(request, observer, run=run, content=entries[0].content)
         self.exchanges[exchange] = _Exchange(observer, who.anonymous)
@@ -180,11 +181,10 @@ class ApiSession:
                 return m.Done(self._writer.add(row, "api", agent=name))
             case m.RevokeAgent(name):
                 return self._revoke(name)
-            case m.OpenRun(agent, token_sha256, isolated):
+            case m.OpenRun(agent):
                 if agent != DEFAULT_AGENT and agent not in self._state.named:
                     self._writer.add(rows.AgentAdded(), "api", agent=agent)
-                opened = self._lifecycle.open_run(agent, "api", rows.cap(token_sha256), isolated)
-                return m.Done(run=opened.id)
+                return m.Done(run=self._lifecycle.open_run(agent, message).id)
             case m.CloseRun(run) if run in self._state.runs:
                 return m.Done(self._lifecycle.close_run(self._state.runs[run], "operator"))
             case m.Flush():
@@ -193,6 +193,14 @@ class ApiSession:
                 self._writer.content.add_ledger(chunks, files)
             case m.AddReport(agent, entries):
                 return self._add_report(agent, entries)
+            case m.AddRuling(ruling):
+                if problem := ruling_problem(ruling, self._state):
+                    return m.Denied(problem)
+                return m.Done(self._writer.add(ruling, "api", agent=ruling.agent))
+            case m.StartWebhook(since) if not self._state.announcements.since:
+                self._writer.add(rows.WebhookStart(since=since), "api")
+            case m.Delivered(report) if report in self._state.announcements.undelivered:
+                self._writer.add(rows.Delivery(report=report), "api")
         return m.Done(workers=self._lifecycle.workers)
 
     def end(self) -> None:

@@ -38,6 +38,8 @@ class RunOpened(Row, tag="run_opened", kw_only=True):
     """Whoever opened it declares that the proxy is this agent's only way out."""
     egress_enforced: bool = False
     """The sidecar's operator declares the same of every agent."""
+    own_report: bool = False
+    """Whoever opened it brings its ledger and report, so the diff job leaves it alone."""
 
 
 class RunClosed(Row, tag="run_closed", kw_only=True):

@@ -14,7 +14,7 @@ class Ruling(Row, kw_only=True):
 class Quirk(Part, kw_only=True):
     """What a rule excuses. All that it gives must hold."""
 
-    finding: FindingKind | None = None
+    kind: FindingKind | None = None
     subject: Subject | None = None
     name: str | None = None
     """The model's, the tool's or the host's. A model's may end in `*`."""

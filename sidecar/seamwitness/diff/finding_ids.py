@@ -1,0 +1,47 @@
+"""Names each finding by its substance, which its summary and its lines in the ledger are not."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import fields
+from datetime import datetime
+from hashlib import sha256
+
+from seamwitness.diff.observed import Salts
+from seamwitness.diff.outcomes import Case
+from seamwitness.ledgers.claims import Claim
+from seamwitness.log.report import Finding
+from seamwitness.log.rows import Arguments
+
+
+def assign(cases: Iterable[Case], agent: str, salts: Salts) -> None:
+    repeats: Counter[str] = Counter()
+    for case in cases:
+        if isinstance(finding := case.outcome, Finding):
+            finding.id = _digest((agent, *_substance(finding, case, salts)))
+            # With no row to tell them apart, each further copy is a finding of its own.
+            if not case.seen:
+                repeats[finding.id] += 1
+                finding.id = _digest((finding.id, repeats[finding.id]))
+
+
+def _substance(finding: Finding, case: Case, salts: Salts) -> tuple[object, ...]:
+    run, claimed = case.runs[0], None
+    if case.claim and finding.kind in ("unwitnessed", "rewritten"):
+        # Keyed, since an id is public and arguments can be guessed.
+        claimed = salts.key(run, _digest(_values(case.claim, finding.field))) or finding.summary
+    about = case.seen.row if case.seen else finding.name
+    values = finding.claimed, finding.observed, claimed
+    return finding.kind, finding.subject, run, about, finding.field, *values
+
+
+def _values(claim: Claim, only: str | None) -> list[tuple[str, str]]:
+    values = ((f.name, getattr(claim, f.name)) for f in fields(claim) if only in (None, f.name))
+    return [
+        (name, value.digest if isinstance(value, Arguments) else str(value))
+        for name, value in values
+        if isinstance(value, (str, int, datetime, Arguments)) and value is not False
+    ]
+
+
+def _digest(value: object) -> str:
+    return sha256(ascii(value).encode()).hexdigest()[:16]

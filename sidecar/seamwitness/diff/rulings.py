@@ -1,0 +1,113 @@
+"""Applies the operator's rules and acknowledgements to what a comparison found."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Self
+
+from seamwitness.diff.memory import Memory
+from seamwitness.diff.observed import Salts
+from seamwitness.diff.outcomes import Case, Explained, Gap, Outcome, Outcomes
+from seamwitness.diff.quirks import Quirks
+from seamwitness.log import rows
+from seamwitness.log.report import Acknowledged, Finding, Match, Note, Report
+from seamwitness.log.rulings import Rulings
+
+
+def apply(
+    out: Outcomes, rulings: Rulings, agent: str, memory: Memory, salts: Salts
+) -> dict[int, Outcome]:
+    """What takes the place of each outcome that was ruled on, by its `id()`."""
+    rules = [rule for rule in rulings.rules.values() if rule.agent in (None, agent)]
+    ruled = _excused(out, rules, salts) if rules else {}
+    for key, case in out.cases.items():
+        found = case.outcome
+        if key in ruled or not isinstance(found, Finding):
+            continue
+        if row := rulings.acknowledgements.get(found.id):
+            ruled[key] = Acknowledged(finding=found, ruling=row.seq, by=row.by, why=row.why)
+    if ruled:
+        _settle(out, ruled, memory)
+    return ruled
+
+
+def _excused(out: Outcomes, rules: list[rows.Rule], salts: Salts) -> dict[int, Outcome]:
+    outcomes = (outcome for listed in out.by_run.values() for _, outcome in listed)
+    quirks = Quirks(salts, {outcome.row for outcome in outcomes if isinstance(outcome, Match)})
+    excused: dict[int, Outcome] = {}
+    used: Counter[tuple[int, str | None]] = Counter()
+    granted: dict[str | int, rows.Rule] = {}
+    # In the wire's order, so that what was excused stays so as the run goes on.
+    for key, case in sorted(out.cases.items(), key=lambda item: _order(item[1])):
+        found = case.outcome
+        # Two sources that say the same thing count once.
+        same = found.id if isinstance(found, Finding) else key
+        fitting = [rule for rule in rules if quirks.fits(rule.match, case)]
+        for rule in fitting:
+            if same not in granted and all(used[rule.seq, run] < rule.cap for run in case.runs):
+                granted[same] = rule
+                used.update((rule.seq, run) for run in case.runs)
+        if fitting and same in granted:
+            excused[key] = Explained(_note(found, granted[same]))
+        elif fitting and isinstance(found, Finding):
+            found.past_cap = fitting[0].name
+    return excused
+
+
+def _order(case: Case) -> int:
+    return case.seen.row if case.seen else -1
+
+
+def _note(found: Finding | Gap, rule: rows.Rule) -> Note:
+    said = found if isinstance(found, Finding) else found.note
+    return Note(
+        rule=f"operator:{rule.name}",
+        summary=f"{said.summary} Excused by {rule.by} in row {rule.seq}: {rule.why}",
+        rows=said.rows,
+        claims=said.claims,
+        ruling=rule.seq,
+        finding=found.id if isinstance(found, Finding) else None,
+    )
+
+
+def _settle(out: Outcomes, ruled: dict[int, Outcome], memory: Memory) -> None:
+    """Or else the call would count as unreported once its agent prunes the claim."""
+    disputed = [
+        (key, case.seen, case.claim)
+        for key, case in out.cases.items()
+        if isinstance(case.outcome, Finding) and case.outcome.kind == "contradicted" and case.seen
+    ]
+    standing = {seen for key, seen, _ in disputed if key not in ruled}
+    for seen, claim in {seen: claim for _, seen, claim in disputed}.items():
+        if claim and seen not in standing and seen.exchange.outcome != "open":
+            memory.settle(claim, seen, False)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A report's findings and gaps, and what rulings did to it."""
+
+    findings: frozenset[str]
+    gaps: frozenset[tuple[int, ...]]
+    """By their rows."""
+    ruled: frozenset[tuple[int, str | None, tuple[int, ...]]]
+    """Each with the ruling's row, the finding's id (None for a gap), and the rows concerned."""
+
+    @classmethod
+    def of(cls, report: Report) -> Self:
+        ruled = [(n.ruling, n.finding, (*n.rows,)) for n in report.explained if n.ruling]
+        ruled += [(item.ruling, item.finding.id, ()) for item in report.acknowledged]
+        gaps = frozenset((*note.rows,) for note in report.unknown)
+        return cls(frozenset(finding.id for finding in report.findings), gaps, frozenset(ruled))
+
+    def revises(self, old: Self, rulings: Rulings) -> bool:
+        """Whether rulings changed it, with nothing gone that they do not account for.
+
+        So a ruling counts after the ledger was pruned, and clears nothing else by that.
+        """
+        gone = old.findings - self.findings
+        unexcused = gone - {finding for _, finding, _ in self.ruled}
+        if not all(finding in rulings.acknowledgements for finding in unexcused):
+            return False
+        if old.gaps - self.gaps - {rows for _, finding, rows in self.ruled if not finding}:
+            return False
+        return bool(gone or self.ruled - old.ruled)
