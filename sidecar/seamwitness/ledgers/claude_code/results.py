@@ -1,0 +1,75 @@
+"""A stream's `result` lines: the totals of a session, and the answer that the user is given."""
+
+from seamwitness.ledgers.claims import LlmClaim, Session, Tokens, Totals
+from seamwitness.ledgers.claude_code import lines
+from seamwitness.ledgers.claude_code.lines import ByModel, string
+from seamwitness.ledgers.claude_code.replies import Reply
+from seamwitness.ledgers.objects import Json
+from seamwitness.wire import canonical
+
+_SINCE = "model_usage_since_last_result"
+
+
+class Results:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._replies: dict[Reply, None] = {}
+        self._waiting: list[Reply] = []
+        """Those since the last result."""
+        self._sums: ByModel = {}
+        self._totals: Totals | None = None
+        self._answers: set[str] = set()
+
+    def begin(self) -> None:
+        self._session.itemised = self._session.is_open = True
+
+    def add(self, reply: Reply) -> None:
+        if reply not in self._replies:
+            self._replies[reply] = None
+            self._waiting.append(reply)
+            self.add_claim(reply.claim)
+
+    def add_claim(self, claim: LlmClaim) -> None:
+        self.begin()
+        self._session.claims.append(claim)
+
+    def heard(self, texts: list[str]) -> None:
+        """A result repeats the last block of a reply, or of a message of the client's own."""
+        self._answers.update(text.strip() for text in ("".join(texts), *texts[-1:]))
+
+    def state(self, place: str, line: Json) -> None:
+        whole = lines.by_model(line.get("modelUsage", {}))
+        since = lines.by_model(line[_SINCE]) if _SINCE in line else None
+        waiting, self._waiting = self._waiting, []
+        self._compare_answer(place, line, [reply for reply in waiting if not reply.chain])
+        # A sub-agent in the background may be in the middle of a reply.
+        covers = [reply.claim for reply in waiting if reply.has_ended]
+        if not whole:  # Older versions have none, nor has a start that failed.
+            return
+        if since is None or not self._totals:
+            self._totals = Totals(places=[], by_model={}, covers=[])
+        self._totals.places = [place]
+        self._totals.covers += covers
+        self._totals.by_model = whole if since is None else self._add(since, whole)
+        self._session.is_open = len(covers) < len(waiting)
+
+    def _add(self, since: ByModel, whole: ByModel) -> ByModel:
+        """`whole` includes what came before a resume, so it can only be too small."""
+        lines.add(self._sums, since)
+        return {
+            model: Tokens(min(ours.input, all.input), min(ours.output, all.output))
+            for model, all in whole.items()
+            if (ours := self._sums.get(model))
+        }
+
+    def _compare_answer(self, place: str, line: Json, replies: list[Reply]) -> None:
+        for reply in replies:
+            self.heard(reply.texts)
+        answer = string(line, "result")
+        is_models = line.get("is_error") is False and "structured_output" not in line
+        if replies and is_models and answer and answer.strip() not in self._answers:
+            replies[-1].say(place, text=canonical.digest(answer))
+
+    def finished(self) -> Session:
+        self._session.totals = [self._totals] if self._totals else []
+        return self._session

@@ -1,0 +1,104 @@
+"""Puts a session's transcripts together: its totals, and which of its files are missing."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from seamwitness.ledgers.claims import Account, Claim, Hint, LlmClaim, Session, Totals
+from seamwitness.ledgers.claude_code import lines
+from seamwitness.ledgers.claude_code.transcript import Statement, Transcript
+
+CLIENT = "claude-code"
+MUST_REPORT = ("llm", "tool", "mcp")
+SUMMARIES = (
+    "while a sub-agent runs in the background, Claude Code asks a model for summaries of its"
+    " progress and writes no line for them"
+)
+_MISSING = "the session's subagents/ folder, or a file in it, was not given; it holds the {}"
+_EARLIEST = datetime.min.replace(tzinfo=UTC)
+
+type _Statements = dict[tuple[str, str], list[Statement]]
+"""By session and epoch."""
+
+
+def accounts(transcripts: list[Transcript]) -> Iterator[Account]:
+    """One for each file, since a fork's file repeats the replies in its parent's."""
+    by_session: dict[str, list[Transcript]] = defaultdict(list)
+    stated: _Statements = defaultdict(list)
+    for transcript in sorted(transcripts, key=lambda t: (not t.is_main, _beginning(t))):
+        by_session[transcript.session_id].append(transcript)
+        for statement in transcript.statements:
+            stated[transcript.session_id, statement.epoch].append(statement)
+    for id, files in by_session.items():
+        first, *others = (
+            Account(kind="claude-code transcript", must_report=MUST_REPORT, claims=file.talk.claims)
+            for file in files
+        )
+        first.sessions, first.hints = [_session(id, files, stated)], list(_hints(files))
+        yield first
+        yield from others
+
+
+def _beginning(transcript: Transcript) -> datetime:
+    own = (c for c in transcript.talk.claims if isinstance(c, LlmClaim))
+    return next((_time(c) for c in own if id(c) not in transcript.copies), _EARLIEST)
+
+
+def _time(dated: Claim | Statement) -> datetime:
+    return dated.time or _EARLIEST
+
+
+def _session(name: str, files: list[Transcript], stated: _Statements) -> Session:
+    main = max(files, key=lambda file: len(file.statements))
+    calls = [
+        claim
+        for file in files
+        for claim in file.talk.claims
+        if isinstance(claim, LlmClaim) and id(claim) not in file.copies
+    ]
+    calls.sort(key=_time)
+    session = Session(client=CLIENT, id=name, claims=[*calls], totals=_totals(main, calls, stated))
+    session.texts = [text for file in files for text in file.texts]
+    ended = _time(main.statements[-1]) if main.statements else _EARLIEST
+    later = (c for c in calls if _time(c) > ended and not c.unfinished)
+    session.is_open = not main.statements or main.goes_on or any(later)
+    for file in () if session.is_open else files:
+        for request in file.unanswered.values():
+            request.unfinished = "cut"
+    return session
+
+
+def _totals(main: Transcript, calls: list[LlmClaim], stated: _Statements) -> list[Totals]:
+    """A start of the client that was killed wrote none, and is in none that came later."""
+    by_epoch: dict[str, Totals] = {}
+    at = 0
+    for statement in main.statements:
+        totals = by_epoch.setdefault(statement.epoch, Totals(places=[], by_model={}, covers=[]))
+        totals.places, totals.by_model = [statement.place], statement.by_model
+        while at < len(calls) and _time(calls[at]) <= _time(statement):
+            if _time(calls[at]) >= (statement.began or _EARLIEST):
+                totals.covers.append(calls[at])
+            at += 1
+    # A fork's totals go on from its parent's.
+    parent = next(reversed(main.copies.values()), "")
+    for epoch, totals in by_epoch.items():
+        before = stated.get((parent, epoch), []) if parent != main.session_id else []
+        if found := bisect_right(before, main.statements[0].began or _EARLIEST, key=_time):
+            totals.by_model = dict(totals.by_model)
+            lines.add(totals.by_model, before[found - 1].by_model, sign=-1)
+    return list(by_epoch.values())
+
+
+def _hints(files: list[Transcript]) -> Iterator[Hint]:
+    present = {agent for file in files for agent in file.agent_ids}
+    started = [agent for file in files for agent in file.sub_agents]
+    for call, agent, _ in started:
+        if agent not in present and (agent or not present - {"model-calls"}):
+            yield Hint(cause=_MISSING.format("calls of sub-agents"), after=call)
+    if "model-calls" not in present:
+        for last in (last for file in files for last in file.compactions):
+            yield Hint(cause=_MISSING.format("call that compacted the conversation"), after=last)
+    for call, agent, is_async in started:
+        if is_async and agent in present:
+            yield Hint(cause=SUMMARIES, after=call)

@@ -1,0 +1,102 @@
+"""One tool call, from the lines that tell of its start, its arguments and its result."""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+import jiter
+
+from seamwitness.ledgers import limits
+from seamwitness.ledgers.claims import Claim, LlmClaim, McpClaim, Status, ToolClaim
+from seamwitness.ledgers.claude_code import arguments
+from seamwitness.ledgers.claude_code.lines import ToolResult, ToolUse, capped, string
+from seamwitness.log.rows import cap
+from seamwitness.wire import canonical, tool_results
+
+_UNPARSED = "__unparsedToolInput"
+_REFUSED = "<tool_use_error>InputValidationError"
+
+
+class Tools:
+    def __init__(self, claims: list[Claim]) -> None:
+        self._claims = claims
+        self._by_id: dict[str, ToolClaim] = {}
+        self._results: set[tuple[str, str, Status]] = set()
+        self._lost: dict[str, Any] = {}
+        """What stands in the ledger for arguments that the client says it could not parse."""
+
+    def ask(
+        self,
+        place: str,
+        time: datetime | None,
+        use: ToolUse,
+        by: LlmClaim | None,
+        folders: list[str],
+    ) -> ToolClaim:
+        known = self._by_id.get(use.id)
+        claim = self._at(place, time, use.id, anew=bool(known and known.issued_by))
+        claim.name, claim.issued_by = cap(use.name), by
+        claim.arguments = canonical.arguments(given := _recovered(use.input))
+        claim.rewrites = arguments.rewrites(use.name, given, folders)
+        if isinstance(given, dict) and _UNPARSED in given:
+            claim.arguments, self._lost[use.id] = None, given
+        if use.name.startswith("mcp__"):
+            claim.echoes = [_to_server(place, use.name, claim, given)]
+        return claim
+
+    def start(self, place: str, time: datetime | None, use: ToolUse, folders: list[str]) -> None:
+        """Hooks may have changed the arguments by now, so the reply's own line takes over."""
+        if use.id not in self._by_id:
+            self.ask(place, time, use, None, folders)
+
+    def answer(self, place: str, time: datetime | None, result: ToolResult) -> ToolClaim:
+        digest, failed = tool_results.read(result.content)
+        status: Status = "error" if result.is_error or failed else "ok"
+        claim = told = self._at(place, time, result.tool_use_id)
+        if (said := (result.tool_use_id, digest, status)) in self._results:
+            return claim
+        self._results.add(said)
+        if claim.result:
+            claim.echoes.append(told := ToolClaim(places=[place]))
+        told.result, told.status = digest, status
+        was_refused = status == "error" and (string(result.content) or "").startswith(_REFUSED)
+        if result.tool_use_id in self._lost and not was_refused:
+            claim.arguments = canonical.arguments(self._lost.pop(result.tool_use_id))
+        return claim
+
+    def by_provider(self, place: str, time: datetime | None, use: ToolUse, by: LlmClaim) -> None:
+        server = capped(use.server_name)
+        claim = McpClaim(places=[place], server=server) if server else ToolClaim(places=[place])
+        claim.time, claim.issued_by = time, by
+        claim.tool_call_id, claim.name = cap(use.id), cap(use.name)
+        self._claims.append(claim)
+
+    def _at(self, place: str, time: datetime | None, id: str, anew: bool = False) -> ToolClaim:
+        if anew or id not in self._by_id:
+            self._by_id[id] = ToolClaim(places=[], time=time, tool_call_id=cap(id))
+            self._claims.append(self._by_id[id])
+        claim = self._by_id[id]
+        if len(claim.places) < limits.MAX_PLACES:
+            claim.places.append(place)
+        return claim
+
+
+def _recovered(given: Any) -> Any:
+    """Arguments that are not JSON are kept as text, unless they are long."""
+    raw = string(given, _UNPARSED, "raw")
+    # The length is JavaScript's.
+    if not raw or given[_UNPARSED].get("len") != len(raw.encode("utf-16-le", "surrogatepass")) // 2:
+        return given
+    with suppress(ValueError):  # As the wire's reader takes a block that `max_tokens` cut.
+        return jiter.from_json(raw.encode(), partial_mode=True)
+    return raw
+
+
+def _to_server(place: str, name: str, claim: ToolClaim, given: Any) -> McpClaim:
+    """Only the arguments reach the server as they are. The client respells names and results."""
+    return McpClaim(
+        places=[place],
+        server=capped(name.split("__", 2)[1]),
+        arguments=claim.arguments,
+        rewrites=arguments.as_parsed(given),
+    )
