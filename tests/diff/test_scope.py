@@ -1,7 +1,7 @@
 """Gaps, scopes, and what earlier reports mean for later ones."""
 
 import random
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 
 import msgspec
@@ -309,3 +309,19 @@ def test_an_orderly_stop_of_the_proxy_within_a_run_is_a_gap(world):
     world.proxy.end(clean=True)
     world.start_worker()
     assert says(world.report(FIRST)) == ["gap downtime"]
+
+
+@pytest.mark.parametrize("hours", [-9000, -1, 0, 1, 9000])
+def test_a_wrong_clock_changes_nothing(world, hours):
+    def dated(line, days_ago=0):
+        time = datetime.now(UTC) + timedelta(days=-days_ago, hours=hours)
+        return line | {"time": time.isoformat()}
+
+    old = dated({"response_id": "msg_0"}, days_ago=1)
+    world.call(message("msg_1"))
+    first = dated(FIRST)
+    world.next_run()
+    world.call(message("msg_2"))
+    assert says(world.report(first, dated(SECOND))) == []
+    assert says(world.report(old, first, dated(SECOND))) == ["gap before_recording"]
+    assert says(world.report(first, dated(SECOND), dated(INVENTED))) == ["unwitnessed tool"]

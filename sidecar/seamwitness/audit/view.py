@@ -45,9 +45,7 @@ class LogView:
     @contextmanager
     def current(self, progress: Callable[[int], None] = lambda _: None) -> Iterator[Self]:
         with self._lock:
-            for row in self._follower.new_rows():
-                self._add(row)
-                progress(row.seq)
+            self._catch_up(progress)
             yield self
 
     def history(self, agent: str) -> History:
@@ -100,6 +98,11 @@ class LogView:
         if at == len(self.reports) or (head := self.reports[at]).seq != number:
             raise NotFoundError(f"there is no report {number}")
         return report_rows.join(head, self._follower.read_again(number + 1, head.parts))
+
+    def _catch_up(self, progress: Callable[[int], None]) -> None:
+        for row in self._follower.new_rows():
+            self._add(row)
+            progress(row.seq)
 
     def _add(self, row: rows.AnyRow) -> None:
         self.state.apply(row)
