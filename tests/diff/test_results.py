@@ -97,6 +97,19 @@ def test_results_without_ids_are_joined_by_name_and_order(world, named, own_ids)
     assert says(chat.report(PASS, READ, FAIL)) == ["gap unconfirmed"] * 2
 
 
+@pytest.mark.parametrize("id", ["made", "test__made"])
+def test_a_result_may_be_sent_again_with_its_tools_name_before_its_id(world, id):
+    chat = Chat(world)
+    chat.turn(calls=[("test", 0)])
+    chat.turn(sent=[(id, *PASS)])
+    chat.turn(sent=[(f"test__{id}", *PASS)])
+    report = chat.report(PASS)
+    assert (says(report), rules(report)) == ([], ["client_ids"])
+    chat.world.open_run()
+    chat.turn(sent=[("test__other", *PASS)])
+    assert says(chat.report(PASS)) == ["gap unissued_result"]
+
+
 def test_equal_results_are_recorded_once_and_lend_nothing(world):
     chat = Chat(world)
     chat.turn(calls=[("test", 0)])

@@ -69,7 +69,8 @@ class Matched:
             # What the provider cut, the agent cannot have chosen to keep from the proxy.
             if cause == "upstream" and call.call.response_id and _has_id(claim):
                 return
-            if cause == "client" and call.call.response_id and is_empty and not only_start:
+            is_told = _has_id(claim) or not only_start
+            if cause == "client" and call.call.response_id and is_empty and is_told:
                 self._excuses.give(call, "abandoned", f"The client left {what} before any output.")
             else:
                 self._out.gap(

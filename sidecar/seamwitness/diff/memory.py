@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator
 from datetime import datetime, timedelta
-from functools import cached_property
 
 from seamwitness.diff.observed import Observed, Salts
 from seamwitness.ledgers.claims import Claim
@@ -47,10 +46,6 @@ class Memory:
 
     def settle(self, claim: Claim, seen: Observed, certain: bool) -> None:
         self._agreed[seen.run].append((seen.row, claim if certain else None))
-
-    @cached_property
-    def new(self) -> list[tuple[str | None, rows.Settled | rows.Unmatched]]:
-        return [(run, entry) for run in self._agreed | self._placed for entry in self.learned(run)]
 
     def learned(self, run: str | None) -> Iterator[rows.Settled | rows.Unmatched]:
         """With plain digests, which are only worth making for a report that is recorded."""

@@ -5,8 +5,11 @@ A run records only new results, so a call without an id of its own may seem to h
 
 from bisect import bisect
 from collections import Counter, defaultdict, deque
+from collections.abc import Container, Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
+
+from msgspec.structs import astuple, replace
 
 from seamwitness.diff.observed import SentResult, ToolUse, runs_a_model
 from seamwitness.log.exchange import Exchange
@@ -29,15 +32,13 @@ def attach(uses: list[ToolUse], exchanges: list[Exchange]) -> list[Stray]:
     first_uses = {id: use for use in reversed(uses) for id in use.ids}
     by_id: dict[str | None, list[SentResult]] = defaultdict(list)
     loose: list[SentResult] = []
-    carriers = [(exchange, carrier) for exchange in exchanges for carrier in exchange.tool_results]
-    for exchange, carrier in sorted(carriers, key=lambda pair: pair[1].seq):
-        for result in carrier.results:
-            use, sent = first_uses.get(result.id or ""), SentResult(result, carrier, exchange)
-            # A cut call's row may be written after the agent has answered it.
-            if use and (use.row if use.exchange is exchange else use.exchange.id) < carrier.seq:
-                by_id[result.id].append(sent)
-            else:
-                loose.append(sent)
+    for sent in _sent(exchanges, first_uses):
+        use, row = first_uses.get(sent.result.id or ""), sent.carrier.seq
+        # A cut call's row may be written after the agent has answered it.
+        if use and (use.row if use.exchange is sent.exchange else use.exchange.id) < row:
+            by_id[sent.result.id].append(sent)
+        else:
+            loose.append(sent)
     _by_id(uses, by_id)
     order, issued = _ByOrder(uses, {id for id in by_id if id}), [use.row for use in uses]
     # A socket's own exchange carries the results of many turns.
@@ -52,6 +53,23 @@ def attach(uses: list[ToolUse], exchanges: list[Exchange]) -> list[Stray]:
         if last_calls.get(use.run, 0) > use.row:
             use.maybe_repeat = any((use.run, n) in known for n in (*use.ids, use.call.name, None))
     return strays
+
+
+def _sent(exchanges: list[Exchange], issued: Container[str]) -> Iterator[SentResult]:
+    """In the log's order. Gemini CLI's side calls resend results with `NAME__` before the id."""
+    carriers = [(exchange, carrier) for exchange in exchanges for carrier in exchange.tool_results]
+    named: set[Hashable] = set()
+    for exchange, carrier in sorted(carriers, key=lambda pair: pair[1].seq):
+        for result in carrier.results:
+            if result.name and result.id:
+                id, prefix = result.id, f"{result.name}__"
+                while id not in issued and id.startswith(prefix):
+                    id = id.removeprefix(prefix)
+                result = replace(result, id=id)
+                if (key := (carrier.run, astuple(result))) in named:
+                    continue
+                named.add(key)
+            yield SentResult(result, carrier, exchange)
 
 
 def _by_id(uses: list[ToolUse], by_id: dict[str | None, list[SentResult]]) -> None:
