@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import click
 
-from seamwitness import addresses
+from seamwitness import addresses, intake
 from seamwitness.cli.common import reading_log, with_settings
 from seamwitness.runs.admission import new_token, token_digest
 from seamwitness.settings import Settings
@@ -83,6 +83,7 @@ def list_(settings: Settings) -> None:
     is_flag=True,
     help="Print ANTHROPIC_BASE_URL and the like instead, for clients that ignore proxies or CAs.",
 )
+@click.option("--otlp", is_flag=True, help="Also send OpenTelemetry exports to the intake.")
 @with_settings("data", "certs", "proxy_address")
 def env(
     settings: Settings,
@@ -91,6 +92,7 @@ def env(
     proxy_url: str | None,
     ca_file: str | None,
     base_urls: bool,
+    otlp: bool,
 ) -> None:
     """Print the variables that send an agent through the proxy.
 
@@ -113,6 +115,8 @@ def env(
     if form == "compose":
         click.echo("environment:")
     variables = addresses.base_urls(url) if base_urls else addresses.agent_variables(url, ca)
+    if otlp:
+        variables |= intake.otlp_variables(url)
     for variable, value in variables.items():
         click.echo(FORMS[form](variable, value))
 

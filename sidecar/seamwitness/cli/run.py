@@ -3,14 +3,25 @@
 import shutil
 import signal
 import sys
-from contextlib import ExitStack, redirect_stdout
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
+from seamwitness import addresses
 from seamwitness.cli.common import EXIT_CODES, PATH, printable, reading_log, with_settings
 from seamwitness.errors import SeamwitnessError
-from seamwitness.settings import Settings
+from seamwitness.running import ROUTING
+from seamwitness.runs.admission import AGENT_NAME
+from seamwitness.settings import Settings, flag
+
+if TYPE_CHECKING:
+    from seamwitness.audit.view import LogView
+
+_TERMS = ("require", "provider", "mcp_server", "column")
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -22,52 +33,95 @@ from seamwitness.settings import Settings
     multiple=True,
     help="The ledger's file or folder.  [default: this run's sessions of known clients]",
 )
-@click.option("--report", "report_file", type=PATH, help="Save the report there too.")
-@with_settings(
-    *("data", "format", "must_report", "require", "provider", "mcp_server", "column"),
-    *("allow", "allow_public", "connect_to", "upstream_ca", "upstream_proxy", "upstream_direct"),
-    *("http2", "prices"),
+@click.option(
+    "--report",
+    "report_file",
+    type=PATH,
+    help="Save the report: as .md, .xml or .csv, else as JSON.",
 )
+@click.option("--isolate", is_flag=True, help="Leave the agent the proxy as its only network.")
+@click.option("--all", "everything", is_flag=True, help="Do not shorten long lists.")
+@click.option(
+    "--api-url",
+    metavar="URL",
+    envvar="SEAMWITNESS_API_URL",
+    help="Use the sidecar with this API. It needs SEAMWITNESS_API_TOKEN, and ca.pem in --certs.",
+)
+@with_settings("data", "certs", "format", "must_report", *_TERMS, *ROUTING)
 def run(
     settings: Settings,
     command: tuple[str, ...],
     agent: str | None,
     ledger: tuple[Path, ...],
     report_file: Path | None,
+    isolate: bool,
+    everything: bool,
+    api_url: str | None,
 ) -> int:
     """Run an agent through a sidecar, find its ledger and print the report.
 
-    \b
-    Example:
-      seamwitness run -- claude -p "Fix the failing test"
-    """
-    import msgspec
+    It starts a sidecar unless one serves the data folder. The report goes to standard error, and
+    the exit code is the verdict's.
 
-    from seamwitness import addresses
+    \b
+    Examples:
+      seamwitness run -- claude -p "Fix the failing test"
+      seamwitness run --isolate --ledger ledger.jsonl --report report.json -- python agent.py
+    """
     from seamwitness.cli.display import show_report
-    from seamwitness.running import conduct, defaults, keeper
+    from seamwitness.running import conduct, defaults, guarding
     from seamwitness.running.local import LocalRun
 
     if not shutil.which(command[0]):
-        raise SeamwitnessError(f"cannot run {command[0]}: there is no such program")
-    name = agent or defaults.agent_name(command[0])
+        raise SeamwitnessError(f"cannot run {command[0]}: no such program, or not executable")
+    if not AGENT_NAME.fullmatch(agent := agent or defaults.agent_name(command[0])):
+        raise click.UsageError("--agent takes 1 to 64 letters, digits, '.', '_' or '-'")
+    save = guarding.saver(report_file) if report_file else None
+    remarks: list[str] = []
     with ExitStack() as stack, redirect_stdout(sys.stderr):
-        own = defaults.for_own_sidecar(settings)
-        stack.enter_context(keeper.using(own))
-        served = addresses.as_served(settings.model_copy(update={"data": own.data}))
-        view = stack.enter_context(reading_log(served))
-        task = conduct.Task(command, ledger)
-        ending = conduct.conduct(task, lambda: LocalRun(served, view, name, False))
+        open_run: conduct.Opener
+        if api_url:
+            from seamwitness.running.remote import RemoteRun
+
+            _say_unused((*_TERMS, *ROUTING))
+            open_run, content = partial(RemoteRun, settings, api_url, agent, isolate), None
+        else:
+            settings, view = stack.enter_context(_sidecar(settings))
+            open_run, content = partial(LocalRun, settings, view, agent, isolate), view.content
+        config = click.get_current_context().params["config"]
+        sandbox = guarding.sandbox_for(settings, config) if isolate else None
+        with guarding.against_new_settings(remarks) if isolate else ExitStack():
+            status, report = conduct.conduct(command, ledger, sandbox, open_run, remarks)
         click.echo()
-        show_report(ending.report, view.content)
-        for remark in (*ending.remarks, _status(command[0], ending.status)):
+        show_report(report, content, everything)
+        remarks += [f"The log is in {settings.data}."] * (not api_url)
+        for remark in (*remarks, _ending(command[0], status)):
             click.echo(printable(remark))
-        if report_file:
-            report_file.write_bytes(msgspec.json.encode(ending.report))
-    return EXIT_CODES[ending.report.verdict]
+        if save:
+            save(report)
+    return EXIT_CODES[report.verdict]
 
 
-def _status(program: str, status: int) -> str:
+@contextmanager
+def _sidecar(settings: Settings) -> Iterator[tuple[Settings, "LogView"]]:
+    from seamwitness.running import defaults, keeper
+
+    own = defaults.for_own_sidecar(settings)
+    with keeper.using(own) as is_own:
+        if not is_own:
+            _say_unused(ROUTING)
+        served = addresses.as_served(settings.model_copy(update={"data": own.data}))
+        with reading_log(served) as view:
+            yield served, view
+
+
+def _say_unused(names: tuple[str, ...]) -> None:
+    given = click.get_current_context().params
+    if flags := ", ".join(flag(name) for name in names if given[name]):
+        click.echo(f"seamwitness: {flags}: no effect, since that sidecar has its own settings")
+
+
+def _ending(program: str, status: int) -> str:
     if status < 0:
         return f"{program} was ended by signal {-status} ({signal.strsignal(-status)})."
     return f"{program} exited with status {status}."

@@ -11,7 +11,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Client:
-    format: str
+    program: str
     variable: str
     """Moves its home."""
     home: str
@@ -30,7 +30,7 @@ class Client:
 
 CLIENTS = (
     Client(
-        "claude-code",
+        "claude",
         "CLAUDE_CONFIG_DIR",
         ".claude",
         ("projects/*/",),
@@ -46,7 +46,7 @@ CLIENTS = (
         "openai.",
     ),
     Client(
-        "gemini-cli",
+        "gemini",
         "GEMINI_CLI_HOME",
         "",
         (".gemini/tmp/*/chats/",),

@@ -28,8 +28,9 @@ def agent_name(program: str) -> str:
 
 def for_own_sidecar(settings: Settings) -> Settings:
     given = settings.model_dump(exclude_unset=True)
-    data = given.get("data") or data_folder()
-    own = {"data": data, "certs": data / "certs", "proxy_port": 0, "api_port": 0, "workers": 1}
+    # Resolved now, since the agent could point a symlink elsewhere.
+    data = given["data"] = (given.get("data") or data_folder()).resolve()
+    own = {"certs": data / "certs", "proxy_port": 0, "api_port": 0, "workers": 1}
     # Its runs are closed before it stops, so nothing is left to wait for.
     own["drain_seconds"] = 1
     return Settings(**{**own, **_way_out(settings), **given})

@@ -1,15 +1,20 @@
-"""A session's file without its earlier turns, which may never have passed this sidecar."""
+"""What a ledger held before the run. It may tell of calls that never passed this sidecar."""
 
-import os
+from collections import Counter
+from dataclasses import dataclass, field
 from datetime import datetime
-from pathlib import Path
 
 import msgspec
 
-from seamwitness.ledgers import folders, limits
-from seamwitness.ledgers.claims import Unreadable
-from seamwitness.ledgers.sources import label
+from seamwitness import ledgers
+from seamwitness.ledgers import Source, Sources
+from seamwitness.ledgers.claims import Claim, Ledger
+from seamwitness.ledgers.limits import MAX_LINES
+from seamwitness.log.report import Terms
 from seamwitness.times import in_utc
+
+_IDS = ("response_id", "request_id", "tool_call_id")
+_CONTENT = ("time", "name", "model", "input_tokens", "output_tokens", "evidence_hash", "target")
 
 
 class _Line(msgspec.Struct):
@@ -21,34 +26,59 @@ class _Line(msgspec.Struct):
 _decode = msgspec.json.Decoder(_Line).decode
 
 
-def read(path: Path, name: str) -> bytes | Unreadable:
-    try:
-        with folders.open_file(None, str(path)) as stream:
-            if (size := os.fstat(stream.fileno()).st_size) > limits.MAX_LEDGER_BYTES:
-                return Unreadable(label(name), limits.LEDGER_TOO_LARGE)
-            return stream.read(size)
-    except OSError as error:
-        return folders.unreadable(name, error)
+@dataclass
+class Taken:
+    """A ledger's files, and the same files as they were before the run."""
+
+    now: Sources = field(default_factory=Sources)
+    before: list[Source] = field(default_factory=list)
+
+    def __add__(self, other: "Taken") -> "Taken":
+        files, bad = self.now.files + other.now.files, self.now.unreadable + other.now.unreadable
+        return Taken(Sources(files, bad), self.before + other.before)
+
+    def read(self, format: str | None = None, terms: Terms | None = None) -> Ledger:
+        columns = terms.columns if terms else {}
+        ledger = ledgers.read(self.now, format=format, columns=columns)
+        old = ledgers.read(Sources(self.before), format=format, columns=columns)
+        left = Counter(map(_identity, old.claims))
+        for claim in ledger.claims:
+            if left[identity := _identity(claim)] > 0:
+                left[identity] -= 1
+                claim.earlier = True
+        return ledger
+
+    def only_new(self) -> Sources:
+        """For a reader that cannot be told which claims are earlier. Line numbers are kept."""
+        old = {file.name: file.data for file in self.before}
+        files = [Source(f.name, _without(old.get(f.name, b""), f.data)) for f in self.now.files]
+        return Sources(files, self.now.unreadable)
 
 
-def blanked(data: bytes, size_before: int, began: datetime) -> bytes:
-    """Earlier lines become empty ones, so that a report's line numbers fit the user's file.
+def part_of(data: bytes, size_before: int, began: datetime) -> bytes:
+    """A resumed session's lines were there before. Those that a fork copied keep their dates."""
+    copied, end, goes_on = 0, 0, False
+    for text in data.split(b"\n", MAX_LINES):
+        end += len(text) + 1
+        if (line := _parsed(text)) and line.timestamp:
+            goes_on = in_utc(line.timestamp) >= began.replace(microsecond=0)
+            copied = copied if goes_on else end
+    # If nothing follows such lines, it is the client's clock that is off.
+    return data[: max(copied if goes_on else 0, data.rfind(b"\n", 0, size_before) + 1)]
 
-    Those of a resumed session were there before. Those that a fork copied keep their dates.
-    """
-    texts = data.split(b"\n", limits.MAX_LINES)
-    lines = [_parsed(text) for text in texts]
-    if lines[0] is None:  # Not JSON Lines.
+
+def _identity(claim: Claim) -> tuple[object, ...]:
+    """What stays the same when later lines, or another account, add to a claim."""
+    id = next(filter(None, (getattr(claim, name, None) for name in _IDS)), None)
+    return (id,) if id else (type(claim), *(getattr(claim, name, None) for name in _CONTENT))
+
+
+def _without(old: bytes, data: bytes) -> bytes:
+    first = old.partition(b"\n")[0]
+    if not (data.startswith(old) and (line := _parsed(first))):
         return data
-    began = began.replace(microsecond=0)
-    dates = [(n, in_utc(line.timestamp)) for n, line in enumerate(lines) if line and line.timestamp]
-    copied = max((n + 1 for n, date in dates if date < began), default=0)
-    if not dates or copied > dates[-1][0]:
-        copied = 0  # Nothing follows them, so it is the client's clock that is off.
-    was_appended = data[size_before - 1 : size_before] == b"\n"
-    old = max(copied, data.count(b"\n", 0, size_before) if was_appended else 0)
-    header = int(old > 0 and (lines[0].type == "session_meta" or bool(lines[0].startTime)))
-    return b"\n".join([*texts[:header], *[b""] * (old - header), *texts[old:]])
+    header = first if line.type == "session_meta" or line.startTime else b""
+    return header + b"\n" * old.count(b"\n") + data[len(old) :]
 
 
 def _parsed(text: bytes) -> _Line | None:

@@ -20,16 +20,11 @@ from typing import IO
 from seamwitness import layout
 from seamwitness.errors import SeamwitnessError, SinkDownError, describe
 from seamwitness.layout import DataFolder
+from seamwitness.running import ROUTING
 from seamwitness.service import supervisor
 from seamwitness.settings import Settings, flag
 from seamwitness.sink import client
 from seamwitness.sink import messages as m
-
-ROUTING = (
-    *("allow", "allow_public", "connect_to", "upstream_ca", "upstream_proxy", "upstream_direct"),
-    *("http2", "prices"),
-)
-"""The settings that belong to a sidecar, and not to one run."""
 
 
 @contextmanager

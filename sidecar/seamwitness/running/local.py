@@ -1,14 +1,14 @@
 """A run in the sidecar that serves a data folder on this machine."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime
 
 from seamwitness import addresses, ledgers
 from seamwitness.audit import recording
 from seamwitness.audit.view import LogView
-from seamwitness.diff import Comparison
 from seamwitness.errors import SeamwitnessError
+from seamwitness.ledgers import Source, Sources
 from seamwitness.log.report import Report, Scope
+from seamwitness.running.earlier import Taken
 from seamwitness.running.sessions import Seen
 from seamwitness.runs.admission import new_token, token_digest
 from seamwitness.settings import Settings
@@ -17,14 +17,16 @@ from seamwitness.sink import messages as m
 
 
 class LocalRun:
+    takes_otlp = True
+
     def __init__(self, settings: Settings, view: LogView, agent: str, isolated: bool) -> None:
         self._settings, self._view, self._agent = settings, view, agent
-        self._ask: Callable[[m.FromApi], m.Done] = lambda said: client.ask(settings.folder, said)
         if not self._ask(m.Status()).workers:
             raise SeamwitnessError(f"the sidecar on {settings.data} has no proxy running")
         self.ca = (settings.certs / "ca.pem").read_text()
         token = new_token()
-        self.id = self._ask(m.OpenRun(agent, token_digest(token), isolated)).run
+        self._had = {file.name: file.data for file in self._all_received().files}
+        self.id = self._ask(m.OpenRun(agent, token_digest(token), isolated, own_report=True)).run
         self.proxy_url = addresses.proxy_url(settings, (agent, token))
 
     def exchanges(self) -> list[Seen]:
@@ -42,15 +44,23 @@ class LocalRun:
     def close(self) -> None:
         self._ask(m.CloseRun(self.id))
 
-    def judge(self, sources: ledgers.Sources) -> Report:
+    def received(self) -> Sources:
+        """A name such as `python` serves unrelated programs, so earlier exports are left out."""
+        sources, files = self._all_received(), []
+        for file in sources.files:
+            if file.data != (had := self._had.get(file.name, b"")):
+                is_export = file.name.startswith("otlp/")
+                files.append(Source(file.name, file.data.removeprefix(had)) if is_export else file)
+        return Sources(files, sources.unreadable)
+
+    def judge(self, taken: Taken) -> Report:
         settings, scope = self._settings, Scope(agent=self._agent, run=self.id)
         now, terms = datetime.now(UTC), settings.terms()
-        ledger = ledgers.read(sources, format=settings.format, columns=terms.columns)
-        self._ask(m.Flush())
-        with self._view.current() as view:
-            history, salts = view.history(self._agent), view.salts(self._agent)
-            comparison = Comparison(history, salts, ledger, terms, now, scope)
-            report = recording.shortened(comparison.report(scope))
-            recording.keep_ledger(settings.folder, view.content, sources)
-            recording.record(settings.folder, report, comparison.learned(scope))
-        return report
+        ledger = taken.read(settings.format, terms)
+        return recording.judge(settings.folder, self._view, taken.now, ledger, terms, now, scope)
+
+    def _all_received(self) -> Sources:
+        return ledgers.collect_received(self._settings.folder.received, self._agent)
+
+    def _ask(self, message: m.FromApi) -> m.Done:
+        return client.ask(self._settings.folder, message)

@@ -1,4 +1,4 @@
-"""Which of the user's sessions are this run's, and which of their lines.
+"""Which of the user's sessions are this run's.
 
 Leaving a session out hides no call: whatever crossed the proxy must still be reported.
 """
@@ -12,11 +12,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from seamwitness import ledgers
-from seamwitness.ledgers import Source, Sources
-from seamwitness.ledgers.claims import LlmClaim
+from seamwitness.ledgers import Source, Sources, folders, limits
+from seamwitness.ledgers.claims import LlmClaim, Unreadable
+from seamwitness.ledgers.sources import label, printable
 from seamwitness.running import earlier
 from seamwitness.running.clients import CLIENTS, Client
+from seamwitness.running.earlier import Taken
 
 _NEAR_SECONDS = 5
 """Between a client's note that it is making a call, and the call."""
@@ -41,20 +42,20 @@ class _File(NamedTuple):
 
 @dataclass(eq=False)
 class _Session:
-    client: Client
-    sources: Sources
+    client: Client | None
+    taken: Taken
     names: set[str]
     ids: set[str]
-    """Of the provider's making."""
+    """Of the provider's making. Like `times`, only of calls that it gained during the run."""
     times: list[datetime]
 
     @classmethod
-    def of(cls, client: Client, sources: Sources) -> "_Session":
-        ledger = ledgers.read(sources)
-        calls = [claim for claim in ledger.claims if isinstance(claim, LlmClaim)]
+    def of(cls, client: Client | None, taken: Taken) -> "_Session":
+        ledger = taken.read()
+        calls = [c for c in ledger.claims if isinstance(c, LlmClaim) and not c.earlier]
         ids = {id for call in calls for id in (call.response_id, call.request_id) if id}
         times = [call.time for call in calls if call.time]
-        return cls(client, sources, {session.id for session in ledger.sessions}, ids, times)
+        return cls(client, taken, {session.id for session in ledger.sessions}, ids, times)
 
 
 class Sessions:
@@ -65,9 +66,9 @@ class Sessions:
         self._began = datetime.now(UTC)
         self._before = dict(self._files())
 
-    def of_run(self, exchanges: list[Seen], telemetry: Sources) -> tuple[Sources, int]:
+    def of_run(self, exchanges: list[Seen], telemetry: Sources) -> tuple[Taken, int]:
         """With how many others told of calls meanwhile. `telemetry` is known to be the run's."""
-        known, changed = _Session.of(CLIENTS[-1], telemetry), list(self._changed())
+        known, changed = _Session.of(None, Taken(telemetry)), list(self._changed())
         on_wire = {id for exchange in exchanges for id in exchange.ids}
         own = [s for s in changed if s.ids & on_wire or s.names & known.names]
         told = known.ids.union(*(session.ids for session in own))
@@ -75,10 +76,7 @@ class Sessions:
         for exchange in exchanges:
             if not told.intersection(exchange.ids):
                 own += _nearest(exchange, nameless, own)
-        found = Sources(
-            [file for session in own for file in session.sources.files],
-            [bad for session in own for bad in session.sources.unreadable],
-        )
+        found = sum((session.taken for session in own), Taken())
         return found, sum(bool(s.times or s.ids) for s in changed if s not in own)
 
     def _files(self) -> Iterator[tuple[Path, _File]]:
@@ -91,16 +89,26 @@ class Sessions:
                             yield path, _File(client, match[1], name, now.st_size, now.st_mtime_ns)
 
     def _changed(self) -> Iterator[_Session]:
-        found: dict[tuple[Client, str], Sources] = defaultdict(Sources)
-        for path, file in self._files():
-            if file != (before := self._before.get(path)):
-                sources, taken = found[file.client, file.session], earlier.read(path, file.name)
-                if isinstance(taken, bytes):
-                    new = earlier.blanked(taken, before.size if before else 0, self._began)
-                    sources.files.append(Source(ledgers.sources.printable(file.name), new))
-                else:
-                    sources.unreadable.append(taken)
-        return (_Session.of(client, sources) for (client, _), sources in found.items())
+        found: dict[tuple[Client, str], Taken] = defaultdict(Taken)
+        files = dict(self._files())
+        changed = {file[:2] for path, file in files.items() if file != self._before.get(path)}
+        for path, file in files.items():
+            if file[:2] in changed:
+                found[file.client, file.session] += self._take(path, file)
+        return (_Session.of(client, taken) for (client, _), taken in found.items())
+
+    def _take(self, path: Path, file: _File) -> Taken:
+        try:
+            if file.size > limits.MAX_LEDGER_BYTES:
+                bad = Unreadable(label(file.name), limits.LEDGER_TOO_LARGE)
+                return Taken(Sources(unreadable=[bad]))
+            with folders.open_file(None, str(path)) as stream:
+                data = stream.read(file.size)
+        except OSError as error:
+            return Taken(Sources(unreadable=[folders.unreadable(file.name, error)]))
+        size_before = self._before[path].size if path in self._before else 0
+        name, old = printable(file.name), earlier.part_of(data, size_before, self._began)
+        return Taken(Sources([Source(name, data)]), [Source(name, old)] if old else [])
 
 
 def _status(path: Path) -> os.stat_result | None:
@@ -115,7 +123,7 @@ def _nearest(exchange: Seen, nameless: list[_Session], own: list[_Session]) -> l
     distances = {
         session: min(abs((time - exchange.time).total_seconds()) for time in session.times)
         for session in nameless
-        if (exchange.api or "").startswith(session.client.api)
+        if session.client and (exchange.api or "").startswith(session.client.api)
     }
     best = min(distances, key=distances.__getitem__, default=None)
     if best is None or best in own:

@@ -1,0 +1,56 @@
+"""Keeps the operator's files from the agent."""
+
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from seamwitness import settings as settings_module
+from seamwitness.audit import outputs
+from seamwitness.errors import SeamwitnessError
+from seamwitness.log.report import Report
+from seamwitness.running import defaults
+from seamwitness.running.sandbox import Sandbox
+from seamwitness.settings import CONFIG_FILE, SECRETS, Settings
+
+
+def sandbox_for(settings: Settings, config: Path | None) -> Sandbox:
+    # Hidden even when another is in use: it holds the keys and rows of other runs.
+    hidden, fixed = [settings.data, defaults.data_folder()], [settings.certs / "log.vkey"]
+    for name, value in settings:
+        if isinstance(value, Path) and value.is_file():
+            # A certificate's file may hold its key.
+            (hidden if name.endswith(("_key", "_cert", "_secret_file")) else fixed).append(value)
+    for file in filter(Path.is_file, {config or CONFIG_FILE, CONFIG_FILE}):
+        has_secrets = SECRETS.keys() & settings_module._read_file(file).keys()
+        (hidden if has_secrets else fixed).append(file)
+    return Sandbox(hidden, [*fixed, settings.certs / "ca.pem"])
+
+
+@contextmanager
+def against_new_settings(remarks: list[str]) -> Iterator[None]:
+    """A missing file cannot be mounted read-only, and the next command would obey a new one."""
+    file = CONFIG_FILE.absolute()
+    before = os.path.realpath(file) if file.exists() else None
+    try:
+        yield
+    finally:
+        if os.path.lexists(file) and os.path.realpath(file) != before:
+            aside = file.rename(f"{file}.untrusted-{secrets.token_hex(4)}")
+            remarks.append(f"A settings file appeared during the run; it is now {aside.name}.")
+
+
+def saver(file: Path) -> Callable[[Report], None]:
+    """Through a symlink of the agent's, we would write where it cannot: over the log, say."""
+    outputs.form_of(file)
+    folder, place = file.parent.resolve(), file.resolve()
+
+    def save(report: Report) -> None:
+        if file.parent.resolve() != folder:
+            raise SeamwitnessError(f"the report is not saved: {file.parent} now leads elsewhere")
+        if file.resolve() != place:
+            file.unlink(missing_ok=True)
+        outputs.save(report, file)
+
+    return save
