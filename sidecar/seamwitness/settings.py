@@ -203,7 +203,9 @@ class Settings(BaseModel):
     api_tls_cert: File | None = _setting(None, "Serve the API over TLS, with this chain.")
     api_tls_key: File | None = _setting(None, "Its key, unless that file holds it.")
 
-    ledgers: Folder | None = _setting(None, "Run the diff job on DIR/<agent>/.")
+    ledgers: Folder | None = _setting(
+        None, "Also read ledgers from DIR/<agent>/, and expect one of every agent."
+    )
     report_seconds: Seconds = _setting(
         60, "The least time between reports on a run, its closing apart."
     )

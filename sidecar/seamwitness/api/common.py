@@ -25,7 +25,7 @@ from seamwitness.sink import messages as m
 class Sidecar:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.job = DiffJob(settings, settings.ledgers, self.view) if settings.ledgers else None
+        self.job = DiffJob(settings, settings.ledgers, self.view)
         self._view: LogView | None = None
         self._lock = threading.Lock()
 

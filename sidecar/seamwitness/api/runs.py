@@ -50,12 +50,12 @@ def open_run(sidecar: Behind, new: NewRun, request: Request) -> Response:
 def close_run(sidecar: Behind, id: str) -> Response:
     """Close a run, cutting its exchanges that are still in flight. Closing twice is harmless.
 
-    With the diff job running, the answer has the verdict of its closing report.
+    If the diff job judges the agent, the answer has the verdict of its closing report.
     """
     with sidecar.log() as view:
         agent = view.run(id).opened.agent
     sidecar.ask(m.CloseRun(id))
-    if sidecar.job and agent:
+    if agent:
         sidecar.job.judge_now(agent)
     return get_run(sidecar, id)
 

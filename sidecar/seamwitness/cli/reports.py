@@ -87,7 +87,8 @@ def _time(_: click.Context, __: click.Parameter, text: str | None) -> datetime |
 
 
 @click.command()
-@click.argument("ledger", nargs=-1, required=True, type=PATH)
+@click.argument("ledger", nargs=-1, type=PATH)
+@click.option("--received", is_flag=True, help="Also read what the agent has handed over.")
 @click.option("--agent", help="Whose ledger it is.  [default: the run's, or the only agent]")
 @click.option("--run", help="Judge this run only.")
 @click.option("--since", callback=_time, metavar="TIME", help="Judge exchanges from then on.")
@@ -100,6 +101,7 @@ def _time(_: click.Context, __: click.Parameter, text: str | None) -> datetime |
 def diff(
     settings: Settings,
     ledger: tuple[Path, ...],
+    received: bool,
     agent: str | None,
     run: str | None,
     since: datetime | None,
@@ -119,15 +121,24 @@ def diff(
     from seamwitness import ledgers
     from seamwitness.diff import Comparison
 
+    if not (ledger or received):
+        raise click.UsageError("give a LEDGER, or --received")
     gc.disable()  # It would walk every row again and again, and find nothing to free.
     now, terms, busy = datetime.now(UTC), settings.terms(), Console(stderr=True).status
     with busy("Reading the ledger"):
-        sources = ledgers.collect(ledger)
-        claims = ledgers.read(sources, format=settings.format, columns=terms.columns, strict=True)
+        sources = ledgers.collect(ledger) if ledger else ledgers.Sources()
     with reading_log(settings, key) as view:
         scope = view.scope(agent, run, since, until)
         with busy("Comparing"):
-            history, salts = view.history(scope.agent), view.salts(scope.agent)
+            if received:
+                handed_over = ledgers.collect_received(settings.folder.received, scope.agent)
+                sources = ledgers.joined(sources, handed_over)
+            claims = ledgers.read(
+                sources, format=settings.format, columns=terms.columns, strict=True
+            )
+            # Once more, so that the log holds every call that the ledger can know of.
+            with view.current():
+                history, salts = view.history(scope.agent), view.salts(scope.agent)
             found = Comparison(history, salts, claims, terms, now, scope).report(scope)
         return showing.show(found, view)
 
