@@ -6,8 +6,11 @@ import threading
 from base64 import b64encode
 from xml.etree import ElementTree
 
+from click.testing import CliRunner
+
 from harness import cli, jsonl, wait_for
 from replies import ANTHROPIC, ASK, message
+from seamwitness.cli import cli as commands
 from world import World
 
 KEY = b"twenty-four bytes of key"
@@ -62,10 +65,13 @@ def test_rulings_and_forms_over_rest(sidecar, run, upstream):
     assert len(sidecar.report(run, jsonl(INVENTED))["findings"]) == 2
 
 
-def test_the_commands_with_no_sidecar_running(tmp_path):
-    def command(*words):
-        return cli(*words, cwd=tmp_path, USER="ops")
+def test_the_commands_with_no_sidecar_running(tmp_path, monkeypatch):
+    def status(*words):
+        """In this process, which is quicker."""
+        status.last = CliRunner().invoke(commands, words, env={"LOGNAME": "ops"})
+        return status.last.exit_code
 
+    monkeypatch.chdir(tmp_path)
     world = World(tmp_path)
     world.call(message())
     invented, _ = world.report(INVENTED).findings
@@ -73,23 +79,24 @@ def test_the_commands_with_no_sidecar_running(tmp_path):
     (tmp_path / "l.jsonl").write_bytes(jsonl(INVENTED))
 
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in SIDE.items()]
-    assert (
-        command("rule", "add", "side", "--all-agents", "--cap=1", "--why=new", *flags).returncode
-        == 0
-    )
-    listed = command("rule", "list").stdout.split("\t")
+    add = "rule", "add", "side", "--cap=1", "--why=new"
+    assert status(*add, *flags) == status(*add, "--all-agents", *flags[:3]) == 2
+    assert "too broad" in status.last.stderr
+    assert status(*add, "--all-agents", *flags) == status("rule", "list") == 0
+    listed = status.last.stdout.split("\t")
     assert listed[2:] == ["all agents", "cap 1", " ".join(flags).replace("=", " "), "ops: new\n"]
-    assert (
-        command("acknowledge", invented.id.upper(), "--agent=default", "--why=ours").returncode == 0
-    )
-    shown = command("diff", "l.jsonl", "--run", world.run, "--output", "r.md")
+    assert status("acknowledge", invented.id.upper(), "--agent=default", "--why=ours") == 0
+    shown = cli("diff", "l.jsonl", "--run", world.run, "--output", "r.md")
     assert shown.returncode == 0
     for text in (shown.stdout, (tmp_path / "r.md").read_text()):
         for said in (invented.id, "Acknowledged by ops", "operator:side", "was not isolated"):
             assert said in text
-    assert command("rule", "remove", "side", "--why=mended").returncode == 0
-    shown = command("diff", "l.jsonl", "--run", world.run, "--as", "junit")
-    assert (shown.returncode, ElementTree.fromstring(shown.stdout).get("failures")) == (1, "2")
+
+    assert status("diff", "l.jsonl", "--output", "./l.jsonl") == 2
+    assert status("rule", "remove", "side", "--why=mended") == 0
+    assert status("acknowledge", invented.id, "--undo", "--why=not ours") == 0
+    shown = cli("diff", "l.jsonl", "--run", world.run, "--as", "junit")
+    assert (shown.returncode, ElementTree.fromstring(shown.stdout).get("failures")) == (1, "3")
 
 
 def test_the_job_reports_anew_after_a_ruling_while_the_receiver_hangs(

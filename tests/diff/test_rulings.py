@@ -190,7 +190,8 @@ def test_a_new_route_on_one_providers_host(world):
     world.call({}, {}, host="api.openai.com", path="/v1/unheard-of")
     assert says(world.report(FIRST, close=False)) == []
     world.call({}, {}, path="/v1/unheard-of")
-    assert says(world.report(FIRST)) == ["gap unrecognised"]
+    world.call({}, {}, host="api.openai.com", path="/v1/unheard-of", cut="client")
+    assert says(world.report(FIRST)) == ["gap unrecognised"] * 2
 
 
 def test_an_excused_claim_may_be_pruned(world):

@@ -10,9 +10,11 @@ import ssl
 import time
 from base64 import b64encode
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
+from heapq import heappop, heappush, heapreplace
+from itertools import takewhile
+from typing import NamedTuple
 
 import httpx2
 import msgspec
@@ -37,12 +39,11 @@ def signature(key: bytes, id: str, timestamp: int, body: bytes) -> str:
     return "v1," + b64encode(hmac.digest(key, signed, "sha256")).decode()
 
 
-@dataclass
-class _Attempts:
-    due: float = float("-inf")
-    pause: float = 1
-    accepted: bool = False
-    """By the receiver, so that only the row is left to write."""
+class _Attempt(NamedTuple):
+    due: float
+    report: int
+    pause: float
+    """Before the next, should this one fail."""
 
 
 class Webhook:
@@ -56,7 +57,10 @@ class Webhook:
         self._url, self._key = settings.webhook_url or "", settings.webhook_key()
         # Taken now, since the diff job may report before this thread has reached the sink.
         self._began = datetime.now(UTC)
-        self._attempts: dict[int, _Attempts] = {}
+        self._queue: list[_Attempt] = []
+        self._newest = -1
+        self._accepted: int | None = None
+        """A report that the receiver has, whose row is still to be written."""
         self._tls = ssl.create_default_context()
 
     def run(self) -> None:
@@ -75,29 +79,39 @@ class Webhook:
 
     def step(self) -> bool:
         """Makes the attempt that is most due, if any is. One that fails holds up no other."""
-        with self._view().current() as view:
-            known = view.state.announcements
-            waiting = [*known.undelivered] if known.since else None
-        if waiting is None:
+        if self._accepted is not None:
+            client.ask(self._folder, m.Delivered(self._accepted))
+            logger.info("the webhook announced report %s", self._accepted)
+            self._accepted = None
+        if not self._take_news():
             client.ask(self._folder, m.StartWebhook(self._began))
             return True
-        self._attempts = {report: self._attempts.get(report) or _Attempts() for report in waiting}
-        report = min(waiting, key=lambda report: self._attempts[report].due, default=None)
-        if report is None or (attempts := self._attempts[report]).due > self._clock():
+        if not self._queue or self._queue[0].due > self._clock():
             return False
-        if not attempts.accepted and (failure := self._post(*self._message(report))):
-            logger.warning(
-                "the webhook for report %s %s; next try in %d s", report, failure, attempts.pause
+        _, report, pause = self._queue[0]
+        if failure := self._post(*self._message(report)):
+            logger.warning("the webhook for report %s %s; next try in %d s", report, failure, pause)
+            heapreplace(
+                self._queue, _Attempt(self._clock() + pause, report, min(2 * pause, LONGEST_PAUSE))
             )
-            attempts.due = self._clock() + attempts.pause
-            attempts.pause = min(2 * attempts.pause, LONGEST_PAUSE)
-            return True
-        attempts.accepted = True
-        client.ask(self._folder, m.Delivered(report))
-        logger.info("the webhook announced report %s", report)
+        else:
+            self._accepted = heappop(self._queue).report
+        return True
+
+    def _take_news(self) -> bool:
+        """False until the log says from when reports are announced."""
+        with self._view().current() as view:
+            known = view.state.announcements
+            if not known.since:
+                return False
+            new = [*takewhile(lambda n: n > self._newest, reversed(known.undelivered))]
+        for report in new:
+            heappush(self._queue, _Attempt(float("-inf"), report, 1))
+        self._newest = max(new, default=self._newest)
         return True
 
     def _message(self, number: int) -> tuple[str, bytes]:
+        """Its id and its body, which are the same each time."""
         with self._view().current() as view:
             report = view.report(number)
             news = view.state.announcements.undelivered[number]

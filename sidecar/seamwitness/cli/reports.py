@@ -1,5 +1,6 @@
 """`diff` and `report`."""
 
+import atexit
 import functools
 import gc
 from collections.abc import Callable
@@ -123,7 +124,10 @@ def diff(
 
     if not (ledger or received):
         raise click.UsageError("give a LEDGER, or --received")
+    if {path.resolve() for path in ledger} & {path.resolve() for path in showing.files}:
+        raise click.UsageError("--output would overwrite the ledger; give another file")
     gc.disable()  # It would walk every row again and again, and find nothing to free.
+    atexit.register(gc.freeze)  # Likewise at exit.
     now, terms, busy = datetime.now(UTC), settings.terms(), Console(stderr=True).status
     with busy("Reading the ledger"):
         sources = ledgers.collect(ledger) if ledger else ledgers.Sources()

@@ -2,15 +2,18 @@
 
 import getpass
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 from seamwitness.cli.common import json_option, print_json, reading_log, with_settings
 from seamwitness.log import rows
 from seamwitness.log.report import FindingKind, Subject
-from seamwitness.runs.ruling_checks import GAPS
+from seamwitness.runs.ruling_checks import GAPS, ruling_problem
 from seamwitness.settings import Settings, comma_separated, flag
+
+if TYPE_CHECKING:
+    from seamwitness.audit.view import LogView
 
 _NUMBER = click.IntRange(0, 2**31)
 
@@ -63,10 +66,9 @@ def add(
     if (agent is not None) == all_agents:
         raise click.UsageError("give either --agent or --all-agents")
     quirk = rows.Quirk(**match | {"arguments": comma_separated(match["arguments"])})
-    with reading_log(settings) as view:
-        if agent:
-            view.scope(agent, None)
     row = rows.Rule(agent=agent, name=rule_name, cap=cap, match=quirk, by=by, why=why)
+    with reading_log(settings) as view:
+        _check(view, row)
     click.echo(f"Added the rule {rule_name} as row {_write(settings, row)}.", err=True)
 
 
@@ -104,6 +106,7 @@ def remove(settings: Settings, name: str, why: str, by: str) -> None:
 
     with reading_log(settings) as view:
         row = ruling.removal(view, name, by, why)
+        _check(view, row)
     click.echo(f"Removed the rule {name} with row {_write(settings, row)}.", err=True)
 
 
@@ -129,11 +132,21 @@ def acknowledge(
             id: ruling.retraction(view, id, by, why)
             if undo
             else ruling.acknowledgement(view, id, agent, by, why)
-            for id in findings
+            for id in dict.fromkeys(id.strip().lower() for id in findings)
         }
+        _check(view, *made.values())
     for id, row in made.items():
         done = "Withdrew the acknowledgement of" if undo else "Acknowledged"
-        click.echo(f"{done} {id} with row {_write(settings, row)}.", err=True)
+        known = undo or id in view.state.announcements.agents
+        doubt = "" if known else " No recorded report has it, so its id was not checked."
+        click.echo(f"{done} {id} with row {_write(settings, row)}.{doubt}", err=True)
+
+
+def _check(view: "LogView", *made: rows.Ruling) -> None:
+    """The sink decides. Asking here first leaves the log untouched if any would be refused."""
+    for row in made:
+        if problem := ruling_problem(row, view.state):
+            raise click.UsageError(problem)
 
 
 def _write(settings: Settings, row: rows.Rule | rows.Acknowledgement | rows.Withdrawal) -> int:

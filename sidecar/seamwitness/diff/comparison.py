@@ -84,6 +84,15 @@ class Comparison:
         self._require_fields(matching, placing)
         finding_ids.assign(out.cases.values(), history.agent, salts)
         self._ruled = rulings.apply(out, history.rulings, history.agent, memory, salts)
+        self._digest = _ledger_digest(ledger)
+        self._unreadable = [
+            Note(
+                rule="unreadable",
+                summary=f"Part of the ledger could not be read: {bad.reason}.",
+                claims=[bad.place],
+            )
+            for bad in ledger.unreadable
+        ]
         self._exchanges: dict[str | None, list[Plain]] = defaultdict(list)
         for seen in (*wire.plain, *wire.wrapped):
             self._exchanges[seen.run].append(seen)
@@ -101,9 +110,7 @@ class Comparison:
         matches = sorted((o for o in outcomes if isinstance(o, Match)), key=lambda m: m.row)
         explained = [o.note for o in outcomes if isinstance(o, Explained)]
         unknown = [o.note for o in outcomes if isinstance(o, Gap)]
-        for bad in ledger.unreadable:
-            summary = f"Part of the ledger could not be read: {bad.reason}."
-            unknown.append(Note(rule="unreadable", summary=summary, claims=[bad.place]))
+        unknown += self._unreadable
         if not any(seen.got_through for seen in exchanges):
             summary = "The proxy saw no model or MCP call get through, as in a full bypass."
             unknown.append(Note(rule="no_calls", summary=summary))
@@ -136,7 +143,7 @@ class Comparison:
             ledger=LedgerSummary(
                 format=ledger.format,
                 format_detected=ledger.format_detected,
-                sha256=_ledger_digest(ledger),
+                sha256=self._digest,
                 claims=len(ledger.claims),
             ),
             ledger_files=ledger.files,

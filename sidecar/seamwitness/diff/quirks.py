@@ -20,9 +20,10 @@ class Quirks:
     def fits(self, quirk: Quirk, case: Case) -> bool:
         found = case.outcome
         if isinstance(found, Gap):
-            return quirk.gap == found.note.rule and _is_named(
-                quirk, name_of(case.seen) if case.seen else None
-            )
+            seen = case.seen
+            if not seen or (quirk.gap == "unrecognised" and seen.exchange.outcome != "complete"):
+                return False
+            return quirk.gap == found.note.rule and _is_named(quirk, name_of(seen))
         same = (quirk.kind, quirk.subject, quirk.field) == (
             found.kind,
             found.subject,
@@ -44,7 +45,7 @@ class Quirks:
     def _may_be_left_out(self, quirk: Quirk, seen: Observed) -> bool:
         """Never what was cut, and never a reply that asked for an action."""
         if isinstance(seen, ToolUse):
-            return seen.issuer.row in self._reported
+            return seen.issuer.row in self._reported and not seen.call.partial
         if isinstance(seen, McpUse):
             return seen.is_final and not seen.round.was_cancelled
         if not isinstance(seen, ModelCall):

@@ -67,7 +67,7 @@ def _problems(row: rows.Ruling, state: State) -> Iterator[str]:
         case rows.Acknowledgement() if not FINDING_ID.fullmatch(row.finding):
             yield "a finding's id is 16 hex digits, as a report shows it"
         case rows.Acknowledgement(finding=finding) if finding in rulings.acknowledgements:
-            yield f"row {rulings.acknowledgements[finding].seq} acknowledges that finding already"
+            yield f"row {rulings.acknowledgements[finding].seq} acknowledges {finding} already"
         case rows.Withdrawal() if not rulings.in_force(row.ruling):
             yield f"row {row.ruling} is no ruling in force"
 
