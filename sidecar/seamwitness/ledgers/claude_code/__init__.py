@@ -22,7 +22,8 @@ def read(files: list[Source], notes: Notes) -> Iterator[Account]:
     for file in by_kind["damaged"]:
         notes.unreadable(label(file.name), "is named as a transcript, but holds no JSON lines")
     transcripts = [Transcript(file, notes) for file in by_kind["transcript"]]
-    yield from sessions.accounts(transcripts)
-    transcribed = {transcript.session_id for transcript in transcripts}
+    accounts = list(sessions.accounts(transcripts))
+    yield from accounts
+    transcribed = {session.id: session for account in accounts for session in account.sessions}
     for file in by_kind["stream"]:
         yield Stream(file, notes, transcribed).account()

@@ -14,13 +14,15 @@ from seamwitness.ledgers.native import times
 from seamwitness.ledgers.objects import Json
 from seamwitness.wire import canonical
 
-type Note = Literal["interrupted", "cut", "empty"]
+type Note = Literal["stopped", "interrupted", "cut", "empty", "refused"]
+type Unfinished = Literal["cut", "open"]
 
 SUB_AGENT_TOOLS = ("Agent", "Task")
 SYNTHETIC = "<synthetic>"
 _BY_PROVIDER = ("server_tool_use", "mcp_tool_use")
 _NOTES: dict[str, Note] = {
-    "[Request interrupted by user": "interrupted",
+    "[Request interrupted by user for tool use]": "stopped",
+    "[Request interrupted by user]": "interrupted",
     "Your response above was cut off mid-stream": "cut",
     "[Your previous response had no visible output": "empty",
 }
@@ -95,6 +97,7 @@ class Conversation:
     ) -> ToolClaim:
         stated = string(said.wire_ingest_context, use.id, "cwd")
         claim = self.tools.ask(place, self.time, use, reply.claim, [stated] if stated else folders)
+        reply.tools.append(claim)
         if said.wire_tool_inputs and use.id in said.wire_tool_inputs:
             as_given = canonical.arguments(said.wire_tool_inputs[use.id])
             claim.echoes.append(ToolClaim(places=[place], arguments=as_given))
@@ -114,10 +117,10 @@ class Conversation:
             claim.status, claim.unfinished = ("error", None) if failed else (None, "open")
             self.claims.append(claim)
 
-    def started(self, place: str, model: str | None) -> LlmClaim:
+    def started(self, place: str, model: str | None, how: Unfinished = "open") -> LlmClaim:
         """A call of which the ledger says only that it was made."""
         model = lines.model_name(model) if model else None
-        claim = LlmClaim(places=[place], time=self.time, model=model, unfinished="open")
+        claim = LlmClaim(places=[place], time=self.time, model=model, unfinished=how)
         self.claims.append(claim)
         return claim
 
@@ -130,9 +133,12 @@ class Conversation:
             return [self.tools.answer(place, self.time, result) for result in results], None
         text = string(next(of_type(blocks, "text"), None), "text") or ""
         note = next((note for start, note in _NOTES.items() if text.startswith(start)), None)
-        reply = self.current.get(self.chain)
-        if reply and (note == "cut" or (note == "interrupted" and not reply.has_stopped)):
-            reply.is_broken = True
+        if refused := string(line, "refusedMessageId") or string(line, "refused_message_id"):
+            self.reply(place, refused, None).say(place, stop_reason="refusal")
+            note = "refused"
+        if reply := self.current.get(self.chain):
+            may_be_whole = reply.has_stopped or reply.tools
+            reply.is_broken |= note == "cut" or (note == "interrupted" and not may_be_whole)
         # The text of a skill follows its tool's result, which may come while the reply streams.
         if note or not (line.get("isMeta") or line.get("isSynthetic")):
             self.end_reply()

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from seamwitness.ledgers import limits
-from seamwitness.ledgers.claims import LlmClaim
+from seamwitness.ledgers.claims import LlmClaim, ToolClaim
 from seamwitness.ledgers.claude_code.lines import Message, Usage, capped
 from seamwitness.wire import canonical
 
@@ -19,6 +19,7 @@ class Reply:
         self.chain = chain
         """The sub-agent that got it."""
         self.texts: list[str] = []
+        self.tools: list[ToolClaim] = []
         self.has_ended = False
         """No more of its lines will come."""
         self.has_stopped = False

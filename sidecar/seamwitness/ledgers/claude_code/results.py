@@ -1,13 +1,18 @@
 """A stream's `result` lines: the totals of a session, and the answer that the user is given."""
 
+from bisect import bisect_left, bisect_right
+from datetime import datetime
+
 from seamwitness.ledgers.claims import LlmClaim, Session, Tokens, Totals
 from seamwitness.ledgers.claude_code import lines
 from seamwitness.ledgers.claude_code.lines import ByModel, string
 from seamwitness.ledgers.claude_code.replies import Reply
+from seamwitness.ledgers.claude_code.sessions import time_of
 from seamwitness.ledgers.objects import Json
 from seamwitness.wire import canonical
 
 _SINCE = "model_usage_since_last_result"
+_MAX_BORROWED = 1_000
 
 
 class Results:
@@ -19,8 +24,15 @@ class Results:
         self._sums: ByModel = {}
         self._totals: Totals | None = None
         self._answers: set[str] = set()
+        self._began: datetime | None = None
+        self._ended: datetime | None = None
 
-    def begin(self) -> None:
+    @property
+    def is_open(self) -> bool:
+        return self._session.is_open
+
+    def begin(self, time: datetime | None = None) -> None:
+        self._began = self._began or time
         self._session.itemised = self._session.is_open = True
 
     def add(self, reply: Reply) -> None:
@@ -37,7 +49,7 @@ class Results:
         """A result repeats the last block of a reply, or of a message of the client's own."""
         self._answers.update(text.strip() for text in ("".join(texts), *texts[-1:]))
 
-    def state(self, place: str, line: Json) -> None:
+    def state(self, place: str, line: Json, time: datetime | None) -> None:
         whole = lines.by_model(line.get("modelUsage", {}))
         since = lines.by_model(line[_SINCE]) if _SINCE in line else None
         waiting, self._waiting = self._waiting, []
@@ -48,7 +60,7 @@ class Results:
             return
         if since is None or not self._totals:
             self._totals = Totals(places=[], by_model={}, covers=[])
-        self._totals.places = [place]
+        self._totals.places, self._ended = [place], None if since is None else time
         self._totals.covers += covers
         self._totals.by_model = whole if since is None else self._add(since, whole)
         self._session.is_open = len(covers) < len(waiting)
@@ -70,6 +82,12 @@ class Results:
         if replies and is_models and answer and answer.strip() not in self._answers:
             replies[-1].say(place, text=canonical.digest(answer))
 
-    def finished(self) -> Session:
+    def finished(self, transcribed: Session | None) -> Session:
+        """The totals also hold the calls of that time that only the transcripts have."""
+        if transcribed and self._totals and self._began and self._ended and not self.is_open:
+            calls = transcribed.claims
+            first = bisect_left(calls, self._began, key=time_of)
+            during = calls[first : bisect_right(calls, self._ended, key=time_of)][:_MAX_BORROWED]
+            self._totals.covers += (c for c in during if isinstance(c, LlmClaim))
         self._session.totals = [self._totals] if self._totals else []
         return self._session

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from seamwitness.ledgers.claims import Account, Claim, Hint, LlmClaim, Session, Totals
 from seamwitness.ledgers.claude_code import lines
-from seamwitness.ledgers.claude_code.transcript import Statement, Transcript
+from seamwitness.ledgers.claude_code.transcript import RECORD, Statement, Transcript
 
 CLIENT = "claude-code"
 MUST_REPORT = ("llm", "tool", "mcp")
@@ -42,10 +42,10 @@ def accounts(transcripts: list[Transcript]) -> Iterator[Account]:
 
 def _beginning(transcript: Transcript) -> datetime:
     own = (c for c in transcript.talk.claims if isinstance(c, LlmClaim))
-    return next((_time(c) for c in own if id(c) not in transcript.copies), _EARLIEST)
+    return next((time_of(c) for c in own if id(c) not in transcript.copies), _EARLIEST)
 
 
-def _time(dated: Claim | Statement) -> datetime:
+def time_of(dated: Claim | Statement) -> datetime:
     return dated.time or _EARLIEST
 
 
@@ -57,11 +57,11 @@ def _session(name: str, files: list[Transcript], stated: _Statements) -> Session
         for claim in file.talk.claims
         if isinstance(claim, LlmClaim) and id(claim) not in file.copies
     ]
-    calls.sort(key=_time)
+    calls.sort(key=time_of)
     session = Session(client=CLIENT, id=name, claims=[*calls], totals=_totals(main, calls, stated))
     session.texts = [text for file in files for text in file.texts]
-    ended = _time(main.statements[-1]) if main.statements else _EARLIEST
-    later = (c for c in calls if _time(c) > ended and not c.unfinished)
+    ended = time_of(main.statements[-1]) if main.statements else _EARLIEST
+    later = (c for c in calls if time_of(c) > ended and not c.unfinished)
     session.is_open = not main.statements or main.goes_on or any(later)
     for file in () if session.is_open else files:
         for request in file.unanswered.values():
@@ -76,15 +76,15 @@ def _totals(main: Transcript, calls: list[LlmClaim], stated: _Statements) -> lis
     for statement in main.statements:
         totals = by_epoch.setdefault(statement.epoch, Totals(places=[], by_model={}, covers=[]))
         totals.places, totals.by_model = [statement.place], statement.by_model
-        while at < len(calls) and _time(calls[at]) <= _time(statement):
-            if _time(calls[at]) >= (statement.began or _EARLIEST):
+        while at < len(calls) and time_of(calls[at]) <= time_of(statement):
+            if time_of(calls[at]) >= (statement.began or _EARLIEST):
                 totals.covers.append(calls[at])
             at += 1
     # A fork's totals go on from its parent's.
     parent = next(reversed(main.copies.values()), "")
     for epoch, totals in by_epoch.items():
         before = stated.get((parent, epoch), []) if parent != main.session_id else []
-        if found := bisect_right(before, main.statements[0].began or _EARLIEST, key=_time):
+        if found := bisect_right(before, main.statements[0].began or _EARLIEST, key=time_of):
             totals.by_model = dict(totals.by_model)
             lines.add(totals.by_model, before[found - 1].by_model, sign=-1)
     return list(by_epoch.values())
@@ -94,9 +94,9 @@ def _hints(files: list[Transcript]) -> Iterator[Hint]:
     present = {agent for file in files for agent in file.agent_ids}
     started = [agent for file in files for agent in file.sub_agents]
     for call, agent, _ in started:
-        if agent not in present and (agent or not present - {"model-calls"}):
+        if agent not in present and (agent or not present - {RECORD}):
             yield Hint(cause=_MISSING.format("calls of sub-agents"), after=call)
-    if "model-calls" not in present:
+    if RECORD not in present:
         for last in (last for file in files for last in file.compactions):
             yield Hint(cause=_MISSING.format("call that compacted the conversation"), after=last)
     for call, agent, is_async in started:

@@ -1,13 +1,13 @@
 """What `claude -p` prints with `--output-format stream-json` or `json`."""
 
-from collections.abc import Container
+from collections.abc import Mapping
 
 import msgspec
 
 from seamwitness.ledgers.claims import Account, Hint, Session, ToolClaim
-from seamwitness.ledgers.claude_code import lines, replies
+from seamwitness.ledgers.claude_code import lines, replies, tools
 from seamwitness.ledgers.claude_code.arguments import Shell
-from seamwitness.ledgers.claude_code.conversation import SUB_AGENT_TOOLS, Conversation
+from seamwitness.ledgers.claude_code.conversation import SUB_AGENT_TOOLS, Conversation, Unfinished
 from seamwitness.ledgers.claude_code.lines import capped, string
 from seamwitness.ledgers.claude_code.replies import Reply
 from seamwitness.ledgers.claude_code.results import Results
@@ -23,7 +23,7 @@ class _Delta(msgspec.Struct):
 
 
 class Stream:
-    def __init__(self, file: Source, notes: Notes, transcribed: Container[str]) -> None:
+    def __init__(self, file: Source, notes: Notes, transcribed: Mapping[str, Session]) -> None:
         """Sessions that are `transcribed` have a fuller account, which is not to be eased."""
         self._talk, self._shell, self._transcribed = Conversation(), Shell(), transcribed
         self._sessions: dict[str, Results] = {}
@@ -34,7 +34,8 @@ class Stream:
         self._in_background: set[str | None] = set()
         self._hints: list[Hint] = []
         self._streaming: dict[str | None, tuple[Reply, list[str]]] = {}
-        self._has_events = False
+        self._has_events = self._was_empty = False
+        self._place = ""
         handlers = {
             "assistant": self._assistant,
             "user": self._user,
@@ -47,12 +48,22 @@ class Stream:
     def account(self) -> Account:
         for reply, _ in self._streaming.values():
             reply.is_broken = True
+        for reply in self._talk.current.values():
+            for call in reply.tools:
+                tools.may_be_lost(call)
+        # Nothing is printed of a reply until its first block is whole.
+        if self._sessions and self._results.is_open:
+            for _ in (None, *self._sub_agents):
+                self._unwritten(self._place, None, "cut")
         self._talk.finish()
         return Account(
             kind="claude-code stream",
             must_report=MUST_REPORT,
             claims=self._talk.claims,
-            sessions=[results.finished() for results in self._sessions.values()],
+            sessions=[
+                results.finished(self._transcribed.get(id))
+                for id, results in self._sessions.items()
+            ],
             hints=self._hints,
         )
 
@@ -62,7 +73,8 @@ class Stream:
             self._sessions[self._id] = Results(Session(client=CLIENT, id=self._id, itemised=False))
         return self._sessions[self._id]
 
-    def _any(self, _: str, line: Json) -> None:
+    def _any(self, place: str, line: Json) -> None:
+        self._place = place
         self._talk.tick(line)
         self._id = capped(string(line, "session_id")) or self._id
         self._talk.chain = string(line, "parent_tool_use_id")
@@ -75,6 +87,7 @@ class Stream:
             self._results.heard([string(block, "text") or "" for block in said.message.content])
             return
         self._results.add(reply)
+        self._was_empty = False
         if reply.chain:
             reply.is_filtered = not (reply.texts or reply.chain in self._in_background)
         else:
@@ -86,10 +99,14 @@ class Stream:
                 self._sub_agents[use.id] = claim
 
     def _user(self, place: str, line: Json) -> None:
-        was_replying = self._talk.chain in self._talk.current
         answered, note = self._talk.user(place, line)
-        if not self._has_events and (note == "empty" or (note and not was_replying)):
+        if note == "empty" and not self._has_events:
+            self._was_empty = True
             self._unwritten(place, self._model)
+        elif note == "interrupted":
+            self._unwritten(place, None, "cut")
+        elif note == "refused":
+            self._results.add(self._talk.all_replies[-1])
         for claim in answered:
             if claim.name in SUB_AGENT_TOOLS and claim.tool_call_id not in self._in_background:
                 self._end_sub_agent(place, claim.tool_call_id)
@@ -104,14 +121,14 @@ class Stream:
         if is_unwritten and (last or call.status != "error"):
             self._unwritten(place, None)
 
-    def _unwritten(self, place: str, model: str | None) -> None:
+    def _unwritten(self, place: str, model: str | None, how: Unfinished = "open") -> None:
         if self._id not in self._transcribed:
-            self._results.add_claim(self._talk.started(place, model))
+            self._results.add_claim(self._talk.started(place, model, how))
 
     def _system(self, place: str, line: Json) -> None:
         kind, chain = line.get("subtype"), string(line, "tool_use_id")
         if kind == "init":
-            self._results.begin()
+            self._results.begin(self._talk.time)
             self._model = string(line, "model")
             self._home = [folder] if (folder := string(line, "cwd")) else []
             self._shell.enter(folder)
@@ -152,5 +169,8 @@ class Stream:
             del self._streaming[chain]
 
     def _result(self, place: str, line: Json) -> None:
+        if self._was_empty:  # The client asks once more, and notes no second empty reply.
+            self._was_empty = False
+            self._unwritten(place, self._model)
         self._talk.end_reply()
-        self._results.state(place, line)
+        self._results.state(place, line, self._talk.time)

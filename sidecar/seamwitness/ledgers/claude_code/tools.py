@@ -16,6 +16,11 @@ from seamwitness.wire import canonical, tool_results
 _UNPARSED = "__unparsedToolInput"
 _REFUSED = "<tool_use_error>InputValidationError"
 
+_LOST = canonical.result(
+    "[Tool call interrupted: the session ended before this call's result was recorded, so its"
+    " outcome is unknown. Check whether it took effect before relying on it or running it again.]"
+)
+
 
 class Tools:
     def __init__(self, claims: list[Claim]) -> None:
@@ -45,7 +50,7 @@ class Tools:
         return claim
 
     def start(self, place: str, time: datetime | None, use: ToolUse, folders: list[str]) -> None:
-        """Hooks may have changed the arguments by now, so the reply's own line takes over."""
+        """These arguments were fitted to the tool's schema, so the reply's own line takes over."""
         if use.id not in self._by_id:
             self.ask(place, time, use, None, folders)
 
@@ -79,6 +84,11 @@ class Tools:
         if len(claim.places) < limits.MAX_PLACES:
             claim.places.append(place)
         return claim
+
+
+def may_be_lost(claim: ToolClaim) -> None:
+    """If the client is killed before its transcript has a result, a resume sends this instead."""
+    claim.status, claim.result_as_sent = None, (_LOST,)
 
 
 def _recovered(given: Any) -> Any:

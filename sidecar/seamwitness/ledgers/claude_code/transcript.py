@@ -8,13 +8,16 @@ import msgspec
 
 from seamwitness.ledgers.claims import LlmClaim, ToolClaim
 from seamwitness.ledgers.claude_code import lines, replies
-from seamwitness.ledgers.claude_code.conversation import SUB_AGENT_TOOLS, Conversation
+from seamwitness.ledgers.claude_code.conversation import SUB_AGENT_TOOLS, Conversation, Unfinished
 from seamwitness.ledgers.claude_code.lines import ByModel, Name, capped, string
 from seamwitness.ledgers.notes import Notes
 from seamwitness.ledgers.objects import Json
 from seamwitness.ledgers.sources import Source, label
 from seamwitness.log.rows import Digest
 from seamwitness.wire import canonical
+
+RECORD = "model-calls"
+"""The sub-agent in whose name `calls.jsonl.record` is written."""
 
 
 class _Request(msgspec.Struct):
@@ -72,10 +75,12 @@ class Transcript:
         self._answered: set[int] = set()
         self._sent: dict[str | None, list[LlmClaim]] = {}
         self._began: datetime | None = None
-        self._is_compacted = False
+        self._is_compacted = self._was_empty = False
         self._folders: list[str] = []
         self._last_tool: ToolClaim | None = None
         self._model: str | None = None
+        self._awaits: str | None = None
+        """The place of a prompt or a result that no reply has followed."""
         handlers = {
             "assistant": self._assistant,
             "user": self._user,
@@ -88,6 +93,8 @@ class Transcript:
             "summary": self._title,
         }
         lines.dispatch(file, notes, handlers, self._any)
+        if not self.logs_requests and self._awaits:
+            self.talk.started(self._awaits, None, "cut")
         self.talk.finish()
         self.talk.claims[:] = (c for c in self.talk.claims if id(c) not in self._answered)
 
@@ -108,7 +115,7 @@ class Transcript:
             self._began = self._began or self.talk.time
 
     def _assistant(self, place: str, line: Json) -> None:
-        said = lines.assistant(line)
+        said, self._awaits = lines.assistant(line), None
         reply, asked = self.talk.assistant(place, line, said, self._folders)
         if not reply:
             # That is how a resumed session begins, if the last start of the client was killed.
@@ -127,8 +134,14 @@ class Transcript:
 
     def _user(self, place: str, line: Json) -> None:
         answered, note = self.talk.user(place, line)
-        if note in ("interrupted", "empty"):
+        self._awaits = None if note or self.talk.chain == RECORD else place
+        if note == "refused":
+            self._answer()
+        elif note:
             self._settle("open")
+            self._was_empty = note == "empty"
+            if note == "interrupted" and not self.logs_requests:
+                self.talk.started(place, None, "cut")
         elif not answered:
             self.goes_on = True
             self._began = self._began or self.talk.time
@@ -143,8 +156,8 @@ class Transcript:
         if kind == "api_error":
             request_id = string(line, "error", "requestId") or string(line, "error", "requestID")
             self.talk.attempt(place, request_id, failed=True)
-            if request_id and (request := self.unanswered.pop(self.talk.chain, None)):
-                self._answered.add(id(request))
+            if request_id:
+                self._answer()
         elif kind == "compact_boundary":
             self._is_compacted = True
             self.talk.end_reply()
@@ -159,15 +172,22 @@ class Transcript:
         request = msgspec.convert(line, _Request)
         self._settle("cut")
         claim = self.talk.started(place, string(request.params, "model"))
-        self._requests[request.id] = self.unanswered[self.talk.chain] = claim
+        self._requests[request.id] = claim
+        # The client asks only once more after an empty reply, and notes no second one.
+        if not self._was_empty:
+            self.unanswered[self.talk.chain] = claim
         # A request builds on the one before, unless the client has started anew or compacted.
         if not (request.base or self._is_compacted) and self.talk.chain is None:
             self._began = self.talk.time
-        self.logs_requests, self._is_compacted = True, False
+        self.logs_requests, self._is_compacted, self._was_empty = True, False, False
 
-    def _settle(self, how: str) -> None:
-        if (request := self.unanswered.pop(self.talk.chain, None)) and how == "cut":
-            request.unfinished = "cut"
+    def _answer(self) -> None:
+        if request := self.unanswered.pop(self.talk.chain, None):
+            self._answered.add(id(request))
+
+    def _settle(self, how: Unfinished) -> None:
+        if request := self.unanswered.pop(self.talk.chain, None):
+            request.unfinished = how
 
     def _call_started(self, place: str, line: Json) -> None:
         call = msgspec.convert(line, _Started)
