@@ -17,7 +17,7 @@ def read(files: list[Source], notes: Notes) -> Iterator[Account]:
     signals = containers.read(files, notes)
     for client in claude_code, gemini_cli, codex:
         if own := [signal for signal in signals if client.owns(signal)]:
-            yield client.read(own, notes)
+            yield from client.read(own, notes)
             signals = [signal for signal in signals if not client.owns(signal)]
     yield from instrumented.read(signals, notes)
     # Also with no model call in it: leaving all of them out must not ease the terms.

@@ -1,4 +1,4 @@
-"""Claude Code's events."""
+"""Claude Code's events and spans."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from seamwitness.ledgers.otel.signals import MalformedError, Signal
 
 _PREFIX = "claude_code."
 _CONTEXT_SIZE = re.compile(r"\[[0-9]+[km]\]$", re.IGNORECASE)
-_NO_EVENT = "Claude Code writes no event for a call that is interrupted."
+_NO_EVENT = "Claude Code writes no event for a call that is under way when it is killed."
 
 
 def owns(signal: Signal) -> bool:
@@ -18,32 +18,32 @@ def owns(signal: Signal) -> bool:
     return any(isinstance(name, str) and name.startswith(_PREFIX) for name in names)
 
 
-def read(signals: list[Signal], notes: Notes) -> Account:
-    """Its spans repeat its events."""
-    events = _Events()
-    records = [signal for signal in signals if not signal.is_span]
-    account = clients.account("claude-code", ("llm",), records, notes, events.claims)
-    if not events.lacks_ids:
-        account.must_report = ("llm", "tool")
-    account.hints = [Hint(cause=_NO_EVENT, cut=True)]
-    return account
+def read(signals: list[Signal], notes: Notes) -> Iterator[Account]:
+    """Its events and its spans each tell of all calls, but for tools that it refuses to run."""
+    for is_span in False, True:
+        own = [signal for signal in signals if signal.is_span is is_span]
+        account = clients.account("claude-code", own, notes, _Events().claims)
+        account.kind += " spans" * is_span
+        account.hints = [Hint(cause=_NO_EVENT, cut=True)]
+        yield account
 
 
 class _Events:
     def __init__(self) -> None:
-        self.lacks_ids = False
         self._running: dict[str, ToolClaim] = {}
 
     def claims(self, event: Signal) -> Iterator[Claim]:
         match event.name.removeprefix(_PREFIX):
             case "api_request":
                 yield _request(event)
+            case "llm_request" if event.flag("success"):
+                yield _request(event)
             case "api_error":
                 request_id = event.word("request_id")
                 yield LlmClaim(
                     places=[event.place], time=event.time, status="error", request_id=request_id
                 )
-            case "tool_decision" | "tool_result":
+            case "tool_decision" | "tool_result" | "tool":
                 yield from self._tool(event)
 
     def _tool(self, event: Signal) -> Iterator[Claim]:
@@ -53,7 +53,6 @@ class _Events:
         if not name:
             raise MalformedError("a tool's event lacks tool_name")
         if not call_id:
-            self.lacks_ids = True
             return
         if not (claim := self._running.pop(call_id, None)):
             claim = ToolClaim(places=[], time=event.time, tool_call_id=call_id)
@@ -70,13 +69,14 @@ class _Events:
 def _request(event: Signal) -> LlmClaim:
     uncached, output = clients.counts(event, "input_tokens", "output_tokens")
     read, written = event.count("cache_read_tokens"), event.count("cache_creation_tokens")
-    return LlmClaim(
+    claim = LlmClaim(
         places=[event.place],
         time=event.time,
         request_id=event.word("request_id"),
         model=_CONTEXT_SIZE.sub("", event.word("model") or "") or None,
-        input_tokens=uncached + (read or 0) + (written or 0),
-        output_tokens=output,
-        cache_read_tokens=read,
-        cache_write_tokens=written,
     )
+    # A span adds up its attempts.
+    if sum(one.name == "gen_ai.request.attempt" for one in event.events) < 2:
+        claim.input_tokens, claim.output_tokens = uncached + (read or 0) + (written or 0), output
+        claim.cache_read_tokens, claim.cache_write_tokens = read, written
+    return claim

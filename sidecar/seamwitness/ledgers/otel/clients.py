@@ -1,6 +1,6 @@
 """What the readers of the coding clients' events share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 
 from seamwitness.ledgers.claims import Account, Claim, Session
 from seamwitness.ledgers.notes import Notes
@@ -9,22 +9,28 @@ from seamwitness.ledgers.otel.signals import MalformedError, Signal
 
 def account(
     client: str,
-    must_report: tuple[str, ...],
     signals: list[Signal],
     notes: Notes,
     claims_of: Callable[[Signal], Iterator[Claim]],
+    answered: Container[int] = (),
 ) -> Account:
-    """`claims_of` gives the new claims of each signal in turn, and may add to earlier ones."""
-    found = Account(kind=f"otel {client}", must_report=must_report, tools_when_done=True)
-    sessions: dict[str, Session] = {}
-    for signal in signals:
+    """`claims_of` gives each signal's new claims in turn, and may add to earlier ones.
+
+    `answered` comes to hold the `id` of each claim of a start that a later claim replaces.
+    """
+    told: list[tuple[str, Claim]] = []
+    for record in signals:
         try:
-            own_id = signal.word("session.id", "conversation.id") or ""
-            for claim in claims_of(signal):
-                found.claims.append(claim)
-                sessions.setdefault(own_id, Session(client=client, id=own_id)).claims.append(claim)
+            own_id = record.word("session.id", "conversation.id") or ""
+            told += [(own_id, claim) for claim in claims_of(record)]
         except MalformedError as error:
-            notes.unreadable(signal.place, str(error))
+            notes.unreadable(record.place, str(error))
+    found = Account(kind=f"otel {client}", must_report=("llm",), tools_when_done=True)
+    sessions: dict[str, Session] = {}
+    for own_id, claim in told:
+        if id(claim) not in answered:
+            found.claims.append(claim)
+            sessions.setdefault(own_id, Session(client=client, id=own_id)).claims.append(claim)
     found.sessions = list(sessions.values())
     return found
 

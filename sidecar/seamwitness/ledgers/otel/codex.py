@@ -12,10 +12,10 @@ def owns(signal: Signal) -> bool:
     return signal.name.startswith("codex.") or signal.scope.startswith(("codex_", "codex-"))
 
 
-def read(signals: list[Signal], notes: Notes) -> Account:
+def read(signals: list[Signal], notes: Notes) -> Iterator[Account]:
     """Its tool events mix the model's calls with what their scripts did, so they are left out."""
     records = [signal for signal in signals if not signal.is_span]
-    return clients.account("codex", ("llm",), records, notes, _claims)
+    yield clients.account("codex", records, notes, _claims)
 
 
 def _claims(event: Signal) -> Iterator[Claim]:

@@ -16,6 +16,7 @@ from seamwitness.wire import canonical
 
 _OTLP = (("resourceSpans", "scopeSpans", "spans"), ("resourceLogs", "scopeLogs", "logRecords"))
 _METRICS = {"resourceMetrics", "resource_metrics", "scopeMetrics"}
+_RECORD_TIMES = {"hrTime", "_hrTime"}
 _STATUSES: dict[str, Literal["ok", "error"]] = {
     **dict.fromkeys(("1", "OK", "STATUS_CODE_OK"), "ok"),
     **dict.fromkeys(("2", "ERROR", "STATUS_CODE_ERROR"), "error"),
@@ -74,7 +75,7 @@ def _printer(value: Json) -> Callable[[str, Json], Signal] | None:
         return _python_span
     if keys >= {"body", "attributes", "severity_number"}:
         return _python_record
-    if keys >= {"hrTime", "attributes"} or keys >= {"_spanContext", "attributes"}:
+    if "attributes" in keys and keys & {"_spanContext", *_RECORD_TIMES}:
         return _javascript
     return None
 
@@ -168,7 +169,7 @@ def _python_record(place: str, item: Json) -> Signal:
 
 def _javascript(place: str, item: Json) -> Signal:
     """The SDK's objects with their private fields, as Gemini CLI writes them."""
-    attributes, is_span = _attributes(item), "hrTime" not in item
+    attributes, is_span = _attributes(item), _RECORD_TIMES.isdisjoint(item)
     context = mapping(item.get("_spanContext") or item.get("spanContext"))
     scope = item.get("instrumentationScope") or item.get("instrumentationLibrary")
     return Signal(

@@ -1,15 +1,14 @@
 """Gemini CLI's events."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
 
-from seamwitness.ledgers.claims import Account, Claim, Hint, LlmClaim, ToolClaim
+from seamwitness.ledgers.claims import Account, Claim, LlmClaim, ToolClaim
 from seamwitness.ledgers.notes import Notes
 from seamwitness.ledgers.otel import clients, genai
 from seamwitness.ledgers.otel.content import Cuts
 from seamwitness.ledgers.otel.signals import MalformedError, Signal, mappings, word
 from seamwitness.wire.fields import first_object, member
-
-_NO_EVENT = "Gemini CLI writes no event for a stream that it stops reading."
 
 
 def owns(signal: Signal) -> bool:
@@ -17,50 +16,66 @@ def owns(signal: Signal) -> bool:
     return is_details or signal.scope == "gemini-cli" or signal.name.startswith("gemini_cli.")
 
 
-def read(signals: list[Signal], notes: Notes) -> Account:
+def read(signals: list[Signal], notes: Notes) -> Iterator[Account]:
     """Its spans repeat its events."""
+    events = _Events()
     records = [signal for signal in signals if not signal.is_span]
-    account = clients.account("gemini-cli", ("llm", "tool"), records, notes, _Events().claims)
-    account.hints = [Hint(cause=_NO_EVENT, cut=True)]
-    return account
+    account = clients.account("gemini-cli", records, notes, events.claims, events.answered)
+    if not events.hides_arguments:
+        account.must_report = ("llm", "tool")
+    yield account
+    yield Account(kind="otel gemini-cli details", must_report=(), claims=events.details)
 
 
 class _Events:
     def __init__(self) -> None:
+        self.details: list[Claim] = []
+        self.answered: set[int] = set()
+        self.hides_arguments = False
+        self._started: dict[Hashable, list[LlmClaim]] = defaultdict(list)
         self._last: dict[str | None, LlmClaim] = {}
 
     def claims(self, event: Signal) -> Iterator[Claim]:
         session = event.word("session.id")
-        if event.name == "gemini_cli.api_response":
-            self._last[session] = claim = _response(event)
-            yield claim
-        elif event.name == genai.DETAILS and (own_id := event.word("gen_ai.response.id")):
-            yield from self._details(event, own_id, self._last.pop(session, None))
-        elif event.name == "gemini_cli.api_error":
-            yield LlmClaim(places=[event.place], time=event.time, status="error")
-        elif event.name == "gemini_cli.tool_call":
-            yield _tool_call(event)
+        started = self._started[session, event.word("prompt_id"), event.word("role")]
+        if event.name in ("gemini_cli.api_response", "gemini_cli.api_error") and started:
+            self.answered.add(id(started.pop()))
+        match event.name:
+            case "gemini_cli.api_request":
+                # It is all that is left of a stream which the client stops reading.
+                started.append(LlmClaim(places=[event.place], time=event.time, unfinished="open"))
+                yield started[-1]
+            case "gemini_cli.api_response":
+                self._last[session] = _response(event)
+                yield self._last[session]
+            case "gemini_cli.api_error":
+                yield LlmClaim(places=[event.place], time=event.time, status="error")
+            case "gemini_cli.tool_call" if "function_args" in event.attributes:
+                yield _tool_call(event)
+            case "gemini_cli.tool_call":
+                # With neither id nor arguments, it could not be told from the session file's.
+                self.hides_arguments = True
+            case genai.DETAILS if "gen_ai.usage.input_tokens" in event.attributes:
+                self._add_details(event, self._last.pop(session, None))
 
-    def _details(self, event: Signal, own_id: str, last: LlmClaim | None) -> Iterator[Claim]:
-        """It follows `api_response` at once, and has the id even where prompts are not logged."""
-        claim = LlmClaim(
-            places=[event.place],
-            time=event.time,
-            response_id=own_id,
-            model=event.word("gen_ai.response.model"),
-            input_tokens=event.count("gen_ai.usage.input_tokens") or None,
-            output_tokens=event.count("gen_ai.usage.output_tokens") or None,
-        )
-        if last and last.response_id in (None, own_id):
-            last.response_id = own_id
-            last.echoes.append(claim)
-        else:
-            yield claim
+    def _add_details(self, event: Signal, last: LlmClaim | None) -> None:
+        """They follow `api_response` at once, and have the id even where prompts are not logged."""
+        if own_id := event.word("gen_ai.response.id"):
+            claim = LlmClaim(
+                places=[event.place],
+                time=event.time,
+                response_id=own_id,
+                model=event.word("gen_ai.response.model"),
+                input_tokens=event.count("gen_ai.usage.input_tokens") or None,
+                output_tokens=event.count("gen_ai.usage.output_tokens") or None,
+            )
+            self.details.append(claim)
+            if last and not last.response_id:
+                last.response_id = own_id
 
 
 def _response(event: Signal) -> LlmClaim:
     prompt, output = clients.counts(event, "input_token_count", "output_token_count")
-    thoughts = event.count("thoughts_token_count")
     reply = event.nested("response_text")
     chunks = mappings(reply if isinstance(reply, list) else [reply])
     candidates = (first_object(chunk.get("candidates")) for chunk in chunks)
@@ -71,10 +86,10 @@ def _response(event: Signal) -> LlmClaim:
         time=event.time,
         response_id=word(first_object(chunks).get("responseId")),
         model=event.word("model"),
-        input_tokens=prompt + (event.count("tool_token_count") or 0) or None,
-        output_tokens=output + (thoughts or 0) or None,
+        input_tokens=prompt or None,
+        output_tokens=output or None,
         cache_read_tokens=event.count("cached_content_token_count") or None,
-        reasoning_tokens=thoughts or None,
+        reasoning_tokens=event.count("thoughts_token_count") or None,
         text=Cuts(event).text(texts),
     )
 

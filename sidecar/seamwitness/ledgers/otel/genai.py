@@ -52,6 +52,8 @@ class Told:
     content: Content
     cuts: Cuts
     is_embedding: bool = False
+    is_partial: bool = False
+    """The span ended before the reply did, or does not say that it ended."""
     asked_for: str | None = None
     """The model's name in the request."""
 
@@ -71,10 +73,10 @@ def model_call(signal: Signal) -> Told | None:
         response_id=own_id,
         request_id=signal.word("anthropic.request.id"),
         model=model,
-        counts_start=openllmetry.counts_start(signal),
+        counts_start=openllmetry.wraps_anthropic(signal),
         **counts,
     )
-    if claim.counts_start:
+    if claim.counts_start:  # It does not mark every stream as one.
         claim.total_tokens = None
     cuts = Cuts(signal)
     told = Told(signal, claim, content_of(signal, cuts), cuts, operation in _EMBEDDING)
@@ -86,7 +88,11 @@ def content_of(signal: Signal, cuts: Cuts) -> Content:
     readers = content.from_messages, openllmetry.from_attributes, content.from_events
     found = [read(signal, cuts) for read in readers]
     best = next((one for one in found if one.has_reply), found[0])
+    if best is not found[0] and openllmetry.wraps_anthropic(signal):
+        openllmetry.distrust(best)
     best.results = next((one.results for one in found if one.results), {})
+    if signal.scope == "pydantic-ai" or "model_request_parameters" in signal.attributes:
+        best.results = {}  # It rewords a failure before it sends it. Its tools' spans are true.
     return best
 
 
@@ -113,14 +119,16 @@ def settled(told: Told, reason: Any) -> Told:
                 claim.stop_reason = reasons[0] if reasons[0] in spellings else None
         return told
     # A stream that was given up leaves the start of a reply, which the wire may have whole.
-    is_bare = claim.response_id and not (signal.failed or told.content.has_reply or reasons)
+    told.is_partial = True
     claim.output_tokens = claim.total_tokens = claim.reasoning_tokens = None
     told.content.asked, told.content.has_reply = [], False
-    if signal.failed and not claim.response_id:
+    if claim.response_id:
+        return told
+    if signal.failed:
         # Only order joins it with one of the failed attempts, which may be for another model.
         claim.status, claim.input_tokens = "error", None
         claim.model = claim.model if claim.request_id else None
-    elif not is_bare or claim.input_tokens:
+    else:
         claim.unfinished = "open"
     return told
 
@@ -139,6 +147,8 @@ def _is_finished(told: Told, reasons: list[Any]) -> bool:
 def tool_run(span: Signal) -> ToolClaim | None:
     if span.attributes.get("gen_ai.operation.name") != "execute_tool":
         return None
+    if "traceloop.span.kind" in span.attributes:
+        return openllmetry.tool_run(span)
     cuts = Cuts(span)
     result = None if span.failed else span.attributes.get("gen_ai.tool.call.result")
     return ToolClaim(

@@ -11,6 +11,7 @@ _NO_RESPONSES = (
     "opentelemetry-instrumentation-openai-v2 is known to write no span for a Responses call."
 )
 _NO_ABANDONED = "OpenLLMetry is known to write no span for a stream that is given up."
+_NO_STREAMED = "Older versions of OpenLLMetry write no span for a streamed Responses call."
 _OFFICIAL = ("opentelemetry.instrumentation.openai_v2", "opentelemetry.util.genai", "chat ")
 _OPENLLMETRY = ("anthropic.chat", "openai.chat", "openai.response")
 
@@ -21,4 +22,6 @@ def of(calls: list[Told]) -> list[Hint]:
         hints.append(Hint(cause=_NO_RESPONSES, api="openai.responses"))
     if any(told.signal.name in _OPENLLMETRY for told in calls):
         hints.append(Hint(cause=_NO_ABANDONED, cut=True))
+    if any("gen_ai.completion.0.role" in told.signal.attributes for told in calls):
+        hints.append(Hint(cause=_NO_STREAMED, api="openai.responses"))
     return hints

@@ -1,11 +1,11 @@
 """The accounts of a program's instrumentations: one for each, without their honest repeats."""
 
-from collections import defaultdict, deque
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Hashable
 
 from seamwitness.ledgers.claims import Account, Claim, McpClaim, ToolClaim
 from seamwitness.ledgers.notes import Notes
-from seamwitness.ledgers.otel import genai, hints, mcp, openinference, stacking
+from seamwitness.ledgers.otel import actions, genai, hints, mcp, openinference, stacking
 from seamwitness.ledgers.otel.genai import Told
 from seamwitness.ledgers.otel.signals import MalformedError, Signal
 
@@ -34,17 +34,36 @@ def read(signals: list[Signal], notes: Notes) -> list[Account]:
         if dump:
             by_writer[f"{stacking.writer(told.signal)} output"].append(dump)
 
-    has_tools = _has_every_reply([told for own in by_writer.values() for told in own])
-    demanded = ("llm", "tool") if has_tools else ("llm",)
+    every = [told for own in by_writer.values() for told in own]
+    _respell_item_ids(every)
+    demanded = ("llm", "tool") if _has_every_reply(every) else ("llm",)
     accounts = [
-        Account(kind=f"otel {writer}", must_report=demanded, claims=_claims(own))
+        Account(
+            kind=f"otel {writer}",
+            must_report=demanded,
+            claims=_claims(own),
+            # A stream that was given up may have gone on to a tool call that nobody read.
+            tools_when_done=any(told.is_partial and not told.signal.failed for told in own),
+        )
         for writer, own in by_writer.items()
     ]
     if accounts:
         accounts[0].hints = hints.of(calls)
-    if runs or served:
-        accounts += _actions(accounts, runs, served)
-    return accounts
+    return actions.around(accounts, runs, served)
+
+
+def _respell_item_ids(calls: list[Told]) -> None:
+    """OpenLLMetry gives a Responses item's id, where a writer beside it gives its call's."""
+    others: dict[Hashable, str | None] = {
+        (told.claim.response_id, index, asked.name): asked.id
+        for told in calls
+        for index, asked in enumerate(told.content.asked)
+        if told.claim.response_id and not (asked.id or "fc_").startswith("fc_")
+    }
+    for told in calls:
+        for index, asked in enumerate(told.content.asked):
+            if (asked.id or "").startswith("fc_"):
+                asked.id = others.get((told.claim.response_id, index, asked.name), asked.id)
 
 
 def _has_every_reply(calls: list[Told]) -> bool:
@@ -53,7 +72,7 @@ def _has_every_reply(calls: list[Told]) -> bool:
     return bool(with_reply) and all(
         (told.claim.response_id or told) in with_reply
         for told in calls
-        if not (told.is_embedding or told.claim.unfinished or told.claim.status == "error")
+        if not (told.is_embedding or told.is_partial)
     )
 
 
@@ -73,39 +92,9 @@ def _claims(calls: list[Told]) -> list[Claim]:
             continue  # The response was fetched again.
         listed[claim.response_id] = told.content.asked
         for asked in told.content.asked:
-            # OpenLLMetry gives a Responses item's id, where others give that of its call.
-            own_id = None if (asked.id or "").startswith("fc_") and asked.arguments else asked.id
             tool = ToolClaim(places=[place], time=claim.time, issued_by=claim, name=asked.name)
-            tool.tool_call_id, tool.arguments = own_id, asked.arguments
+            tool.tool_call_id, tool.arguments = asked.id, asked.arguments
             claims.append(tool)
             if asked.id:
                 waiting[asked.id] = tool
     return claims
-
-
-def _actions(
-    accounts: list[Account],
-    runs: list[tuple[Signal, ToolClaim]],
-    served: list[tuple[Signal, McpClaim]],
-) -> list[Account]:
-    """A run without an id is an echo of the oldest call like it that a reply asked for."""
-    by_writer: dict[str, list[Claim]] = defaultdict(list)
-    asked = [c for account in accounts for c in account.claims if isinstance(c, ToolClaim)]
-    ids = {run.tool_call_id for _, run in runs} - {None}
-    waiting: dict[object, deque[ToolClaim]] = defaultdict(deque)
-    for tool in asked:
-        if tool.tool_call_id not in ids:
-            waiting[tool.name].append(tool)
-    for span, run in stacking.outermost(runs):
-        if run.tool_call_id or not waiting[run.name]:
-            by_writer[stacking.writer(span)].append(run)
-        elif len(waiting[run.name]) == 1:
-            tool = waiting[run.name].pop()
-            by_writer[stacking.writer(span)].append(replace(run, tool_call_id=tool.tool_call_id))
-    found = [
-        Account(kind=f"otel {writer} runs", must_report=(), claims=claims, tools_when_done=True)
-        for writer, claims in by_writer.items()
-    ]
-    if served:
-        found.append(Account(kind="otel mcp", must_report=("mcp",), claims=[*mcp.once(served)]))
-    return found

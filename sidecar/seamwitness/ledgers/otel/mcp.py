@@ -1,9 +1,10 @@
 """Spans of MCP's `tools/call`, from the client and from a server that reports to the same place."""
 
+from dataclasses import replace
+
 from seamwitness.ledgers.claims import McpClaim
 from seamwitness.ledgers.otel.content import Cuts
 from seamwitness.ledgers.otel.signals import MalformedError, Signal, word
-from seamwitness.log.rows import cap
 
 METHOD = "mcp.method.name"
 
@@ -13,7 +14,7 @@ def tool_call(span: Signal) -> McpClaim | None:
         return None
     name = span.word("gen_ai.tool.name") or word(span.name.partition("tools/call ")[2])
     # A server's span is the child of the one whose context was in the request.
-    trace = cap(f"{span.trace_id}-{span.parent_id}") if span.is_server else span.trace
+    trace = span.parent if span.is_server else span.trace
     if not name:
         raise MalformedError("an MCP call lacks the tool's name")
     cuts = Cuts(span)
@@ -30,16 +31,28 @@ def tool_call(span: Signal) -> McpClaim | None:
     )
 
 
-def once(calls: list[tuple[Signal, McpClaim]]) -> list[McpClaim]:
-    """A server's span becomes an echo of its client's."""
-    clients = {claim.trace: claim for span, claim in calls if not span.is_server}
-    claims = []
-    for span, claim in calls:
-        if span.is_server and (client := clients.pop(claim.trace, None)):
-            # A client that gave up has an error where its server has none.
-            claim.status = None if client.status == "error" else claim.status
-            claim.server = None
-            client.echoes.append(claim)
+def once(calls: list[tuple[Signal, McpClaim]]) -> list[tuple[Signal, McpClaim]]:
+    """One claim for the client spans around a call, each with the outermost of them.
+
+    The innermost has the trace context that was sent. The others, and the server's, are echoes.
+    """
+    outermost: dict[str | None, Signal] = {}
+    first: dict[Signal, McpClaim] = {}
+    for span, claim in (call for call in calls if not call[0].is_server):
+        outer = outermost.get(span.parent, span)
+        if outer is not span and first[outer].name == claim.name:
+            claim.echoes = first[outer].echoes
+            claim.echoes.append(replace(first[outer], echoes=[]))
         else:
-            claims.append(claim)
-    return claims
+            outer = span
+        outermost[span.trace or ""], first[outer] = outer, claim
+    has_clients = bool(first)
+    for span, claim in (call for call in calls if call[0].is_server):
+        claim.server = None
+        if client := outermost.get(span.parent):
+            # A client that gave up has an error where its server has none.
+            claim.status = None if first[client].status == "error" else claim.status
+            first[client].echoes.append(claim)
+        elif not has_clients:
+            first[span] = claim
+    return list(first.items())

@@ -38,6 +38,9 @@ def model_call(span: Signal) -> Told | None:
         model=span.word(*_MODELS),
         **counts,
     )
+    is_fetch = span.name == "Response" and span.nested("llm.invocation_parameters") == {}
+    if is_fetch and not claim.response_id:
+        return None  # Nothing says which earlier response it repeats.
     told = Told(span, claim, _content(span, cuts), cuts, kind == "EMBEDDING")
     told.asked_for = word(mapping(span.nested("llm.invocation_parameters")).get("model"))
     return genai.settled(told, span.attributes.get("llm.finish_reason"))

@@ -1,12 +1,38 @@
 """What OpenLLMetry writes beside the GenAI conventions, or wrote before it took them up."""
 
+from seamwitness.ledgers.claims import ToolClaim
 from seamwitness.ledgers.otel.content import Asked, Content, Cuts, numbered
 from seamwitness.ledgers.otel.signals import Signal, mappings, parsed, word
+from seamwitness.wire.fields import member
 
 
-def counts_start(span: Signal) -> bool:
-    """It adds up the counts of an Anthropic stream, and does not mark every stream as one."""
+def wraps_anthropic(span: Signal) -> bool:
     return span.name in ("anthropic.chat", "anthropic.completion")
+
+
+def distrust(content: Content) -> None:
+    """In the older forms, the blocks of Anthropic's reply overwrite one another, and thinking
+    passes for text. Only the ids and names that are left are true.
+    """
+    content.texts, content.has_reply = [], False
+    for asked in content.asked:
+        asked.arguments = None
+
+
+def tool_run(span: Signal) -> ToolClaim | None:
+    """Only LangChain's. Any function can be decorated as a tool, under any name."""
+    given, cuts = span.nested("traceloop.entity.input"), Cuts(span)
+    message = member(span.nested("traceloop.entity.output"), "output", "kwargs")
+    if not (call_id := word(member(given, "kwargs", "tool_call_id"))):
+        return None
+    return ToolClaim(
+        places=[span.place],
+        time=span.time,
+        status="error" if span.failed or member(message, "status") == "error" else "ok",
+        tool_call_id=call_id,
+        name=span.word("traceloop.entity.name"),
+        result=cuts.result(member(message, "content")),
+    )
 
 
 def from_attributes(span: Signal, cuts: Cuts) -> Content:

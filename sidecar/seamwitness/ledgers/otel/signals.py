@@ -48,6 +48,11 @@ class Signal:
         return cap(f"{self.trace_id}-{self.span_id}") if self.trace_id and self.span_id else None
 
     @property
+    def parent(self) -> str | None:
+        """Its parent's `trace`."""
+        return cap(f"{self.trace_id}-{self.parent_id}") if self.parent_id else None
+
+    @property
     def failed(self) -> bool:
         return self.status == "error" or bool(self.attributes.get("error.type"))
 

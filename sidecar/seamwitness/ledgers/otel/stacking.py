@@ -1,9 +1,9 @@
 """Several signals for one call: a span's log records, its parents, and other writers' spans."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from seamwitness.ledgers.claims import ToolClaim
 from seamwitness.ledgers.otel.genai import DETAILS, Told
 from seamwitness.ledgers.otel.signals import Signal
 
@@ -37,28 +37,37 @@ def _with_content(span: Signal, details: Signal) -> Signal:
 
 
 def without_repeats(calls: list[Told]) -> list[Told]:
-    """Accounts are merged by ids and counts, so only what has neither is dropped here."""
+    """Accounts are merged by ids and counts, so only what has neither is dropped here.
+
+    A span with counts and no id takes the id of another writer's span for the same call.
+    """
     spans = {told.signal.trace: told for told in calls if told.signal.is_span}
+    spans.pop(None, None)
     repeats: set[Told] = set()
+    children: dict[Told, list[Told]] = defaultdict(list)
     for told in calls:
-        signal = told.signal
-        if not signal.is_span and signal.trace and (span := spans.get(signal.trace)):
-            repeats.update([told] if _is_faint(told) else [])
-            repeats.update([span] if _is_faint(span) and not _is_faint(told) else [])
-        parent = spans.get(f"{signal.trace_id}-{signal.parent_id}")
-        if parent and parent is not told and _only_wraps(parent, told):
-            repeats.add(parent)
+        if not told.signal.is_span and (span := spans.get(told.signal.trace)):
+            repeats.update([one for one in (told, span) if _is_faint(one)][:1])
+        elif (parent := spans.get(told.signal.parent, told)) is not told:
+            children[parent].append(told)
+    repeats.update(parent for parent, own in children.items() if _only_wraps(parent, own))
     taken: set[tuple[str, Told]] = set()
     for index, told in enumerate(calls):
-        if told in repeats or not _is_faint(told):
+        if told in repeats or told.claim.response_id or told.claim.request_id:
             continue
         near = calls[max(index - _NEIGHBOURS, 0) : index + _NEIGHBOURS]
         for other in sorted(near, key=lambda other: abs(other.signal.start - told.signal.start)):
             key = writer(told.signal), other
-            if other not in repeats and key not in taken and _is_stacked(told, other):
-                taken.add(key)
+            if other in repeats or key in taken or not _is_stacked(told, other):
+                continue
+            if _is_faint(told):
                 repeats.add(told)
-                break
+            elif other.claim.input_tokens and other.claim.response_id:
+                told.claim.response_id = other.claim.response_id
+            else:
+                continue
+            taken.add(key)
+            break
     return [told for told in calls if told not in repeats]
 
 
@@ -68,13 +77,18 @@ def _is_faint(told: Told) -> bool:
     return not (claim.response_id or claim.request_id or has_counts)
 
 
-def _only_wraps(parent: Told, child: Told) -> bool:
-    """A framework's span around its calls may sum up their usage."""
-    own_id = parent.claim.response_id
-    same_writer = writer(parent.signal) == writer(child.signal)
-    if own_id:
-        return same_writer and own_id == child.claim.response_id
-    return not parent.claim.request_id and (same_writer or child.claim.status != "error")
+def _only_wraps(parent: Told, children: list[Told]) -> bool:
+    """A framework's span around its calls may sum up their usage. Around one, it is an echo."""
+    claim = parent.claim
+    own = [child for child in children if writer(child.signal) == writer(parent.signal)]
+    if claim.response_id or claim.request_id:
+        return any(child.claim.response_id == claim.response_id for child in own)
+    replies = [child.claim for child in children if child.claim.status != "error"]
+    if len(replies) == 1 and replies[0].response_id and not own:
+        claim.response_id = replies[0].response_id
+        claim.status = claim.unfinished = None
+        return False
+    return bool(own or replies)
 
 
 def _is_stacked(faint: Told, other: Told) -> bool:
@@ -84,11 +98,3 @@ def _is_stacked(faint: Told, other: Told) -> bool:
     counts = faint.claim.input_tokens, other.claim.input_tokens
     alike = all(not (a and b) or a == b for a, b in (models, counts))
     return overlap and alike and writer(one) != writer(two)
-
-
-def outermost(runs: list[tuple[Signal, ToolClaim]]) -> Iterator[tuple[Signal, ToolClaim]]:
-    """A tool that another tool's code calls was asked for by no model."""
-    traces = {span.trace for span, _ in runs}
-    for span, run in runs:
-        if f"{span.trace_id}-{span.parent_id}" not in traces:
-            yield span, run
