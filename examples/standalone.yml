@@ -12,5 +12,5 @@ services:
     environment:
       SEAMWITNESS_API_TLS_CERT: /data/api/tls.pem
       SEAMWITNESS_PROXY_ADDRESS: ${SIDECAR_HOST:?set it to this host's name}:8080
-      SEAMWITNESS_LEDGERS: "" # They are uploaded. The diff job would report each as missing.
+      SEAMWITNESS_LEDGERS: "" # They are pushed or uploaded. With a folder, each would be missed there.
     ports: !override ["${SEAMWITNESS_API_PORT:-8471}:${SEAMWITNESS_API_PORT:-8471}"]

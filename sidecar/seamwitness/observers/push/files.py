@@ -17,6 +17,7 @@ _COMPANION = re.compile(r"-wal|-journal|[.-][0-9][0-9T:._-]*")
 """After a file's name: SQLite's, and what rotating it gives."""
 _CREDENTIALS = re.compile(r"\.credentials\.json|auth\.json|oauth_creds\.json|\.env(\..*)?")
 """What clients keep near their ledgers."""
+_TICK_NS = 50_000_000
 
 
 class Stamp(NamedTuple):
@@ -24,6 +25,11 @@ class Stamp(NamedTuple):
     size: int
     modified: int
     changed: int
+
+
+    def trusted(self, now_ns: int) -> "Stamp":
+        """One that equals no other, if a further write could still get the same time."""
+        return self._replace(changed=0) if abs(now_ns - self.changed) < _TICK_NS else self
 
 
 type Scan = dict[str, Stamp | Unreadable]

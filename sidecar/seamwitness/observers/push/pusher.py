@@ -100,6 +100,8 @@ class Pusher:
         # A database and its WAL are read together.
         changed |= {name.removesuffix("-wal") for name in changed}
         changed |= {f"{name}-wal" for name in changed}
+        now = time.time_ns()
+        stamps = {name: s.trusted(now) if isinstance(s, Stamp) else s for name, s in scan.items()}
         try:
             taken = self._files.read(changed, scan, forced)
         except TooLargeError:
@@ -111,7 +113,7 @@ class Pusher:
         kept = [self._name(name) for name in scan.keys() - changed]
         files = {self._name(file.name): file.data for file in taken.files}
         done = self._mirror.update(kept, files, len(unread))
-        self._sent, self.unread = scan if done else None, unread
+        self._sent, self.unread = stamps if done else None, unread
         self._read_failed = bool(taken.unreadable)
         for item in unread:
             self._say_once(f"{item.place} {item.reason}")
