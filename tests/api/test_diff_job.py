@@ -1,12 +1,15 @@
-"""`serve --ledgers`: reports that nobody asked for."""
+"""The diff job: reports that nobody asked for."""
 
 import itertools
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import Sidecar, cli, jsonl, wait_for
 from replies import ANTHROPIC, ASK, message
+from seamwitness.observers.push import Pusher
+from seamwitness.observers.surroundings import Proxy
 
 INVENTED = {"type": "tool", "name": "pytest", "arguments": {}}
 NAMES = (f"agent{number}" for number in itertools.count())
@@ -40,6 +43,10 @@ class Agent:
 
     def write(self, *lines):
         self.ledger.write_bytes(jsonl(*lines))
+
+    def push(self, path, *lines):
+        path.write_bytes(jsonl(*lines))
+        Pusher(Proxy.parse(self.run["proxy_url"], ""), None, [path]).flush(10)
 
     def reports(self, run=None):
         return self.sidecar.items("/v1/reports", run=(run or self.run)["id"])
@@ -171,3 +178,32 @@ def test_many_gaps_do_not_keep_a_hidden_call_young_for_ever(agent):
     agent.write(*uncovered)
     agent.call("msg_1")
     assert wait_for(lambda: [report for report in agent.reports() if report["findings"]])
+
+
+def test_a_folder_and_what_was_handed_over_are_one_ledger(watching, agent, tmp_path):
+    agent.write(agent.call("msg_1"))
+    agent.push(tmp_path / "more.jsonl", agent.call("msg_2"))
+    watching.close_run(agent.run)
+    assert (agent.reports()[-1]["verdict"], agent.reports()[-1]["matched"]) == ("consistent", 2)
+
+
+def test_without_a_folder_only_those_that_hand_over_are_judged_and_a_close_waits_for_them(
+    sidecar, upstream, tmp_path
+):
+    silent, late = (Agent(sidecar, upstream, tmp_path) for _ in range(2))
+    silent.call("msg_1")
+    sidecar.close_run(silent.run)
+    late.push(late.ledger)
+    line = late.call("msg_2")
+    with ThreadPoolExecutor() as pool:
+        closing = pool.submit(sidecar.api.post, f"/v1/runs/{late.run['id']}/close")
+        wait_for(lambda: sidecar.rows("run_closed", late.run))
+        late.push(late.ledger, line)
+    assert closing.result().json()["verdict"] == "consistent"
+    assert (late.verdicts(1), silent.reports()) == (["consistent"], [])
+
+
+def test_the_wait_for_a_ledger_ends(watching, agent, tmp_path):
+    agent.push(tmp_path / "empty.jsonl")
+    agent.call("msg_1")
+    assert watching.api.post(f"/v1/runs/{agent.run['id']}/close").json()["verdict"] == "discrepant"

@@ -1,4 +1,4 @@
-"""A fresh copy of the repository as a compose project, driven by the text of docs/deploy.md."""
+"""A fresh copy of the repository as a compose project, driven by the text of the docs."""
 
 import json
 import os
@@ -12,9 +12,9 @@ ROOT = Path(__file__).parents[2]
 STAND_INS = "examples/demo/stand-ins.yml"
 
 
-def blocks(heading):
+def blocks(heading, page="deploy.md"):
     """The code blocks under a heading of the page."""
-    sections = re.split(r"^#+ (.*)\n", (ROOT / "docs" / "deploy.md").read_text(), flags=re.M)
+    sections = re.split(r"^#+ (.*)\n", (ROOT / "docs" / page).read_text(), flags=re.M)
     return re.findall(r"^```\w+\n(.*?)^```", sections[sections.index(heading) + 1], re.M | re.S)
 
 
