@@ -16,6 +16,7 @@ from seamwitness import ledgers
 from seamwitness.audit import recording
 from seamwitness.audit.view import LogView
 from seamwitness.diff import Comparison
+from seamwitness.diff.rulings import Standing
 from seamwitness.errors import SeamwitnessError, SinkDownError, TamperedError, describe
 from seamwitness.faults import where
 from seamwitness.ledgers.claims import Ledger, Unreadable
@@ -52,16 +53,18 @@ class _Watch:
 class Result:
     """What a report says, apart from ledger lines, which shift when a ledger is pruned."""
 
-    findings: Counter[tuple[object, ...]]
+    findings: Counter[str]
     gaps: frozenset[tuple[object, ...]]
     counts: tuple[int, dict[str, int]]
+    standing: Standing
 
     @classmethod
     def of(cls, report: Report) -> "Result":
         return cls(
-            Counter((f.kind, f.summary, f.claimed, *f.rows) for f in report.findings),
+            Counter(finding.id for finding in report.findings),
             frozenset((n.rule, n.summary, *n.rows) for n in report.unknown),
             (report.matched, report.left_out),
+            Standing.of(report),
         )
 
 
@@ -176,9 +179,13 @@ class DiffJob:
             history = view.history(agent)
             comparison = Comparison(history, view.salts(agent), ledger, self._terms, now)
             watch.again_at, watch.awaited_until = inf, 0
-            runs: list[str | None] = [*history.runs]
+            runs: list[str | None] = [
+                id for id, run in history.runs.items() if not run.opened.own_report
+            ]
             # With no run to belong to, a ledger is a baseline, or tells of a full bypass.
-            scopes = [Scope(agent=agent, run=run) for run in runs or [None] * bool(ledger.claims)]
+            if ledger.claims and not history.runs:
+                runs = [None]
+            scopes = [Scope(agent=agent, run=run) for run in runs]
             due = []
             for report in map(comparison.report, scopes):
                 # Taken first, since shortening may drop the only note of a rule.
@@ -232,6 +239,8 @@ class DiffJob:
         if report.supersedes not in self._results:
             self._results[report.supersedes] = Result.of(view.report(report.supersedes))
         old = self._results[report.supersedes]
+        if new.standing.revises(old.standing, history.rulings):
+            return True
         if not (report.scope.run and history.runs[report.scope.run].closed):
             return new != old
         if new.findings - old.findings:

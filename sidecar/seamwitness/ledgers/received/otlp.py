@@ -17,6 +17,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from seamwitness.errors import SeamwitnessError, TooLargeError
 from seamwitness.ledgers import limits
 from seamwitness.wire import canonical
+from seamwitness.wire.limits import MAX_CONTAINERS
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 
@@ -27,8 +28,11 @@ _SIGNALS: dict[str, tuple[type[Message], tuple[str, str, str]]] = {
     "logs": (ExportLogsServiceRequest, ("resourceLogs", "scopeLogs", "logRecords")),
 }
 _IDS = ("traceId", "spanId", "parentSpanId")
+_FIXED_BYTES = {1: 8, 5: 4}
+"""By protobuf's wire type."""
 _MAX_SERVICES = 256
 """In one export, since each costs a sync."""
+_TOO_MANY_PARTS = f"an export is limited to {MAX_CONTAINERS:,} JSON objects or protobuf fields"
 
 
 def lines(signal: str, media_type: str, body: bytes) -> dict[str, bytes]:
@@ -38,9 +42,7 @@ def lines(signal: str, media_type: str, body: bytes) -> dict[str, bytes]:
     request, (resources, scopes, records) = _SIGNALS[signal]
     by_service = defaultdict(list)
     try:
-        export = (
-            _from_protobuf(request(), body) if media_type == PROTOBUF else canonical.parse(body)
-        )
+        export = _from_protobuf(request(), body) if media_type == PROTOBUF else _from_json(body)
         for resource in _objects(export, resources):
             found = [r for scope in _objects(resource, scopes) for r in _objects(scope, records)]
             for record in found:
@@ -69,9 +71,47 @@ def status(media_type: str, message: str) -> bytes:
     return json.dumps({"message": message}).encode()
 
 
+def _from_json(body: bytes) -> Any:
+    if canonical.brackets(body) > MAX_CONTAINERS:
+        raise TooLargeError(_TOO_MANY_PARTS)
+    return canonical.parse(body)
+
+
 def _from_protobuf(request: Message, body: bytes) -> Json:
+    if len(body) > 2 * MAX_CONTAINERS:
+        _count_fields(request.DESCRIPTOR, body)
     request.ParseFromString(body)
     return MessageToDict(request, use_integers_for_enums=True)
+
+
+def _count_fields(root: Any, body: bytes) -> None:
+    """Before parsing, which makes hundreds of bytes of the two that an empty span takes."""
+    count, waiting = 0, [(root, 0, len(body))]
+    while waiting:
+        message, at, end = waiting.pop()
+        while at < end:
+            if (count := count + 1) > MAX_CONTAINERS:
+                raise TooLargeError(_TOO_MANY_PARTS)
+            tag, at = _varint(body, at)
+            number, wire_type = divmod(tag, 8)
+            if wire_type in (0, 2):
+                size, at = _varint(body, at)
+            if (
+                wire_type == 2
+                and (field := message.fields_by_number.get(number))
+                and field.message_type
+            ):
+                waiting.append((field.message_type, at, min(at + size, end)))
+            at += size if wire_type == 2 else _FIXED_BYTES.get(wire_type, 0)
+
+
+def _varint(body: bytes, at: int) -> tuple[int, int]:
+    value = 0
+    for place, byte in enumerate(body[at : at + 10]):
+        value |= (byte & 0x7F) << 7 * place
+        if byte < 0x80:
+            return value, at + place + 1
+    raise ValueError
 
 
 def _objects(holder: Any, key: str) -> list[Json]:
