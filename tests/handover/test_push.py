@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -67,7 +68,8 @@ def agent(sidecar, run, tmp_path, monkeypatch):
     (home := tmp_path / "home").mkdir()
     made, send = Agent(sidecar, run, home), mirror.Mirror._send
     monkeypatch.setattr(mirror.Mirror, "_send", lambda m, p: made.sent.append(p) or send(m, p))
-    return made
+    yield made
+    shutil.rmtree(made.folder)  # Or closing the run would wait for a ledger that agrees.
 
 
 def test_only_what_the_sidecar_lacks_is_sent(agent):
