@@ -35,8 +35,7 @@ async def serve(
     serving = asyncio.create_task(server.serve([listener]))
     serving.add_done_callback(lambda _: stop.set())
     stop_job = threading.Event()
-    if sidecar.job:
-        threading.Thread(target=sidecar.job.run, args=[stop_job], daemon=True).start()
+    threading.Thread(target=sidecar.job.run, args=[stop_job], daemon=True).start()
     ready()
     await stop.wait()
     stop_job.set()

@@ -69,6 +69,7 @@ class Pusher:
         problem = None
         while (clock := time.monotonic()) < lingering + _LINGER_SECONDS or not stopped():
             lingering = lingering if stopped() else clock
+            worked = time.thread_time()
             try:
                 scan = self._scan()
                 forced = clock > current + _RESTLESS_SECONDS
@@ -82,8 +83,8 @@ class Pusher:
             except (SinkDownError, TooLargeError) as error:
                 problem = self._say_change(problem, f"{error}; trying again")
                 self._pause(_CHECK_SECONDS if isinstance(error, TooLargeError) else 0, stopped)
-            # However large the files are, they get a fifth of the time at most.
-            self._pause(4 * (time.monotonic() - clock) if not problem else 0, stopped)
+            # However large the files are, they get a fifth of a core at most.
+            self._pause(4 * (time.thread_time() - worked), stopped)
         self.flush(retry_seconds)
 
     def _scan(self) -> Scan:
