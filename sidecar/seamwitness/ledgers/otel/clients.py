@@ -1,10 +1,28 @@
 """What the readers of the coding clients' events share."""
 
-from collections.abc import Callable, Container, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from typing import Literal
 
-from seamwitness.ledgers.claims import Account, Claim, Session
+from seamwitness.ledgers.claims import Account, Claim, LlmClaim, Session
 from seamwitness.ledgers.notes import Notes
 from seamwitness.ledgers.otel.signals import MalformedError, Signal
+
+
+class Starts:
+    """Claims of calls that began. One stands only if no event tells of its end."""
+
+    def __init__(self) -> None:
+        self.ended: set[int] = set()
+        self._waiting: dict[Hashable, list[LlmClaim]] = defaultdict(list)
+
+    def begin(self, key: Hashable, event: Signal, how: Literal["cut", "open"]) -> LlmClaim:
+        self._waiting[key].append(LlmClaim(places=[event.place], time=event.time, unfinished=how))
+        return self._waiting[key][-1]
+
+    def end(self, key: Hashable) -> None:
+        if self._waiting[key]:
+            self.ended.add(id(self._waiting[key].pop()))
 
 
 def account(
@@ -12,23 +30,20 @@ def account(
     signals: list[Signal],
     notes: Notes,
     claims_of: Callable[[Signal], Iterator[Claim]],
-    answered: Container[int] = (),
+    starts: Starts | None = None,
 ) -> Account:
-    """`claims_of` gives each signal's new claims in turn, and may add to earlier ones.
-
-    `answered` comes to hold the `id` of each claim of a start that a later claim replaces.
-    """
+    """`claims_of` gives each signal's new claims in turn, and may add to earlier ones."""
     told: list[tuple[str, Claim]] = []
-    for record in signals:
+    for signal in signals:
         try:
-            own_id = record.word("session.id", "conversation.id") or ""
-            told += [(own_id, claim) for claim in claims_of(record)]
+            own_id = signal.word("session.id", "conversation.id") or ""
+            told += [(own_id, claim) for claim in claims_of(signal)]
         except MalformedError as error:
-            notes.unreadable(record.place, str(error))
+            notes.unreadable(signal.place, str(error))
     found = Account(kind=f"otel {client}", must_report=("llm",), tools_when_done=True)
     sessions: dict[str, Session] = {}
     for own_id, claim in told:
-        if id(claim) not in answered:
+        if not (starts and id(claim) in starts.ended):
             found.claims.append(claim)
             sessions.setdefault(own_id, Session(client=client, id=own_id)).claims.append(claim)
     found.sessions = list(sessions.values())

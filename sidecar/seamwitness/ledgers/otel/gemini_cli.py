@@ -1,7 +1,6 @@
 """Gemini CLI's events."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
 from seamwitness.ledgers.claims import Account, Claim, LlmClaim, ToolClaim
 from seamwitness.ledgers.notes import Notes
@@ -20,7 +19,7 @@ def read(signals: list[Signal], notes: Notes) -> Iterator[Account]:
     """Its spans repeat its events."""
     events = _Events()
     records = [signal for signal in signals if not signal.is_span]
-    account = clients.account("gemini-cli", records, notes, events.claims, events.answered)
+    account = clients.account("gemini-cli", records, notes, events.claims, events.starts)
     if not events.hides_arguments:
         account.must_report = ("llm", "tool")
     yield account
@@ -30,25 +29,23 @@ def read(signals: list[Signal], notes: Notes) -> Iterator[Account]:
 class _Events:
     def __init__(self) -> None:
         self.details: list[Claim] = []
-        self.answered: set[int] = set()
+        self.starts = clients.Starts()
         self.hides_arguments = False
-        self._started: dict[Hashable, list[LlmClaim]] = defaultdict(list)
         self._last: dict[str | None, LlmClaim] = {}
 
     def claims(self, event: Signal) -> Iterator[Claim]:
         session = event.word("session.id")
-        started = self._started[session, event.word("prompt_id"), event.word("role")]
-        if event.name in ("gemini_cli.api_response", "gemini_cli.api_error") and started:
-            self.answered.add(id(started.pop()))
+        key = session, event.word("prompt_id"), event.word("role")
         match event.name:
             case "gemini_cli.api_request":
                 # It is all that is left of a stream which the client stops reading.
-                started.append(LlmClaim(places=[event.place], time=event.time, unfinished="open"))
-                yield started[-1]
+                yield self.starts.begin(key, event, "open")
             case "gemini_cli.api_response":
+                self.starts.end(key)
                 self._last[session] = _response(event)
                 yield self._last[session]
             case "gemini_cli.api_error":
+                self.starts.end(key)
                 yield LlmClaim(places=[event.place], time=event.time, status="error")
             case "gemini_cli.tool_call" if "function_args" in event.attributes:
                 yield _tool_call(event)

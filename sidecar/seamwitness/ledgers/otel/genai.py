@@ -139,8 +139,9 @@ def _is_finished(told: Told, reasons: list[Any]) -> bool:
         return False
     if signal.dropped and signal.status == "ok":
         return True
-    # Anthropic's streams give an output count at their start too.
-    counts_early = (claim.response_id or "").startswith("msg_") and signal.status != "ok"
+    # Anthropic's streams give an output count at their start too. LangChain's spans never do.
+    may_be_cut = signal.status != "ok" and "traceloop.workflow.name" not in signal.attributes
+    counts_early = may_be_cut and (claim.response_id or "").startswith("msg_")
     return bool(reasons or told.is_embedding or (claim.output_tokens and not counts_early))
 
 
