@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import fields
 from datetime import datetime
 from hashlib import sha256
 
@@ -34,13 +33,13 @@ def _substance(finding: Finding, case: Case, salts: Salts) -> tuple[object, ...]
     return finding.kind, finding.subject, run, about, finding.field, *values
 
 
-def _values(claim: Claim, only: str | None) -> list[tuple[str, str]]:
-    values = ((f.name, getattr(claim, f.name)) for f in fields(claim) if only in (None, f.name))
-    return [
-        (name, value.digest if isinstance(value, Arguments) else str(value))
-        for name, value in values
-        if isinstance(value, (str, int, datetime, Arguments)) and value is not False
-    ]
+def _values(claim: Claim, only: str | None) -> list[str]:
+    found = []
+    for name in claim.__dataclass_fields__:
+        value = getattr(claim, name)
+        if type(value) in (str, int, datetime, Arguments) and only in (None, name):
+            found += [name, value.digest if isinstance(value, Arguments) else str(value)]
+    return found
 
 
 def _digest(value: object) -> str:
