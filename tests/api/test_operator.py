@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from harness import cli, jsonl, wait_for
 from replies import ANTHROPIC, ASK, message
 from seamwitness.cli import cli as commands
+from seamwitness.ledgers.received import store
 from world import World
 
 KEY = b"twenty-four bytes of key"
@@ -95,7 +96,8 @@ def test_the_commands_with_no_sidecar_running(tmp_path, monkeypatch):
     assert status("diff", "l.jsonl", "--output", "./l.jsonl") == 2
     assert status("rule", "remove", "side", "--why=mended") == 0
     assert status("acknowledge", invented.id, "--undo", "--why=not ours") == 0
-    shown = cli("diff", "l.jsonl", "--run", world.run, "--as", "junit")
+    store.export(world.folder.received / "default", {"l.jsonl": jsonl(INVENTED)}, "0")
+    shown = cli("diff", "--received", "--run", world.run, "--as", "junit")
     assert (shown.returncode, ElementTree.fromstring(shown.stdout).get("failures")) == (1, "3")
 
 
@@ -107,7 +109,8 @@ def test_the_job_reports_anew_after_a_ruling_while_the_receiver_hangs(
 
     back = threading.Event()
     plain_upstream.respond = lambda peer: (back.wait(), peer.answer())
-    (tmp_path / "ledgers").mkdir()
+    ledger = tmp_path / "ledgers" / "coder" / "ledger.jsonl"
+    ledger.parent.mkdir(parents=True)
     (tmp_path / "secret").write_text(secret := f"whsec_{b64encode(KEY).decode()}")
     own = serve(
         *("--ledgers", tmp_path / "ledgers", "--report-seconds", 0.1),
@@ -117,7 +120,9 @@ def test_the_job_reports_anew_after_a_ruling_while_the_receiver_hangs(
     try:
         run = own.open_run()
         call(own, run, upstream)
+        ledger.write_bytes(jsonl({"response_id": "msg_1"}, INVENTED))
         own.close_run(run)
+        ledger.unlink()  # Pruned, which by itself clears nothing.
         seen, *_ = wait_for(lambda: plain_upstream.seen)
         data = json.loads(seen.body)["data"]
         assert (data["run"], verdict()) == (run["id"], "discrepant")
