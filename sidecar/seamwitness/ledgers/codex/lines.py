@@ -30,6 +30,12 @@ class Counts(Struct, frozen=True):
     total_token_usage: Usage
     last_token_usage: Usage
 
+    @property
+    def before(self) -> tuple[int, int]:
+        """The total's input and output without the last call."""
+        total, last = self.total_token_usage, self.last_token_usage
+        return total.input_tokens - last.input_tokens, total.output_tokens - last.output_tokens
+
 
 class UsageRecord(Struct):
     response_id: str

@@ -1,9 +1,13 @@
 """The output of `codex exec --json`. It has no provider's ids, and a thread's usage so far."""
 
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
 from seamwitness.ledgers import objects
-from seamwitness.ledgers.claims import Account, Hint, Session, Tokens, Totals
+from seamwitness.ledgers.claims import Account, Hint, LlmClaim, McpClaim, Session, Tokens, Totals
 from seamwitness.ledgers.codex import results
-from seamwitness.ledgers.codex.lines import McpAction, Usage
+from seamwitness.ledgers.codex.lines import Counts, McpAction, Usage
 from seamwitness.ledgers.codex.rollout import Rollout
 from seamwitness.ledgers.notes import Notes
 from seamwitness.ledgers.shapes import shaped
@@ -17,61 +21,86 @@ def is_one(file: Source) -> bool:
     return any(line.get("type") == "thread.started" and "thread_id" in line for line in lines)
 
 
+@dataclass(slots=True)
+class _Start:
+    """One start of the client."""
+
+    thread: str
+    place: str = ""
+    usage: Usage | None = None
+    is_running: bool = True
+
+
 def read(files: list[Source], notes: Notes, threads: dict[str, list[Rollout]]) -> Account:
     account = Account(kind="codex-exec", must_report=("llm",))
-    sessions: dict[str, Session] = {}
-    stated: dict[str, list[tuple[str, Usage]]] = {}
-    unended: set[str] = set()
-    for file in files:
-        thread, is_running = file.name, False
+    starts: dict[str, list[_Start]] = defaultdict(list)
+    for file in {file.data: file for file in files}.values():
+        start = _Start(file.name)
         for place, line in objects.each(file, notes):
             kind, item = line.get("type"), line.get("item")
             if kind == "thread.started":
-                unended.update([thread] if is_running else ())
-                thread, is_running = str(line.get("thread_id")), True
-                sessions.setdefault(thread, Session(client="codex", id=thread, itemised=False))
+                start = _Start(str(line.get("thread_id")))
+                starts[start.thread].append(start)
             elif kind == "turn.started":
-                is_running = True
+                start.is_running = True
             elif kind == "turn.completed":
-                if usage := shaped(line.get("usage"), Usage, place, notes, "a turn's usage"):
-                    stated.setdefault(thread, []).append((place, usage))
-                    is_running = False
+                usage = shaped(line.get("usage"), Usage, place, notes, "a turn's usage")
+                if usage and usage.input_tokens:  # A review has only a sub-agent's calls.
+                    start.place, start.usage, start.is_running = place, usage, False
             # A rollout has the same actions, and knows which call each belongs to.
-            elif kind == "item.completed" and _is_mcp(item) and thread not in threads:
-                if action := shaped(item, McpAction, place, notes, "an MCP call"):
-                    action.result = None  # A model is sent it with a heading that is not here.
-                    account.claims.append(results.mcp(action, place))
-        unended.update([thread] if is_running else ())
-    for thread, session in sessions.items():
-        if thread in stated:
-            place, usage = max(stated[thread], key=lambda one: one[1].input_tokens)
-            _add_totals(session, place, usage, threads.get(thread, []))
-        session.is_open |= thread in unended and thread not in threads
-    account.sessions = list(sessions.values())
-    account.hints = [Hint(cause=_CAUSE)] if sessions.keys() - threads.keys() else []
+            elif kind == "item.completed" and start.thread not in threads:
+                account.claims += _mcp(place, item, notes)
+    for thread, some in starts.items():
+        session = Session(client="codex", id=thread, itemised=False)
+        stated = [(start.place, start.usage) for start in some if start.usage]
+        if thread in threads:
+            _beside(session, stated, [c for r in threads[thread] for c in r.replies.counted])
+        elif stated:
+            # Older versions count afresh after a resume, and the output does not say which it is.
+            given = sum(usage.input_tokens for _, usage in stated)
+            made = sum(usage.output_tokens for _, usage in stated)
+            session.totals = [_totals(stated[-1][0], given, made, [])]
+            session.is_open = any(start.is_running for start in some)
+        account.sessions.append(session)
+    account.hints = [Hint(cause=_CAUSE)] if starts.keys() - threads.keys() else []
     return account
 
 
-def _is_mcp(item: object) -> bool:
-    return isinstance(item, dict) and item.get("type") == "mcp_tool_call"
+def _mcp(place: str, item: Any, notes: Notes) -> list[McpClaim]:
+    is_mcp = isinstance(item, dict) and item.get("type") == "mcp_tool_call"
+    if not (action := is_mcp and shaped(item, McpAction, place, notes, "an MCP call")):
+        return []
+    action.result = None  # A model is sent it under a heading that is not here.
+    return [results.mcp(action, place)]
 
 
-def _add_totals(session: Session, place: str, usage: Usage, rollouts: list[Rollout]) -> None:
-    totals = Totals(places=[place], by_model={}, covers=[])
-    given, made, session.is_open = usage.input_tokens, usage.output_tokens, False
-    for rollout in rollouts[-1:]:
-        counted = rollout.replies.counted
-        ends = [end for end in (*rollout.turns, len(counted)) if end]
-        running = {counted[end - 1][1].total_token_usage.input_tokens: end for end in ends}
-        if len(rollouts) > 1 and given not in running:
-            return  # They may be from before a revert.
-        # The output does not say which turn it is of. If none fits, it is held to the last.
-        end = running.get(given, len(counted))
-        totals.covers = [claim for claim, _ in counted[:end]]
-        session.is_open = end < len(counted)
-        if counted:  # A fork goes on from its parent's total.
-            total, first = counted[0][1].total_token_usage, counted[0][1].last_token_usage
-            given -= max(total.input_tokens - first.input_tokens, 0)
-            made -= max(total.output_tokens - first.output_tokens, 0)
-    totals.by_model[None] = Tokens(max(given, 0), max(made, 0))
-    session.totals = [totals]
+def _beside(
+    session: Session, stated: list[tuple[str, Usage]], counted: list[tuple[LlmClaim, Counts]]
+) -> None:
+    """Finds each statement in the rollouts' running total. One that is not there is the last."""
+    ends: dict[tuple[int, int], int] = {}
+    # For each call, the first since the total was last set: by a fork, a revert or a resume.
+    firsts: list[int] = []
+    before = None
+    for at, (_, counts) in enumerate(counted):
+        total = counts.total_token_usage
+        firsts.append(firsts[-1] if counts.before == before else at)
+        before = total.input_tokens, total.output_tokens
+        ends[before] = at
+    newest: dict[int | None, tuple[int, str, Usage]] = {}
+    for place, usage in stated if counted else ():
+        end = ends.get((usage.input_tokens, usage.output_tokens))
+        key = None if end is None else firsts[end]
+        if end is None or key not in newest or newest[key][0] < end:
+            newest[key] = len(counted) - 1 if end is None else end, place, usage
+    for end, place, usage in newest.values():
+        covered = counted[firsts[end] : end + 1]
+        given, made = covered[0][1].before
+        given, made = usage.input_tokens - given, usage.output_tokens - made
+        session.totals.append(_totals(place, given, made, [claim for claim, _ in covered]))
+        session.is_open &= end < len(counted) - 1
+
+
+def _totals(place: str, given: int, made: int, covers: list[LlmClaim]) -> Totals:
+    tokens = Tokens(max(given, 0), max(made, 0))
+    return Totals(places=[place], by_model={None: tokens}, covers=covers)

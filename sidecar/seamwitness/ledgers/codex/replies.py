@@ -28,6 +28,8 @@ class Replies:
         """Those in the thread's running total, which leaves out a compaction."""
         self.seen: set[Counts] = set()
         """Shared with forks, whose copies of a count have no id to be known by."""
+        self.lacks_items = False
+        """The last count came ahead of its items, which old versions write after the tools ran."""
         self._claims, self._notes = claims, notes
         self._reply: _Reply | None = None
         self._recorded: LlmClaim | None = None
@@ -43,7 +45,7 @@ class Replies:
         """The reply that an item from the model belongs to."""
         if not self._reply or self._reply.history != history:
             self._reply = _Reply(self._start(place, time), history)
-        self._is_due = False
+        self._is_due = self.lacks_items = False
         return self._reply
 
     def expect(self) -> None:
@@ -78,6 +80,7 @@ class Replies:
             # Versions differ in whether a reply's items come before its count or after.
             claim.model = self.model
             self._bare_counts += 1
+            self.lacks_items = len(self._starts) < self._bare_counts
             self._claims.append(claim)
         self.counted.append((self._recorded or claim, counts))
         self._recorded = None
@@ -94,9 +97,9 @@ class Replies:
             self._recorded = None
 
     def end_turn(self, place: str, time: datetime | None, interrupted: bool) -> None:
+        self.void.update(map(id, self._starts[: self._bare_counts]))
         if interrupted and self._is_due:
             self._start(place, time)
-        self.void.update(map(id, self._starts[: self._bare_counts]))
         if interrupted and self._starts and (self._is_due or self._reply):
             self._starts[-1].unfinished = "open"
         self._reply, self._starts, self._bare_counts, self._is_due = None, [], 0, False

@@ -18,7 +18,8 @@ def fill(claim: ToolClaim, output: Any, budget: Any) -> None:
     claim.result = tool_results.read(output)[0]
     is_stated = type(budget) is int and budget >= 0
     budgets = ((budget, _BYTES_PER_TOKEN), (budget * _BYTES_PER_TOKEN, 1)) if is_stated else None
-    sent = (_as_sent(output, *one) for one in budgets or _USUAL_BUDGETS)
+    sent = [_as_sent(output, *one) for one in budgets or _USUAL_BUDGETS]
+    sent += [plain for one in sent if (plain := _without_detail(one)) != one]
     claim.result_as_sent = tuple(tool_results.read(one)[0] for one in sent if one != output) or None
 
 
@@ -59,6 +60,17 @@ def _as_sent(output: Any, budget: int, unit: int) -> Any:
     if omitted:
         sent.append({"type": "input_text", "text": f"[omitted {omitted} text items ...]"})
     return sent
+
+
+def _without_detail(output: Any) -> Any:
+    """Some models are not told an image's."""
+    if not isinstance(output, list):
+        return output
+    return [block | {"detail": None} if _has_detail(block) else block for block in output]
+
+
+def _has_detail(block: Any) -> bool:
+    return isinstance(block, dict) and "detail" in block
 
 
 def _shortened(text: str, budget: int, unit: int) -> str:

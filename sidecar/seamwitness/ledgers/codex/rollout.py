@@ -36,14 +36,13 @@ class Rollout:
         self.meta: Meta | None = None
         claims: list[Claim] = []
         self.replies, self.tools = Replies(claims, notes), Tools(claims, notes)
-        self.turns: list[int] = []
-        """For each turn that was completed, how many calls had been counted by its end."""
         self._notes, self._threads = notes, threads
         self._place, self._time = "", times.read(None)
         for place, line in objects.each(file, notes):
             self._read(place, line)
         self.replies.end_turn(self._place, self._time, interrupted=True)
         self.tools.close()
+        self.account.tools_when_done = self.replies.lacks_items
         self.session.claims = [claim for claim in claims if id(claim) not in self.replies.void]
         self.account.claims, self.account.sessions = self.session.claims, [self.session]
 
@@ -119,7 +118,6 @@ class Rollout:
             self.tools.mcp_end(place, time, event)
         elif kind in ("task_complete", "turn_complete"):
             self.replies.end_turn(place, time, interrupted=False)
-            self.turns.append(len(self.replies.counted))
         elif kind == "turn_aborted":
             self.replies.end_turn(place, time, interrupted=True)
         elif kind in ("task_started", "turn_started"):

@@ -3,8 +3,11 @@
 Rewinds and patches only alter what the model is shown next: the calls were made all the same.
 """
 
+import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from math import inf
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -22,6 +25,7 @@ from seamwitness.log.rows import cap
 from seamwitness.wire import canonical
 
 _SAME_BATCH = timedelta(milliseconds=10)
+_INTERRUPTED = re.compile(r"Request cancelled|response was interrupted")
 _SUB_AGENTS = ("invoke_agent", "delegate_to_agent", "codebase_investigator", "generalist")
 _NO_CHILD = "a sub-agent's calls are in a session file of its own, which may be missing"
 
@@ -54,9 +58,10 @@ class _Message:
 class Chats:
     def __init__(self, notes: Notes) -> None:
         self.account = Account(kind="gemini-cli", must_report=("llm", "tool", "mcp"))
+        self.account.tools_when_done = True
         self.sessions: dict[str, Session] = {}
-        self.resumed: set[str] = set()
-        """Sessions that may span several starts of the client."""
+        self.starts: dict[str, float] = defaultdict(lambda: 1)
+        """By session: the most starts of the client that it can span."""
         self._notes = notes
         self._messages: dict[str, _Message] = {}
         self._prompts: set[tuple[str, str]] = set()
@@ -93,7 +98,8 @@ class Chats:
     def _header(self, place: str, header: Json, is_change: bool) -> None:
         messages = header.get("messages")
         if "sessionId" in header and (is_change or messages):
-            self.resumed.add(self._session.id)
+            # A compression is marked like a resume, and the older form marks neither.
+            self.starts[self._session.id] += 1 if is_change else inf
             self._interrupt()
         if isinstance(header.get("summary"), str):
             self._keep_text(header["summary"])
@@ -112,8 +118,10 @@ class Chats:
         elif kind == "gemini" and any(map(message.get, ("model", "tokens", "toolCalls"))):
             if reply := shaped(message, _Reply, place, self._notes, "a reply"):
                 self._reply(place, time, reply)
-        elif kind == "info" and "cancelled" in str(message.get("content"))[:50]:
+        elif kind in ("gemini", "info") and _INTERRUPTED.search(str(message.get("content"))[:80]):
             self._interrupt()
+        elif kind == "gemini" and "tokens" not in message:
+            self._due = None
 
     def _prompt(self, place: str, time: datetime | None, message: Json) -> None:
         if (key := (self._session.id, str(message.get("id")))) in self._prompts:
@@ -127,6 +135,8 @@ class Chats:
             text = part.get("text") if isinstance(part, dict) else None
             if isinstance(text, str) and "<state_snapshot>" in text:
                 self._keep_text(text)
+            elif isinstance(text, str) and text.startswith("<session_context>"):
+                return  # It goes out with the first prompt.
         if self._due:
             self._add(self._due)
         self._due = LlmClaim(places=[place], time=time, unfinished="cut")
@@ -153,10 +163,10 @@ class Chats:
         if first := message.tools.get(call.id):
             revise(first, claim, self._notes)
         else:
-            is_later = time and message.batch and time - message.batch > _SAME_BATCH
-            if is_later and call.status != "scheduled":
-                message.reply = LlmClaim(places=[place], time=time, unfinished="open")
-                self._add(message.reply)
+            if call.status == "scheduled":
+                self.account.tools_when_done = False
+            else:
+                self._ended(place, time, message)
             claim.time, claim.issued_by, message.batch = time, message.reply, time
             first = message.tools[call.id] = self._unanswered[call.id] = claim
             self._add(claim)
@@ -168,6 +178,13 @@ class Chats:
                 self._add(served)
             else:
                 revise(message.on_servers[call.id], served, self._notes)
+
+    def _ended(self, place: str, time: datetime | None, message: _Message) -> None:
+        """Older versions write tool calls once a reply's have all ended, and no more of it."""
+        if time and message.batch and time - message.batch > _SAME_BATCH:
+            message.reply = LlmClaim(places=[place], time=time, unfinished="open")
+            self._add(message.reply)
+        self._due = LlmClaim(places=[place], time=time, unfinished="cut")
 
     def _interrupt(self) -> None:
         if self._due:

@@ -1,13 +1,24 @@
 """What `gemini -p` prints. Its totals are of one start of the client, with all housekeeping."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
+from collections import defaultdict
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
 
 from seamwitness.ledgers import objects
-from seamwitness.ledgers.claims import Account, LlmClaim, Session, Tokens, ToolClaim, Totals
+from seamwitness.ledgers.claims import (
+    Account,
+    Claim,
+    Hint,
+    LlmClaim,
+    Session,
+    Tokens,
+    ToolClaim,
+    Totals,
+)
 from seamwitness.ledgers.gemini_cli import tools
 from seamwitness.ledgers.gemini_cli.chats import Chats
 from seamwitness.ledgers.native import times
@@ -16,6 +27,10 @@ from seamwitness.ledgers.objects import Json
 from seamwitness.ledgers.shapes import Count, revise, shaped
 from seamwitness.ledgers.sources import Source
 from seamwitness.log.rows import cap
+
+_NO_FILE = (
+    "the session file is missing; Gemini CLI deletes it when its only prompt fails or is cancelled"
+)
 
 
 class _Streamed(Struct):
@@ -27,6 +42,11 @@ class _Streamed(Struct):
     def tokens(self) -> Tokens:
         # Thoughts, and what the provider's tools read, are only in the total.
         return Tokens(self.input_tokens, max(self.total_tokens - self.input_tokens, 0))
+
+    def by_model(self) -> dict[str | None, Tokens]:
+        if not self.models:
+            return {None: self.tokens()} if self.total_tokens else {}
+        return {cap(model): one.tokens() for model, one in self.models.items()}
 
 
 class _Counts(Struct):
@@ -42,6 +62,10 @@ class _Model(Struct):
 
 class _Printed(Struct):
     models: dict[str, _Model]
+
+    def by_model(self) -> dict[str | None, Tokens]:
+        counts = ((cap(model), one.tokens) for model, one in self.models.items())
+        return {model: Tokens(n.prompt + n.tool, n.candidates + n.thoughts) for model, n in counts}
 
 
 class _Use(Struct):
@@ -63,88 +87,78 @@ def _is_whole(line: Json) -> bool:
     return isinstance(stats, dict) and {"models", "tools"} <= stats.keys() and "type" not in line
 
 
+@dataclass(slots=True)
+class _Start:
+    """One start of the client."""
+
+    session: str
+    began: datetime | None
+    ended: datetime | None = None
+    place: str = ""
+    by_model: dict[str | None, Tokens] | None = None
+    failed: bool = False
+
+
 def read(files: list[Source], notes: Notes, chats: Chats) -> Account:
-    reader = _Reader(notes, chats)
-    for file in files:
-        reader.read(file)
-    return reader.account
+    # It lacks the tool calls of sub-agents.
+    account = Account(kind="gemini-cli-output", must_report=("llm",))
+    starts: dict[str, list[_Start]] = defaultdict(list)
+    for file in {file.data: file for file in files}.values():
+        for start in _starts(file, notes, account.claims):
+            starts[start.session].append(start)
+    account.sessions = [_session(id, some, chats) for id, some in starts.items()]
+    account.hints = [Hint(cause=_NO_FILE)] if starts.keys() - chats.sessions.keys() else []
+    return account
 
 
-class _Reader:
-    def __init__(self, notes: Notes, chats: Chats) -> None:
-        # It lacks the tool calls of sub-agents.
-        self.account = Account(kind="gemini-cli-output", must_report=("llm",))
-        self._notes, self._chats = notes, chats
-        self._replies = {id: _replies(session) for id, session in chats.sessions.items()}
-        self._session = Session(client="gemini-cli", id="")
-        self._start: datetime | None = None
-        self._uses: dict[str, ToolClaim] = {}
-
-    def read(self, file: Source) -> None:
-        self._session = Session(client="gemini-cli", id="")
-        for place, line in objects.each(file, self._notes):
-            kind, time = line.get("type"), times.read(line.get("timestamp"))
-            if kind == "init" or _is_whole(line):
-                self._begin(str(line.get("session_id", file.name)), time)
-            if kind == "tool_use":
-                self._use(place, time, line)
-            elif kind == "tool_result" and (use := self._uses.get(str(line.get("tool_id")))):
-                # Its `output` is what the terminal shows, not what the model is sent.
-                told = ToolClaim(places=[place], status=tools.status(line.get("status")))
-                revise(use, told, self._notes)
-            elif kind == "result" and line.get("stats") is not None:
-                self._streamed(place, time, line)
-            elif _is_whole(line):
-                self._printed(place, line["stats"])
-
-    def _begin(self, id: str, time: datetime | None) -> None:
-        self._session, self._start = Session(client="gemini-cli", id=id, itemised=False), time
-        self.account.sessions.append(self._session)
-
-    def _use(self, place: str, time: datetime | None, line: Json) -> None:
-        if use := shaped(line, _Use, place, self._notes, "a tool call"):
-            claim = tools.claim(tools.Call(use.tool_id, use.tool_name, use.parameters), place)
-            claim.time, self._uses[use.tool_id] = time, claim
-            self.account.claims.append(claim)
-
-    def _streamed(self, place: str, end: datetime | None, line: Json) -> None:
-        if not (stats := shaped(line["stats"], _Streamed, place, self._notes, "the totals")):
-            return
-        by_model: dict[str | None, Tokens] = {
-            cap(model): one.tokens() for model, one in (stats.models or {}).items()
-        }
-        dates, replies = self._replies.get(self._session.id, ([], []))
-        start = self._start
-        covers = (
-            replies[bisect_left(dates, start) : bisect_right(dates, end)] if start and end else []
-        )
-        self._end(place, by_model or {None: stats.tokens()}, covers)
-        # A call that was cut is in no totals.
-        self._session.is_open = line.get("status") != "success"
-
-    def _printed(self, place: str, value: Any) -> None:
-        if not (stats := shaped(value, _Printed, place, self._notes, "the totals")):
-            return
-        counts = ((cap(model), one.tokens) for model, one in stats.models.items())
-        by_model: dict[str | None, Tokens] = {
-            model: Tokens(n.prompt + n.tool, n.candidates + n.thoughts) for model, n in counts
-        }
-        # It has no times to tell which start of the client it is from.
-        is_only = self._session.id not in self._chats.resumed
-        self._end(
-            place, by_model, self._replies.get(self._session.id, ([], []))[1] if is_only else []
-        )
-        self._session.is_open = not is_only
-
-    def _end(self, place: str, by_model: dict[str | None, Tokens], covers: list[LlmClaim]) -> None:
-        self._session.totals = [Totals(places=[place], by_model=by_model, covers=covers)]
+def _starts(file: Source, notes: Notes, claims: list[Claim]) -> list[_Start]:
+    starts, uses = [], dict[str, ToolClaim]()
+    start = _Start(file.name, None)
+    for place, line in objects.each(file, notes):
+        kind, time = line.get("type"), times.read(line.get("timestamp"))
+        if kind == "init" or _is_whole(line):
+            starts.append(start := _Start(str(line.get("session_id", file.name)), time))
+        if kind == "tool_use":
+            if use := shaped(line, _Use, place, notes, "a tool call"):
+                claim = tools.claim(tools.Call(use.tool_id, use.tool_name, use.parameters), place)
+                claim.time, uses[use.tool_id] = time, claim
+                claims.append(claim)
+        elif kind == "tool_result" and (first := uses.get(str(line.get("tool_id")))):
+            # Its `output` is what the terminal shows, not what the model is sent.
+            revise(first, ToolClaim(places=[place], status=tools.status(line.get("status"))), notes)
+        elif _is_whole(line) or (kind == "result" and line.get("stats") is not None):
+            shape: type[_Streamed | _Printed] = _Streamed if kind else _Printed
+            if stats := shaped(line["stats"], shape, place, notes, "the totals"):
+                start.by_model, start.place, start.ended = stats.by_model(), place, time
+                start.failed = "error" in line
+    return starts
 
 
-def _replies(session: Session) -> tuple[list[datetime], list[LlmClaim]]:
-    dated = [
-        (claim.time, claim)
-        for claim in session.claims
-        if isinstance(claim, LlmClaim) and claim.time and claim.input_tokens is not None
-    ]
-    dated.sort(key=lambda pair: pair[0])
-    return [time for time, _ in dated], [claim for _, claim in dated]
+def _session(id: str, starts: list[_Start], chats: Chats) -> Session:
+    session = Session(client="gemini-cli", id=id, itemised=False)
+    if not (ended := [start for start in starts if start.by_model is not None]):
+        return session
+    by_model: dict[str | None, Tokens] = {}
+    for start in ended:
+        for model, more in (start.by_model or {}).items():
+            before = by_model.get(model, Tokens(0, 0))
+            by_model[model] = Tokens(before.input + more.input, before.output + more.output)
+    told = chats.sessions[id].claims if id in chats.sessions else []
+    replies = [c for c in told if isinstance(c, LlmClaim) and c.input_tokens is not None]
+    # Plain `json` has no times, so it is only known to cover a session that has no other start.
+    is_whole = chats.starts[id] == len(ended) and not all(start.began for start in ended)
+    covers = replies if is_whole else _during(ended, replies)
+    session.totals = [Totals(places=[s.place for s in ended], by_model=by_model, covers=covers)]
+    # A call that was cut is in no totals.
+    session.is_open = len(covers) < len(replies) or any(s.failed or not s.place for s in starts)
+    return session
+
+
+def _during(starts: list[_Start], replies: list[LlmClaim]) -> list[LlmClaim]:
+    spans = sorted((start.began, start.ended) for start in starts if start.began and start.ended)
+
+    def is_within(time: datetime) -> bool:
+        at = bisect_right(spans, time, key=lambda span: span[0])
+        return at > 0 and time <= spans[at - 1][1]
+
+    return [reply for reply in replies if reply.time and is_within(reply.time)]
