@@ -22,7 +22,12 @@ def judge(world, *lines, name="ledger.jsonl", beside=(), **terms):
 
 
 def function_call(id, name, **arguments):
-    return {"type": "function_call", "call_id": id, "name": name, "arguments": json.dumps(arguments)}
+    return {
+        "type": "function_call",
+        "call_id": id,
+        "name": name,
+        "arguments": json.dumps(arguments),
+    }
 
 
 def output(id, given, kind="function_call_output"):

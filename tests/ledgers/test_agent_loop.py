@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from client_wire import judge, read
+from ledgers.client_wire import judge, read
 from replies import message
 
 TABLE = "CREATE TABLE ledger (state_origin, input_hash, token_delta, pass_fail, created_at)"
@@ -38,7 +38,9 @@ def test_turns_are_matched_by_their_one_count(world, tmp_path, rows, found):
 
 def test_only_a_real_table_with_those_columns_is_this_format(tmp_path):
     assert read(database(tmp_path, ("llm", 1, 1))).format == "agent-loop"
-    view = "CREATE VIEW ledger AS SELECT 'llm' state_origin, 1 token_delta, 1 pass_fail, 1 created_at"
+    view = (
+        "CREATE VIEW ledger AS SELECT 'llm' state_origin, 1 token_delta, 1 pass_fail, 1 created_at"
+    )
     assert read(database(tmp_path, schema=view)).claims == []
     native = f"CREATE TABLE calls (response_id); INSERT INTO calls VALUES ('{TABLE}')"
     assert read(database(tmp_path, schema=native)).format == "native"

@@ -6,11 +6,11 @@ import random
 
 import pytest
 
-import test_codex as codex
-import test_gemini_cli as gemini
-import test_openai_agents as agents
-from client_wire import read
 from harness import jsonl
+from ledgers import test_codex as codex
+from ledgers import test_gemini_cli as gemini
+from ledgers import test_openai_agents as agents
+from ledgers.client_wire import read
 
 ODD = [None, True, -1, 10**30, 1.5, "", "SECRET\ud800", [], ["SECRET"], [{}], {}, {"SECRET": []}]
 SERVED = gemini.call(displayName="add (web MCP Server)", timestamp=gemini.at(1))

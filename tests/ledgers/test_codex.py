@@ -1,7 +1,7 @@
 import pytest
 
-from client_wire import function_call, judge, output, read, respond, said, usage
 from harness import jsonl
+from ledgers.client_wire import function_call, judge, output, read, respond, said, usage
 from seamwitness.ledgers.claims import McpClaim
 
 LS = function_call("call_1", "exec_command", cmd="ls")
@@ -128,7 +128,9 @@ def test_an_interrupted_turn_is_a_gap_and_a_completed_one_hides_no_cut(world):
 def test_a_retry_does_not_inherit_the_text_of_the_stream_that_broke(world):
     respond(world, 1, said("Half"), cut="upstream")
     respond(world, 2, said("Done"))
-    tries = [item(said(text), sampled_through_sequence=n) for n, text in enumerate(["Half", "Done"])]
+    tries = [
+        item(said(text), sampled_through_sequence=n) for n, text in enumerate(["Half", "Done"])
+    ]
     assert judge(world, *BEGIN, *tries, record(2), END[-1]) == []
 
 

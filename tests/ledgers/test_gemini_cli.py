@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from client_wire import generate, judge, read
 from harness import jsonl
+from ledgers.client_wire import generate, judge, read
 
 HEADER = {"sessionId": "s1", "projectHash": "p"}
 PROMPT = {"id": "u1", "type": "user", "content": [{"text": "Go"}]}
@@ -127,7 +127,11 @@ def test_an_mcp_tool_has_another_name_and_a_wrapped_result(world, over_http):
 
 def stats(*ns, less=0):
     given, made = sum(100 + n for n in ns), sum(ns) - less
-    return {"input_tokens": given, "output_tokens": made, "total_tokens": given + made + 7 * len(ns)}
+    return {
+        "input_tokens": given,
+        "output_tokens": made,
+        "total_tokens": given + made + 7 * len(ns),
+    }
 
 
 def streamed(start, end, *lines, **models):
@@ -174,7 +178,7 @@ def test_each_start_has_its_own_totals_with_its_sub_agents(worked):
         "2": streamed(2, 5, flash=stats(2, 4), lite=stats(9)),
     }
     assert judge(worked, *HONEST, beside=files) == []
-    del files["1"]
+    del files["2"]
     assert judge(worked, *HONEST, beside=files) == ["gap housekeeping"]
 
 

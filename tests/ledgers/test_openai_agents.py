@@ -3,7 +3,7 @@ from itertools import count
 
 import pytest
 
-from client_wire import function_call, judge, output, respond, said, usage
+from ledgers.client_wire import function_call, judge, output, respond, said, usage
 from replies import ASK
 
 _IDS = count()
