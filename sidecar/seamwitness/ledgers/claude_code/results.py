@@ -31,6 +31,10 @@ class Results:
     def is_open(self) -> bool:
         return self._session.is_open
 
+    @property
+    def is_itemised(self) -> bool:
+        return self._session.itemised
+
     def begin(self, time: datetime | None = None) -> None:
         self._began = self._began or time
         self._session.itemised = self._session.is_open = True

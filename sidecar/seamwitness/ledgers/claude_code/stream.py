@@ -56,9 +56,14 @@ class Stream:
             for _ in (None, *self._sub_agents):
                 self._unwritten(self._place, None, "cut")
         self._talk.finish()
+        is_bare = (
+            self._sessions
+            and not self._talk.claims
+            and not any(r.is_itemised for r in self._sessions.values())
+        )
         return Account(
             kind="claude-code stream",
-            must_report=MUST_REPORT,
+            must_report=("llm",) if is_bare else MUST_REPORT,
             claims=self._talk.claims,
             sessions=[
                 results.finished(self._transcribed.get(id))
