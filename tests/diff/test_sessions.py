@@ -120,6 +120,31 @@ def test_a_fetch_excuses_one_call_while_it_waits(world, judge):
     assert [f.summary.split()[3] for f in report.findings] == ["msg_second", "msg_late"]
 
 
+@pytest.mark.parametrize(("words", "excused"), [("[SUGGESTION MODE: …", True), ("Go on", False)])
+def test_a_call_that_offers_tools_must_be_worded_as_an_aside(world, judge, words, excused):
+    world.call(message(), TURN)
+    turns = [{"role": "user", "content": [{"type": "text", "text": words}]}]
+    side_call(world, ask=SMALL | TOOLS | {"messages": turns})
+    report = judge(session(llm("msg_1"), totals=BOTH))
+    assert (says(report), rules(report)) == (
+        ([], ["aside"]) if excused else (["unreported llm"], [])
+    )
+
+
+def test_a_start_passes_over_housekeeping(world, judge):
+    side_call(world)
+    world.call(message(), TURN)
+    report = judge(session(llm(unfinished="open")))
+    assert sorted(says(report)) == ["gap housekeeping", "gap unfinished"]
+
+
+@pytest.mark.parametrize(("failed", "expected"), [(True, []), (False, ["unreported tool"])])
+def test_only_a_failed_tool_may_have_been_refused(world, judge, failed, expected):
+    world.call(message("msg_1", tool_use()))
+    world.call(message("msg_2"), with_result("toolu_1", "no", is_error=failed))
+    assert says(judge(account(llm("msg_1"), llm("msg_2"), omits_refused_tools=True))) == expected
+
+
 def test_one_text_accounts_for_one_call(world, judge):
     side_call(world, "msg_a")
     side_call(world, "msg_b")

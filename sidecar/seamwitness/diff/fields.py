@@ -105,6 +105,8 @@ def _text(claim: LlmClaim, seen: ModelCall, salts: Salts) -> list[Check]:
         said = exchange.call.text if exchange.call and exchange.outcome == "complete" else None
         if said and (not text or said == salts.key(exchange.request.run, claim.text)):
             run, text = exchange.request.run, said
+    if seen.call.shown and seen.call.shown == salts.key(run, claim.text):
+        text = seen.call.shown
     # An Assistants run that is polled leaves its text in the thread.
     text = text or (None if seen.call.api == "openai.assistants" else salts.key(run, _NO_TEXT))
     read = seen.succeeded and not seen.is_unread
@@ -182,6 +184,9 @@ def sent_back(
         sent.result.digest in claimed or sent.carrier.run != seen.run
     )
     for check in _check("result", keyed[sent.carrier.run], sent.result.digest, row=row):
+        bare = sent.result.bare
+        if not check.agrees and bare and bare == salts.key(sent.carrier.run, claim.bare_result):
+            check.agrees, check.rules = True, (("reminder_added", "the result"),)
         if check.agrees:
             if seen.id_is_unique and sent is not first:
                 check.agrees, check.doubt = None, "a request that failed had carried another"

@@ -48,7 +48,7 @@ class Housekeeping:
                 if _has_shape(call, chore) and (occasion := self._occasion(call, chore)):
                     self._used[chore.rule, occasion] += 1
                     own = [conversation for conversation in near if conversation.client == client]
-                    return self._account_for(call, chore.rule, occasion, own)
+                    return self._account_for(call, chore, occasion, own)
         return None
 
     def close(self, unreported: list[ModelCall]) -> None:
@@ -75,9 +75,9 @@ class Housekeeping:
         return next((one for one in free if self._is_result(call, one)), next(iter(free), None))
 
     def _account_for(
-        self, call: ModelCall, rule: str, occasion: ToolUse | str, own: list[Conversation]
+        self, call: ModelCall, chore: Chore, occasion: ToolUse | str, own: list[Conversation]
     ) -> Standing:
-        what = f"The {described(call)} has the shape of {rule}"
+        rule, what = chore.rule, f"The {described(call)} has the shape of {chore.rule}"
         by_tokens = _draw(call, own)
         if call.succeeded and (self._is_result(call, occasion) or self._take_text(call)):
             self._out.explain(call, rule, f"{what}, and the ledger has its text.")
@@ -86,7 +86,7 @@ class Housekeeping:
         elif not call.succeeded:
             self._out.gap(call, "cut", f"{what}, and the client cut it, as when it exits.")
             return "pending"
-        elif any(conversation.is_open for conversation in own):
+        elif not chore.in_totals or any(conversation.is_open for conversation in own):
             summary = f"{what}, but the client has not written totals that hold it."
             self._out.gap(call, "housekeeping", summary)
             return "pending"
@@ -170,6 +170,7 @@ def _has_shape(call: ModelCall, chore: Chore) -> bool:
     return (
         (call.exchange.request.tool_count or 0) <= chore.offers
         and (chore.searches or not said.provider_tools)
+        and (call.exchange.request.aside or not chore.aside)
         and not (chore.silent and said.text)
         and (said.output_tokens or 0) <= chore.output_tokens
         and not (call.tools or call.is_unread)

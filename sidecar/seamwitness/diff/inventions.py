@@ -55,7 +55,8 @@ def judge(
         if id(claim) in matching.relisted:
             continue
         if partner := matching.partner(claim):
-            on_covered_server = isinstance(claim, McpClaim) and claim.server in covered
+            told = (c for c in (claim, *claim.echoes) if isinstance(c, McpClaim))
+            on_covered_server = any(c.server in covered for c in told)
             if on_covered_server and _says_it_ran(claim) and not matching.server_call(claim):
                 finding = _unwitnessed(claim, "a model asked for it, but no server got it")
                 finding.rows = partner.row_numbers

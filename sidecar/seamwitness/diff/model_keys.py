@@ -153,12 +153,18 @@ def by_start(calls: Calls, started: list[LlmClaim], placing: Placing) -> None:
         acted = any(not tool.call.partial for tool in call.tools)
         return not (call.succeeded or call.was_rejected) and (hung_up or acted)
 
+    def is_a_turn(call: ModelCall) -> bool:
+        """And not the client's housekeeping, which may have come just before."""
+        request = call.exchange.request
+        has_tools = request.tool_count or request.socket is not None
+        return call.succeeded and bool(call.tools or (call.call.text and has_tools))
+
     def pair(run_of: Callable[[LlmClaim], str | None], whole: bool) -> None:
         calls.pair(
             "start",
             lambda c: (run_of(c), c.model) if c.unfinished == "open" or not whole else None,
             lambda o: product(
-                [o.run] if (o.succeeded if whole else was_cut(o)) else [],
+                [o.run] if (is_a_turn(o) if whole else was_cut(o)) else [],
                 [*_models(o), None],
             ),
         )
@@ -168,6 +174,11 @@ def by_start(calls: Calls, started: list[LlmClaim], placing: Placing) -> None:
         pair(placing.likely_run, whole)
         pair(lambda c: placing.run_after(placing.likely_run(c)), whole)
         pair(placing.home, whole)
+    calls.pair(
+        "start",
+        lambda c: (placing.home(c), c.model) if c.model and c.unfinished == "open" else None,
+        lambda o: product([o.run] if o.succeeded and o.call.text else [], _models(o)),
+    )
     calls.claims = others
 
 

@@ -49,7 +49,7 @@ class Omissions:
         conversations = Conversations(ledger.sessions, matching, runs)
         self._housekeeping = Housekeeping(self._out, matching, conversations, self._salts)
         self._causes = Causes(ledger.hints, matching)
-        self._tools_when_done = ledger.tools_when_done
+        self._ledger = ledger
         if "llm" in must_report:
             self._model_calls(matching.llm.observed)
             self._housekeeping.close(list(self._unreported))
@@ -75,11 +75,15 @@ class Omissions:
                 self._model_call(call)
 
     def _tool_call(self, tool: ToolUse) -> None:
-        if tool.results:  # Then it was run, even if it was cut.
+        failed = tool.results and tool.results[0].result.error
+        if failed and self._ledger.omits_refused_tools and tool.issuer not in self._unreported:
+            summary = f"The model was told that the {described(tool)} failed; the ledger has only"
+            self._excuse(tool, "tool_refused", f"{summary} tools that were started.")
+        elif tool.results:  # Then it was run, even if it was cut.
             self._omitted(tool)
         elif tool.call.partial:
             pass
-        elif self._tools_when_done and tool.issuer not in self._unreported:
+        elif self._ledger.tools_when_done and tool.issuer not in self._unreported:
             summary = f"The {described(tool)} has no result, and the ledger has only what ended."
             self._out.gap(tool, "unfinished", summary)
         else:
@@ -203,7 +207,7 @@ class Omissions:
         last_row: Row | None = seen.exchange.answer
         if isinstance(seen, McpUse):
             last_row = seen.result or last_row
-        elif isinstance(seen, ToolUse) and seen.results and self._tools_when_done:
+        elif isinstance(seen, ToolUse) and seen.results and self._ledger.tools_when_done:
             last_row = seen.results[0].carrier
         return self._now - last_row.time if last_row else timedelta()
 

@@ -14,6 +14,7 @@ CAPS = {
     "mcp_round_trip": 100,
     "mcp_sampling": 20,
     "prewarm": 100,
+    "tool_refused": 50,
 }
 """How often a rule may apply in one run. Past that, each case is a gap."""
 MAX_NESTED = 200
@@ -36,6 +37,10 @@ class Chore:
     """The provider may run a tool of its own."""
     silent: bool = False
     """The reply has no text."""
+    aside: bool = False
+    """The request is worded as one. That only narrows the rule, since the agent words it."""
+    in_totals: bool = True
+    """If not, only its text can account for it."""
 
 
 HOUSEKEEPING = {
@@ -44,7 +49,10 @@ HOUSEKEEPING = {
         Chore("web_search", 1, 32_000, during=("WebSearch",), offers=1, searches=True),
         Chore("permission_check", 20, 8_192, during=()),
         Chore("title", 50, 200),
+        Chore("aside", 200, 8_192, offers=inf, aside=True),
+        Chore("empty_reply", 20, 200, offers=inf, silent=True),
     ),
+    "codex": (Chore("title", 50, 1_024, in_totals=False),),
     "gemini-cli": (
         Chore("web_fetch", 2, 32_000, during=("web_fetch",), offers=1, searches=True),
         Chore("web_search", 1, 32_000, during=("google_web_search",), offers=1, searches=True),

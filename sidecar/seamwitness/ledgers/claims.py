@@ -72,6 +72,8 @@ class ToolClaim(Claim):
     result: Digest | None = None
     result_as_sent: tuple[Digest, ...] | None = None
     """What else an honest client may have sent a model for that result."""
+    bare_result: Digest | None = None
+    """Its `tool_results.bare`, if the client appends reminders to what it sends."""
     issued_by: LlmClaim | None = None
     """The model call whose `tool_calls` list it."""
     rewrites: Rewrites | None = None
@@ -165,6 +167,8 @@ class Account:
     hints: list[Hint] = field(default_factory=list)
     tools_when_done: bool = False
     """It has a tool call only once that has ended."""
+    omits_refused_tools: bool = False
+    """It has no tool call that the client refused to run."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -179,6 +183,7 @@ class Ledger:
     sessions: list[Session] = field(default_factory=list)
     hints: list[Hint] = field(default_factory=list)
     tools_when_done: bool = False
+    omits_refused_tools: bool = False
     unreadable: list[Unreadable] = field(default_factory=list)
     """Includes claims that lack the fields which their format demands."""
     ignored_fields: list[str] = field(default_factory=list)

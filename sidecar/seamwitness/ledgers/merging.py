@@ -76,7 +76,7 @@ class _Merger:
     def _join(self, first: Claim, echo: Claim, kind: str) -> None:
         self._told_by.add((id(first), kind))
         self._firsts[id(echo)] = first
-        first.echoes.append(echo)
+        first.echoes += [echo, *echo.echoes]
         for name in _LLM_KEYS if isinstance(first, LlmClaim) else _TOOL_KEYS:
             if getattr(first, name) is None:
                 setattr(first, name, getattr(echo, name))

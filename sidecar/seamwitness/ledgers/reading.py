@@ -55,6 +55,7 @@ def read(
         sessions=[session for account in accounts for session in account.sessions],
         hints=[hint for account in accounts for hint in account.hints],
         tools_when_done=any(account.tools_when_done for account in with_tools),
+        omits_refused_tools=bool(with_tools) and all(a.omits_refused_tools for a in with_tools),
         unreadable=notes.all_unreadable(),
         ignored_fields=notes.ignored_fields(),
     )

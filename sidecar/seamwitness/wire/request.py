@@ -196,6 +196,7 @@ def _read_model_request(facts: RequestFacts, match: Match, request: Json, path: 
     if tools := match.api.tools(request):
         facts.row.tools = canonical.fingerprint(tools)
         facts.row.tool_count = len(tools) if isinstance(tools, list) else None
+    facts.row.aside = match.api.is_aside(request)
     results = match.api.results(request, fields)
     facts.entries += result_entries(results, masker, fields, is_batch=".batch" in match.api.name)
     return fields.fault
@@ -216,6 +217,7 @@ def result_entries(
         result = rows.ToolResult(
             id=masker.field(id) or None,
             digest=tool_results.read(value)[0],
+            bare=tool_results.bare(value) if tool_results.has_reminder(value) else None,
             error=error,
             name=masker.field(name) if name else None,
         )

@@ -18,6 +18,7 @@ _WIRE_NAMES = {
 }
 """The Python SDK dumps its own names unless it is asked for the protocol's."""
 _MEMBERS = {"content", "isError", "structuredContent", "resultType", "_meta"}
+_OPENS, _CLOSES = "<system-reminder>", "</system-reminder>"
 
 
 def read(value: Any) -> tuple[Digest, bool | None]:
@@ -28,6 +29,35 @@ def read(value: Any) -> tuple[Digest, bool | None]:
     failed = dumped.get("isError")
     blocks = [_as_sent(block) for block in dumped["content"]]
     return canonical.result(blocks), None if failed is None else bool(failed)
+
+
+def bare(value: Any) -> Digest:
+    """Its digest without the reminders that Claude Code appends. It trims the result for them."""
+    blocks = [{"type": "text", "text": value}] if isinstance(value, str) else value
+    parts: list[Any] = []
+    for block in blocks if isinstance(blocks, list) else [value]:
+        if isinstance(block, dict) and isinstance(text := block.get("text"), str):
+            parts += filter(None, [_before_reminders(text.strip())])
+        else:
+            parts.append(block)
+    is_text = all(isinstance(part, str) for part in parts)
+    blocks = [{"type": "text", "text": p} if isinstance(p, str) else p for p in parts]
+    return canonical.result("\n\n".join(parts) if is_text else blocks)
+
+
+def has_reminder(value: Any) -> bool:
+    last = value[-1] if isinstance(value, list) and value else value
+    text = last.get("text") if isinstance(last, dict) else last
+    return isinstance(text, str) and text[-100:].rstrip().endswith(_CLOSES)
+
+
+def _before_reminders(text: str) -> str:
+    end = len(text)
+    while text.endswith(_CLOSES, 0, end) and (start := text.rfind(_OPENS, 0, end)) >= 0:
+        end = start
+        while end and text[end - 1].isspace():
+            end -= 1
+    return text[:end]
 
 
 def _wrapped_failure(value: Any) -> dict[str, Any] | None:

@@ -64,6 +64,7 @@ class Tools:
         if claim.result:
             claim.echoes.append(told := ToolClaim(places=[place]))
         told.result, told.status = digest, status
+        told.bare_result = tool_results.bare(result.content)
         was_refused = status == "error" and (string(result.content) or "").startswith(_REFUSED)
         if result.tool_use_id in self._lost and not was_refused:
             claim.arguments = canonical.arguments(self._lost.pop(result.tool_use_id))

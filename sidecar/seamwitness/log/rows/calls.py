@@ -25,6 +25,8 @@ class ToolCall(Detail, tag="tool_call", kw_only=True):
 
 class ToolResult(Part, kw_only=True):
     digest: Digest
+    bare: Digest | None = None
+    """Without the `<system-reminder>` elements at its end, if it has any."""
     id: str | None = None
     error: bool | None = None
     """None where the API has no way to say."""
@@ -42,6 +44,7 @@ class ToolResults(Detail, tag="tool_results", kw_only=True):
     def key_digests(self, key: Keyer) -> None:
         for result in self.results:
             result.digest = key(result.digest)
+            result.bare = result.bare and key(result.bare)
 
 
 RESULTS_PER_ROW = 32
@@ -101,6 +104,8 @@ class Call(Part, kw_only=True):
     error: str | None = None
     """The provider's type or code for an error, also one inside a 200 stream."""
     text: Digest | None = None
+    shown: Digest | None = None
+    """The text without blank blocks and `<cc-memory>` tags, if that differs."""
     extra_usage: list[Usage] = []
     units: dict[str, int] = {}
     """What else has a price, by the names in genai-prices: `cache_write_1h_tokens` and so on.

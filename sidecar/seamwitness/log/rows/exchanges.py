@@ -45,6 +45,8 @@ class Request(Row, tag="request", kw_only=True):
     tools: Digest | None = None
     """Of the tools that it offers a model."""
     tool_count: int | None = None
+    aside: bool = False
+    """Its last turn begins as Claude Code's side questions do. The agent can write that too."""
     session: Digest | None = None
     """Equal for the MCP requests that share one set of JSON-RPC ids."""
     mcp_method: str | None = None
@@ -96,6 +98,7 @@ class Answer(Detail, kw_only=True):
     def key_digests(self, key: Keyer) -> None:
         if self.call and self.call.text:
             self.call.text = key(self.call.text)
+            self.call.shown = self.call.shown and key(self.call.shown)
 
 
 class Reply(Answer, tag="reply", kw_only=True):

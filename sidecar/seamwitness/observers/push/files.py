@@ -26,7 +26,6 @@ class Stamp(NamedTuple):
     modified: int
     changed: int
 
-
     def trusted(self, now_ns: int) -> "Stamp":
         """One that equals no other, if a further write could still get the same time."""
         return self._replace(changed=0) if abs(now_ns - self.changed) < _TICK_NS else self

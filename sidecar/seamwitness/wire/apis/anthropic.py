@@ -1,5 +1,6 @@
 """Anthropic Messages, and the Text Completions that came before it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -17,6 +18,13 @@ from seamwitness.wire.masking import Masker
 _SAMPLING = ("message", "fallback_message")
 _CACHE_WRITES = ("cache_write_5m_tokens", "cache_write_1h_tokens")
 _TOOL_CHANGES = ("tool_addition", "tool_removal")
+_ASIDES = (
+    "<system-reminder>This is a side question from the user.",
+    "[SUGGESTION MODE:",
+    "The user stepped away and is coming back.",
+    "Describe your most recent action in",
+)
+_CITATION = re.compile(r"</?cc-memory[^<>]*+>")
 
 
 class MessagesReader(ModelReader):
@@ -88,6 +96,10 @@ class MessagesReader(ModelReader):
     def call(self) -> rows.Call:
         call = super().call()
         call.first_output_tokens = self._first_output
+        if call.text:  # As Claude Code prints it.
+            blocks = ("".join(parts) for _, parts in sorted(self.texts.items()))
+            shown = canonical.digest("".join(_CITATION.sub("", b) for b in blocks if b.strip()))
+            call.shown = shown if shown != call.text else None
         if self._fast:
             call.service_tier = "fast"
         if sum(call.units.get(unit, 0) for unit in _CACHE_WRITES) > (call.cache_write_tokens or 0):
@@ -157,6 +169,16 @@ def _tools(request: Json) -> Any:
     return offered(request.get("tools"), more)
 
 
+def _is_aside(request: Json) -> bool:
+    fields = Fields()
+    turns = request.get("messages")
+    latest = fields.mappings(turns[-2:] if isinstance(turns, list) else None)
+    # A system turn may follow the user's.
+    content = next((t.get("content") for t in reversed(latest) if t.get("role") == "user"), None)
+    texts = [content, *(block.get("text") for block in fields.mappings(content))]
+    return any(isinstance(text, str) and text.startswith(_ASIDES) for text in texts)
+
+
 def _is_request_anywhere(request: Json) -> bool:
     """Only what Chat Completions lacks tells the two apart. Failing that, the reply will."""
     if not has_turns(request):
@@ -185,6 +207,7 @@ MESSAGES = Api(
     is_event=lambda event: event.get("type") == "message_start" and "message" in event,
     results=_results,
     tools=_tools,
+    is_aside=_is_aside,
 )
 COMPLETE = Api(
     name="anthropic.complete",

@@ -171,6 +171,8 @@ class Api:
     results: Callable[[Json, Fields], Iterable[Result]] = _no_results
     tools: Callable[[Json], Any] = lambda request: request.get("tools")
     """The tools that a request offers, as it spells them."""
+    is_aside: Callable[[Json], bool] = _never
+    """Whether a request asks one of the questions that a client asks beside its conversation."""
     note: Callable[[Json], Json] = lambda request: {}
     """The little of a request that its reply's reader needs."""
     generates: bool = True
