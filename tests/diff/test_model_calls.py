@@ -218,3 +218,10 @@ def test_replies_without_ids_and_with_equal_counts_are_told_apart_by_text(world)
     world.open_run()
     reply("yes"), reply("no")
     assert says(world.report(yes, no, yes, yes)) == ["contradicted llm text"]
+
+
+def test_a_line_may_give_only_the_total_of_its_tokens(world):
+    world.call(message(input_tokens=12, output_tokens=40))
+    assert world.report({"total_tokens": 52}).matched_by == {"tokens": 1}
+    assert says(world.report({"total_tokens": 52})) == []
+    assert says(world.report({"total_tokens": 51})) == ["contradicted llm total_tokens"]

@@ -103,7 +103,11 @@ def _text(claim: LlmClaim, seen: ModelCall, salts: Salts) -> list[Check]:
     run, text = seen.best.request.run, seen.call.text
     for exchange in seen.exchanges:
         said = exchange.call.text if exchange.call and exchange.outcome == "complete" else None
-        if said and (not text or said == salts.key(exchange.request.run, claim.text)):
+        if (
+            said
+            and said != text
+            and (not text or said == salts.key(exchange.request.run, claim.text))
+        ):
             run, text = exchange.request.run, said
     if seen.call.shown and seen.call.shown == salts.key(run, claim.text):
         text = seen.call.shown

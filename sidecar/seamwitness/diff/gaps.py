@@ -41,7 +41,9 @@ def of_exchanges(
     claimed = {call.exchange for _, call, _ in (*matching.sides.pairs, *matching.batches.pairs)}
     for seen in wire.plain:
         exchange, request = seen.exchange, seen.exchange.request
-        named = any(rule.matches(request.host, request.port) for rule in providers)
+        named = bool(providers) and any(
+            rule.matches(request.host, request.port) for rule in providers
+        )
         gap = _of_call(exchange) if seen.is_call else _of_other(exchange, named)
         # What need not be reported must not witness a claim from just any host.
         if not gap and (_generates(exchange) or exchange in claimed):
@@ -84,14 +86,18 @@ def _generates(exchange: Exchange) -> bool:
 
 
 def _of_call(exchange: Exchange) -> tuple[str, str] | None:
-    host, generates = exchange.request.host, _generates(exchange)
+    host = exchange.request.host
     if exchange.api == GRPC and not exchange.was_rejected:
         return "unparsed", f"A gRPC call to {host} was hashed, but cannot be read."
     if exchange.outcome == "open":
         # A standing MCP stream is no call.
-        return ("in_flight", f"A call to {host} is still in flight.") if generates else None
-    why = exchange.unparsed or next((i.unparsed for i in exchange.results if i.unparsed), None)
-    if exchange.was_accepted and why:
+        return (
+            ("in_flight", f"A call to {host} is still in flight.") if _generates(exchange) else None
+        )
+    why = exchange.unparsed
+    if not why and exchange.items:
+        why = next((item.unparsed for item in exchange.results if item.unparsed), None)
+    if why and exchange.was_accepted:
         return "unparsed", f"A call to {host} could not be read: {why}."
     return None
 

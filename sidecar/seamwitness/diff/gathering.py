@@ -43,8 +43,8 @@ def model_calls(exchanges: Iterable[Exchange]) -> Iterator[ModelCall]:
 
 def _tool_uses(issuer: ModelCall) -> list[ToolUse]:
     if len(issuer.exchanges) == 1:
-        calls = issuer.exchange.tool_calls.values()
-        issuer.tools = [ToolUse(issuer.exchange, call.seq, call, issuer) for call in calls]
+        for call in issuer.exchange.tool_calls.values():
+            issuer.tools.append(ToolUse(issuer.exchange, call.seq, call, issuer))
         return issuer.tools
     places: dict[Hashable, int] = {}
     for exchange in issuer.exchanges:

@@ -14,6 +14,7 @@ from seamwitness.ledgers.claims import Claim, HttpClaim, LlmClaim, McpClaim, Too
 class Matching:
     def __init__(self, claims: list[Claim], wire: Wire, salts: Salts, placing: Placing) -> None:
         self.wire = wire
+        self._anchored = 0
         self._firsts = {id(echo): claim for claim in claims for echo in claim.echoes}
         model_claims = [c for c in claims if isinstance(c, LlmClaim) and not _is_start(c)]
         tool_claims = [c for c in claims if isinstance(c, ToolClaim)]
@@ -37,7 +38,7 @@ class Matching:
         model_keys.besides(self.polls, self.llm, model_keys.by_own_ids)
         model_keys.besides(self.sides, self.llm, model_keys.by_own_ids)
         model_keys.besides(self.batches, self.llm, model_keys.by_batch_ids)
-        placing.anchor(claims, self.partner)
+        self._anchor(claims, placing)
         model_keys.by_request(self.llm)
         # Only now, since a token count may have the very body of the call that follows it.
         model_keys.besides(self.sides, self.llm, model_keys.by_request)
@@ -66,7 +67,7 @@ class Matching:
 
         keys = ToolKeys(self.llm, salts, placing, self.foreign_runs, self.partner)
         keys.tools_by_id(self.tools)
-        placing.anchor(claims, self.partner)
+        self._anchor(claims, placing)
         keys.tools_by_arguments(self.tools)
         keys.mcp(self.mcp, self.tools)
         keys.earlier_rounds(self.rounds, self.mcp, self.tools)
@@ -78,7 +79,7 @@ class Matching:
         keys.http(self.http)
         keys.tools_by_name(self.tools)
         keys.mcp_by_name(self.mcp)
-        placing.anchor(claims, self.partner)
+        self._anchor(claims, placing)
 
         # Last, and unknown to `partner`: the agent's own side takes no claim from a witness.
         served = [c for c in tool_claims if self.server_call(c)]
@@ -91,6 +92,11 @@ class Matching:
         # A stdio server may be a bridge to one over HTTP, so that a call is seen twice.
         self.wrapped.claims = served
         keys.mcp(self.wrapped, self.tools)
+
+    def _anchor(self, claims: list[Claim], placing: Placing) -> None:
+        if (pairs := sum(map(len, self._partners))) > self._anchored:
+            placing.anchor(claims, self.partner)
+            self._anchored = pairs
 
     def _relisted(self, claims: list[ToolClaim]) -> set[int]:
         """Each line about a response that was fetched again may list its tool calls anew."""

@@ -25,8 +25,9 @@ def runs_a_model(exchange: Exchange) -> bool:
 
 def is_side_call(exchange: Exchange) -> bool:
     """Token counting, moderation, filling a cache: a ledger may report it, and need not."""
-    other = exchange.api == "mcp" or exchange.is_batch or exchange.is_socket
-    return bool(exchange.call) and not (other or runs_a_model(exchange))
+    if not exchange.call or runs_a_model(exchange):
+        return False
+    return not (exchange.api == "mcp" or exchange.is_batch or exchange.is_socket)
 
 
 def submits_a_batch(exchange: Exchange) -> bool:

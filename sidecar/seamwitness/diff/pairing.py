@@ -46,18 +46,21 @@ class Pairing[C: Claim, O: Observed]:
             return
         taken: set[O] = set()
         for key, claims in wanted.items():
-            things = [thing for thing in offered.get(key, ()) if thing not in taken]
-            for claim, thing in self._break_ties(claims, things):
+            things = offered.get(key, [])
+            if not taken.isdisjoint(things):
+                things = [thing for thing in things if thing not in taken]
+            pairs: Iterable[tuple[C, O]] = zip(claims, things, strict=False)
+            if things and len(things) != len(claims):
+                pairs = self._break_ties(claims, things)
+            for claim, thing in pairs:
                 self.pairs.append((claim, thing, by))
                 self.partners[id(claim)] = thing
                 taken.add(thing)
         self.claims = [claim for claim in self.claims if id(claim) not in self.partners]
         self.observed = [thing for thing in self.observed if thing not in taken]
 
-    def _break_ties(self, claims: list[C], things: list[O]) -> Iterable[tuple[C, O]]:
+    def _break_ties(self, claims: list[C], things: list[O]) -> list[tuple[C, O]]:
         """Of equals, those in a claim's likely run go first."""
-        if len(claims) == len(things) or not things:
-            return zip(claims, things, strict=False)
         by_run: dict[str | None, tuple[list[C], list[O]]] = defaultdict(lambda: ([], []))
         for claim in claims:
             by_run[self._placing.likely_run(claim)][0].append(claim)

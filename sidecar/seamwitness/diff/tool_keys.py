@@ -61,12 +61,13 @@ class ToolKeys:
             lambda c: (issuer := self._calls.partner(c.issued_by)) and (issuer, c.tool_call_id),
             lambda o: product([o.issuer], o.ids),
         )
-        self._nearby(
-            tools,
-            "tool_call_id",
-            lambda c, key: c.tool_call_id and (c.tool_call_id, key(_arguments(c))),
-            lambda o: product(o.ids, [o.call.arguments.digest]),
-        )
+        if not _are_unique(tools):
+            self._nearby(
+                tools,
+                "tool_call_id",
+                lambda c, key: c.tool_call_id and (c.tool_call_id, key(_arguments(c))),
+                lambda o: product(o.ids, [o.call.arguments.digest]),
+            )
         tools.pair("tool_call_id", lambda c: c.tool_call_id, lambda o: o.ids)
 
     def tools_by_arguments(self, tools: Tools) -> None:
@@ -304,6 +305,14 @@ class ToolKeys:
         taken = set(pairing.partners.values())
         pairing.claims = [claim for claim in claims if not pairing.partner(claim)]
         pairing.observed = sorted((t for t in things if t not in taken), key=lambda t: t.row)
+
+
+def _are_unique(tools: Tools) -> bool:
+    """Whether the ids leave no choice, which the arguments would have to make."""
+    claimed = [claim.tool_call_id for claim in tools.claims if claim.tool_call_id]
+    seen = [id for use in tools.observed for id in use.ids]
+    one_each = len(seen) == sum(bool(use.call.id or use.call.item_id) for use in tools.observed)
+    return one_each and len(set(seen)) == len(seen) and len(set(claimed)) == len(claimed)
 
 
 def _status(claim: ToolClaim) -> str:

@@ -71,10 +71,9 @@ class Exchange:
 
     @property
     def is_socket(self) -> bool:
-        request = self.request
-        if request.socket is not None or request.streamed or self.by_agent:
+        if not (self.status == 101 or self.messages or self.calls_carried):
             return False
-        return self.status == 101 or bool(self.messages or self.calls_carried)
+        return self.request.socket is None and not self.request.streamed and not self.by_agent
 
     @property
     def results(self) -> list["Exchange"]:

@@ -85,6 +85,8 @@ def _record(place: str, data: bytes, start: int, end: int) -> Record | Fault:
 
 
 def _skip(data: bytes, start: int) -> int:
+    if data[start : start + 2] == b"\n{":
+        return start + 1
     space = _SPACE.match(data, start)
     return space.end() if space else start
 

@@ -98,7 +98,9 @@ class Fields:
                 value = value.strip()
                 if not value or (cells and name != "name" and value[:8].lower() in _PLACEHOLDERS):
                     continue
-            if values.setdefault(name, value) != value and name != "time":
+            if name not in values:
+                values[name] = value
+            elif values[name] != value and name != "time":
                 self._notes.unreadable(
                     record.place, f"{name} is given twice, with different values"
                 )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 from seamwitness import wire
@@ -20,7 +21,8 @@ _FLAT: dict[str, Callable[[Any], object]] = {
     "text": values.text,
 }
 _DUMPED = tuple(name for name in _FLAT if name not in (*DIGESTS, "total_tokens"))
-_IDENTIFYING = (*IDS, *DIGESTS, *TOKENS)
+_identifying = attrgetter(*IDS, *DIGESTS, *TOKENS)
+_NOTHING = _identifying(LlmClaim(places=[]))
 _SNAPSHOT = re.compile(r"[-@](?:[0-9]{4}(?:-?[0-9]{2}-?[0-9]{2})?|latest|0)$")
 
 
@@ -31,7 +33,7 @@ def read(line: Line) -> tuple[LlmClaim | None, list[Listed]]:
         setattr(claim, name, line.take(name, _FLAT[name]))
     if usage := line.take("usage", _usage):
         _add(claim, usage, "usage", line)
-    reply, calls = _take_response(line)
+    reply, calls = _take_response(line) if "response" in line.fields else (None, [])
     if reply:
         _add(claim, reply, "response", line)
     claim.status = line.status("error" if reply and reply.error else None)
@@ -44,7 +46,7 @@ def read(line: Line) -> tuple[LlmClaim | None, list[Listed]]:
         )
         for call in calls
     ]
-    if claim.status == "error" or any(getattr(claim, name) is not None for name in _IDENTIFYING):
+    if claim.status == "error" or _identifying(claim) != _NOTHING:
         return claim, listed
     hint = "; a tool call needs a type of tool or mcp" if "name" in line.fields else ""
     line.fault(f"a model call lacks response_id, request_id, a digest or token counts{hint}")

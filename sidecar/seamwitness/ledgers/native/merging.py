@@ -154,10 +154,7 @@ class Merger:
     def add_reply(self, claim: LlmClaim | None, dumped: list[Listed], listed: list[Listed]) -> None:
         calls = self._issued(claim, dumped, listed) if dumped or listed else []
         if claim and (claim.response_id or claim.request_id):
-            key = (
-                _llm_values(claim),
-                *((_tool_values(call.claim), call.arguments) for call in calls),
-            )
+            key = (_llm_values(claim), *[(_tool_values(c.claim), c.arguments) for c in calls])
             first, first_calls = self._replies.setdefault(key, (claim, calls))
             if first is not claim:
                 self._repeat_reply(first, first_calls, claim.places)

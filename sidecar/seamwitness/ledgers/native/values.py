@@ -51,7 +51,7 @@ def _string(value: Any) -> str:
 
 
 def word(value: Any) -> str:
-    return cap(_string(value))
+    return cap(value if type(value) is str else _string(value))
 
 
 def text(value: Any) -> Digest:
