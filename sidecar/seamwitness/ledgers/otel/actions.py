@@ -20,12 +20,9 @@ def around(
     # A tool that another tool's code calls was asked for by no model.
     runs = [(span, run) for span, run in runs if run.tool_call_id or span.parent not in by_trace]
     asked = [c for account in replies for c in account.claims if isinstance(c, ToolClaim)]
-    by_writer: dict[str, list[ToolClaim]] = defaultdict(list)
-    for span, run in runs:
-        by_writer[stacking.writer(span)].append(run)
     ran = [
         Account(kind=f"otel {writer} runs", must_report=(), claims=_joined(own, asked))
-        for writer, own in by_writer.items()
+        for writer, own in stacking.by_writer(runs).items()
     ]
     passed_on: set[str | None] = set()
     for span, call in calls:

@@ -4,9 +4,12 @@ import re
 from collections.abc import Iterator
 
 from seamwitness.ledgers.claims import Account, Claim, Hint, LlmClaim, ToolClaim
+from seamwitness.ledgers.claude_code import arguments
 from seamwitness.ledgers.notes import Notes
 from seamwitness.ledgers.otel import clients
-from seamwitness.ledgers.otel.signals import MalformedError, Signal
+from seamwitness.ledgers.otel.content import Cuts
+from seamwitness.ledgers.otel.signals import MalformedError, Signal, mapping, word
+from seamwitness.log.rows import cap
 
 _PREFIX = "claude_code."
 _CONTEXT_SIZE = re.compile(r"\[[0-9]+[km]\]$", re.IGNORECASE)
@@ -58,12 +61,28 @@ class _Events:
             claim = ToolClaim(places=[], time=event.time, tool_call_id=call_id)
             yield claim
         claim.places.append(event.place)
-        claim.name = None if name == "mcp_tool" else name
+        claim.name = name
+        if name == "mcp_tool":
+            _add_details(claim, event)
         if success is not None:
             claim.status = "ok" if success else "error"
         else:
             claim.status = "error" if event.word("decision") == "reject" else None
             self._running[call_id] = claim
+
+
+def _add_details(claim: ToolClaim, event: Signal) -> None:
+    """Only of MCP tools. Its own tools' inputs are logged after rewrites that need the working
+    folder to undo, which no event gives.
+    """
+    names = mapping(event.nested("tool_parameters"))
+    server, tool = word(names.get("mcp_server_name")), word(names.get("mcp_tool_name"))
+    claim.name = cap(f"mcp__{server}__{tool}") if server and tool else None
+    logged, given = event.attributes.get("tool_input"), event.nested("tool_input")
+    size = len(logged.encode(errors="replace")) if isinstance(logged, str) else None
+    if isinstance(given, dict) and size == event.count("tool_input_size_bytes"):  # Not shortened.
+        claim.arguments = Cuts(event).arguments(given)
+        claim.rewrites = arguments.rewrites("", given, ())
 
 
 def _request(event: Signal) -> LlmClaim:

@@ -1,5 +1,6 @@
 """The files that hold spans and log records: OTLP JSON, and what two SDKs print of their own."""
 
+import base64
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -23,6 +24,7 @@ _STATUSES: dict[str, Literal["ok", "error"]] = {
 }
 _SERVER = (2, "SPAN_KIND_SERVER", "SpanKind.SERVER")
 _INTEGER = re.compile(r"-?[0-9]{1,20}")
+_BASE64_ID = re.compile(r"[A-Za-z0-9+/]{11}=|[A-Za-z0-9+/]{22}==")
 _DEFAULT_ATTRIBUTE_LIMIT = 128
 
 
@@ -211,7 +213,10 @@ def _text(value: Any) -> str:
 
 
 def _id(value: Any) -> str:
-    digits = _text(value).lower().removeprefix("0x")
+    """Protobuf's own JSON printer gives base64, where OTLP demands hex."""
+    spelled = _text(value)
+    is_base64 = _BASE64_ID.fullmatch(spelled)
+    digits = base64.b64decode(spelled).hex() if is_base64 else spelled.lower().removeprefix("0x")
     return digits if digits.strip("0") else ""
 
 

@@ -105,6 +105,8 @@ def settled(told: Told, reason: Any) -> Told:
     """Takes back what is only a placeholder, and decides how the call ended."""
     signal, claim = told.signal, told.claim
     claim.time, claim.trace = signal.time, signal.trace
+    claim.model = None if claim.model == "unknown" else claim.model
+    claim.model = claim.model and claim.model.removeprefix("models/")  # As Google's SDKs spell it.
     for name in _COUNTS:  # Writers put 0 for a count that they did not get.
         setattr(claim, name, getattr(claim, name) or None)
     given = reason if isinstance(reason, list) else [reason] if reason else told.content.reasons

@@ -1,6 +1,5 @@
 """The accounts of a program's instrumentations: one for each, without their honest repeats."""
 
-from collections import defaultdict
 from collections.abc import Hashable
 
 from seamwitness.ledgers.claims import Account, Claim, McpClaim, ToolClaim
@@ -15,41 +14,35 @@ def read(signals: list[Signal], notes: Notes) -> list[Account]:
     runs: list[tuple[Signal, ToolClaim]] = []
     served: list[tuple[Signal, McpClaim]] = []
     for signal in stacking.with_records(signals):
+        dialect = openinference if openinference.KIND in signal.attributes else genai
         try:
-            is_own = openinference.KIND in signal.attributes
-            if mcp.METHOD in signal.attributes:
-                served += [(signal, claim)] if (claim := mcp.tool_call(signal)) else []
-            elif told := (openinference if is_own else genai).model_call(signal):
+            if call := mcp.tool_call(signal):
+                served.append((signal, call))
+            elif told := dialect.model_call(signal):
                 calls.append(told)
-            elif run := (openinference if is_own else genai).tool_run(signal):
+            elif run := dialect.tool_run(signal):
                 runs.append((signal, run))
         except MalformedError as error:
             notes.unreadable(signal.place, str(error))
-    by_writer: dict[str, list[Told]] = defaultdict(list)
-    calls = stacking.without_repeats(calls)
-    for told in calls:
-        by_writer[stacking.writer(told.signal)].append(told)
-    dumps = [(told, openinference.dumped_reply(told)) for told in calls]
-    for told, dump in dumps:
-        if dump:
-            by_writer[f"{stacking.writer(told.signal)} output"].append(dump)
+    return actions.around(_accounts(stacking.without_repeats(calls)), runs, served)
 
-    every = [told for own in by_writer.values() for told in own]
-    _respell_item_ids(every)
-    demanded = ("llm", "tool") if _has_every_reply(every) else ("llm",)
-    accounts = [
+
+def _accounts(calls: list[Told]) -> list[Account]:
+    dumps = [dump for told in calls if (dump := openinference.dumped_reply(told))]
+    _respell_item_ids(calls + dumps)
+    demanded = ("llm", "tool") if _has_every_reply(calls + dumps) else ("llm",)
+    return [
         Account(
-            kind=f"otel {writer}",
+            kind=f"otel {part} {writer}",
             must_report=demanded,
             claims=_claims(own),
+            hints=hints.of(own),
             # A stream that was given up may have gone on to a tool call that nobody read.
             tools_when_done=any(told.is_partial and not told.signal.failed for told in own),
         )
-        for writer, own in by_writer.items()
+        for part, some in (("calls", calls), ("dumps", dumps))
+        for writer, own in stacking.by_writer((told.signal, told) for told in some).items()
     ]
-    if accounts:
-        accounts[0].hints = hints.of(calls)
-    return actions.around(accounts, runs, served)
 
 
 def _respell_item_ids(calls: list[Told]) -> None:

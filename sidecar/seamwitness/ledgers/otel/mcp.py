@@ -6,11 +6,9 @@ from seamwitness.ledgers.claims import McpClaim
 from seamwitness.ledgers.otel.content import Cuts
 from seamwitness.ledgers.otel.signals import MalformedError, Signal, word
 
-METHOD = "mcp.method.name"
-
 
 def tool_call(span: Signal) -> McpClaim | None:
-    if span.attributes.get(METHOD) != "tools/call":
+    if span.attributes.get("mcp.method.name") != "tools/call":
         return None
     name = span.word("gen_ai.tool.name") or word(span.name.partition("tools/call ")[2])
     # A server's span is the child of the one whose context was in the request.

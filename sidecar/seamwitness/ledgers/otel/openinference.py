@@ -76,7 +76,8 @@ def _content(span: Signal, cuts: Cuts) -> Content:
         blocks = numbered(reply, "message.contents")
         texts = [b for b in blocks if b.get("message_content.type") in ("text", "output_text")]
         content.texts += [block.get("message_content.text") for block in texts]
-        if "message.content" in reply and not texts:
+        # Older versions keep only the last of Anthropic's text blocks there.
+        if "message.content" in reply and not texts and span.word("llm.provider") != "anthropic":
             content.texts.append(reply["message.content"])
         for call in numbered(reply, "message.tool_calls"):
             call_id, name = call.get("tool_call.id"), call.get("tool_call.function.name")
@@ -89,9 +90,7 @@ def _content(span: Signal, cuts: Cuts) -> Content:
 
 
 def tool_run(span: Signal) -> ToolClaim | None:
-    """`input.value` and `output.value` are in each framework's own spelling, but for LangChain's
-    message, which is what the model is sent.
-    """
+    """Frameworks spell input and output as they like. Only LangChain's is what a model is sent."""
     if span.word(KIND) != "TOOL":
         return None
     output = mapping(span.nested("output.value"))

@@ -1,7 +1,7 @@
 """Several signals for one call: a span's log records, its parents, and other writers' spans."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from seamwitness.ledgers.otel.genai import DETAILS, Told
@@ -9,12 +9,22 @@ from seamwitness.ledgers.otel.signals import Signal
 
 _NEIGHBOURS = 8
 """Stacked spans begin within moments of each other, so they are close in order."""
+_MAX_WRITERS = 16
+"""Merging costs each claim a step for each kind of account."""
 
 
 def writer(signal: Signal) -> str:
     """A printed span has no scope, but each instrumentation names its spans in its own way."""
     name = signal.scope or signal.name.partition(" ")[0]
     return name if signal.is_span else f"{name} records"
+
+
+def by_writer[T](things: Iterable[tuple[Signal, T]]) -> dict[str, list[T]]:
+    groups: dict[str, list[T]] = defaultdict(list)
+    for signal, thing in things:
+        name = writer(signal)
+        groups[name if name in groups or len(groups) < _MAX_WRITERS else ""].append(thing)
+    return groups
 
 
 def with_records(signals: list[Signal]) -> Iterator[Signal]:
