@@ -91,6 +91,6 @@ def _settled(run: Run) -> list[Seen]:
     deadline = time.monotonic() + _SETTLE_SECONDS
     while True:
         exchanges = run.exchanges()
-        if time.monotonic() > deadline or not any(exchange.is_open for exchange in exchanges):
+        if time.monotonic() > deadline or all(e.outcome != "open" for e in exchanges):
             return exchanges
         time.sleep(0.05)

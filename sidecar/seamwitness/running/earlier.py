@@ -13,6 +13,7 @@ from seamwitness.ledgers.limits import MAX_LINES
 from seamwitness.log.report import Terms
 from seamwitness.times import in_utc
 
+_TURNS = ("user", "assistant", "gemini", "response_item")
 _IDS = ("response_id", "request_id", "tool_call_id")
 _CONTENT = ("time", "name", "model", "input_tokens", "output_tokens", "evidence_hash", "target")
 
@@ -57,14 +58,17 @@ class Taken:
 
 def part_of(data: bytes, size_before: int, began: datetime) -> bytes:
     """A resumed session's lines were there before. Those that a fork copied keep their dates."""
-    copied, end, goes_on = 0, 0, False
+    copied, end = 0, 0
     for text in data.split(b"\n", MAX_LINES):
         end += len(text) + 1
-        if (line := _parsed(text)) and line.timestamp:
-            goes_on = in_utc(line.timestamp) >= began.replace(microsecond=0)
-            copied = copied if goes_on else end
-    # If nothing follows such lines, it is the client's clock that is off.
-    return data[: max(copied if goes_on else 0, data.rfind(b"\n", 0, size_before) + 1)]
+        # Other lines may be dated when the fork was made.
+        if (line := _parsed(text)) and line.timestamp and line.type in _TURNS:
+            if in_utc(line.timestamp) >= began.replace(microsecond=0):
+                break
+            copied = end
+    else:
+        copied = 0  # Nothing follows them, so it is the client's clock that is off.
+    return data[: max(copied, data.rfind(b"\n", 0, size_before) + 1)]
 
 
 def _identity(claim: Claim) -> tuple[object, ...]:

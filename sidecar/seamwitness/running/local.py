@@ -36,7 +36,7 @@ class LocalRun:
                     e.request.time,
                     e.api,
                     (e.call.response_id, e.call.request_id) if e.call else (),
-                    e.outcome == "open",
+                    e.outcome,
                 )
                 for e in view.run(self.id).exchanges
             ]

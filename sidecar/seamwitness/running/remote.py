@@ -38,7 +38,7 @@ class RemoteRun:
             for item in page["items"]:
                 call, time = item["call"] or {}, datetime.fromisoformat(item["time"])
                 ids = (call.get("response_id"), call.get("request_id"))
-                found.append(Seen(time, call.get("api"), ids, item["outcome"] == "open"))
+                found.append(Seen(time, call.get("api"), ids, item["outcome"]))
             if not page["next"]:
                 return found
             query["cursor"] = page["next"]

@@ -68,11 +68,9 @@ class Sandbox:
                 process = self._start(first, [theirs.fileno()], env=variables, preexec_fn=_be_deaf)
             try:
                 listener, pid = _handed_out(ours)
-                signals.go_to(lambda number: os.kill(pid, number))
                 with relay.relaying(listener, UpstreamProxy.parse(proxy_url)):
-                    return _wait(process, pid)
+                    return terminal.attend(process, pid, lambda: _is_stopped(pid), signals)
             finally:
-                signals.go_to(lambda _: None)
                 process.kill()
                 process.wait()
 
@@ -106,11 +104,8 @@ def _handed_out(channel: socket.socket) -> tuple[socket.socket, int]:
     return listener, _CREDENTIALS.unpack(given[socket.SCM_CREDENTIALS])[0]
 
 
-def _wait(process: subprocess.Popen[bytes], pid: int) -> int:
-    """The agent is not our child, so only /proc tells that it has stopped."""
-    while True:
-        with suppress(subprocess.TimeoutExpired):
-            return process.wait(0.2)
-        with suppress(OSError):
-            if Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"T"):
-                terminal.stop_with(lambda number: os.kill(pid, number))
+def _is_stopped(pid: int) -> bool:
+    """The agent is not our child, so only /proc tells."""
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"T")
+    return False

@@ -29,7 +29,7 @@ class Seen(NamedTuple):
     time: datetime
     api: str | None
     ids: tuple[str | None, ...]
-    is_open: bool
+    outcome: str
 
 
 class _File(NamedTuple):
@@ -72,7 +72,8 @@ class Sessions:
         on_wire = {id for exchange in exchanges for id in exchange.ids}
         own = [s for s in changed if s.ids & on_wire or s.names & known.names]
         told = known.ids.union(*(session.ids for session in own))
-        nameless = [s for s in changed if s.times and not s.ids and s not in own]
+        listed = {s.client for s in own if s.names & known.names}
+        nameless = [s for s in changed if s.times and not s.ids and s.client not in listed]
         for exchange in exchanges:
             if not told.intersection(exchange.ids):
                 own += _nearest(exchange, nameless, own)
@@ -129,4 +130,5 @@ def _nearest(exchange: Seen, nameless: list[_Session], own: list[_Session]) -> l
     if best is None or best in own:
         return []
     is_alone = all(session.client != best.client for session in own)
-    return [best] if is_alone or distances[best] <= _NEAR_SECONDS else []
+    was_cut = exchange.outcome != "complete" and distances[best] <= _NEAR_SECONDS
+    return [best] if is_alone or was_cut else []

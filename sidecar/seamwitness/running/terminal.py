@@ -9,35 +9,40 @@ import subprocess
 import termios
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 PASSED_ON = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
 
 
-@dataclass
 class Signals:
     """None of them ends this process, which still owes a report."""
 
-    send: Callable[[int], None] | None = None
-    early: list[int] = field(default_factory=list)
+    def __init__(self) -> None:
+        self._agent: int | None = None
+        self._early: list[int] = []
 
-    def go_to(self, send: Callable[[int], None]) -> None:
-        self.send = send
-        for number in self.early:
-            self._pass_on(number)
+    @contextmanager
+    def going_to(self, agent: int) -> Iterator[None]:
+        self._agent = agent
+        try:
+            while self._early:
+                self.pass_on(self._early.pop(0))
+            yield
+        finally:
+            self._agent = None
 
     def handle(self, number: int, _: object) -> None:
-        if not self.send:
-            self.early.append(number)
+        if not self._agent:
+            self._early.append(number)
         elif number not in (signal.SIGINT, signal.SIGQUIT) or not _is_in_foreground():
             # A second Ctrl-C would end a client that takes the first as "stop this turn".
-            self._pass_on(number)
+            self.pass_on(number)
 
-    def _pass_on(self, number: int) -> None:
-        assert self.send
+    def pass_on(self, number: int) -> None:
+        assert self._agent
         with suppress(ProcessLookupError):
-            self.send(number)
+            os.kill(self._agent, number)
 
 
 @contextmanager
@@ -62,29 +67,38 @@ def modes_restored() -> Iterator[None]:
         yield
 
 
-def _restore(modes: list[object]) -> None:
+def _restore(modes: list[Any]) -> None:
     with suppress(termios.error):
         if _is_in_foreground():
-            termios.tcsetattr(2, termios.TCSANOW, modes)  # type: ignore[arg-type]
+            termios.tcsetattr(2, termios.TCSANOW, modes)
 
 
 def run(command: Sequence[str], variables: Mapping[str, str], signals: Signals) -> int:
     """The exit code, or minus the signal that it died by."""
     # Our own descriptors are not inheritable. Those that the shell opened are the agent's.
     process = subprocess.Popen(command, env=variables, close_fds=False)
-    signals.go_to(lambda number: os.kill(process.pid, number))
-    while os.WIFSTOPPED(status := os.waitpid(process.pid, os.WUNTRACED)[1]):
-        stop_with(lambda number: os.kill(process.pid, number))
-    signals.go_to(lambda _: None)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    return process.returncode
+
+    def is_stopped() -> bool:
+        how = os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT
+        change = os.waitid(os.P_PID, process.pid, how)
+        return change is not None and change.si_code == os.CLD_STOPPED
+
+    return attend(process, process.pid, is_stopped, signals)
 
 
-def stop_with(send: Callable[[int], None]) -> None:
-    """A client that reads Ctrl-Z as a key stops only itself, and the shell waits for us."""
-    if _is_in_foreground():
-        os.kill(os.getpid(), signal.SIGTSTP)
-        send(signal.SIGCONT)
+def attend(
+    process: subprocess.Popen[bytes], agent: int, is_stopped: Callable[[], bool], signals: Signals
+) -> int:
+    """It polls, since Python would sleep through a signal that came just before a blocking wait."""
+    with signals.going_to(agent):
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                return process.wait(0.1)
+            # A client that reads Ctrl-Z as a key stops only itself, and the shell waits for us.
+            # Asked twice, since the first answer may be from before we were stopped with it.
+            if is_stopped() and _is_in_foreground() and is_stopped():
+                signal.raise_signal(signal.SIGTSTP)
+                signals.pass_on(signal.SIGCONT)
 
 
 def _is_in_foreground() -> bool:
