@@ -14,7 +14,7 @@ from real_clients.provider import NOTE, STALL, Provider
 from seamwitness.cli.common import EXIT_CODES
 
 TASK = "What does notes.txt say?"
-CODEX = ("--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox")
+CODEX = ("codex", "exec", "--skip-git-repo-check")
 
 
 @dataclass
@@ -32,9 +32,7 @@ CLIENTS = {
         ("claude", "--continue", "-p"),
         ("claude", "--continue", "--fork-session", "-p"),
     ),
-    "codex": Client(
-        "codex", ("codex", "exec", *CODEX), ("codex", "exec", *CODEX, "resume", "--last")
-    ),
+    "codex": Client("codex", CODEX, (*CODEX, "resume", "--last")),
     "gemini": Client("gemini-cli", ("gemini", "-p"), ("gemini", "--resume", "latest", "-p")),
 }
 each_client = pytest.mark.parametrize("client", CLIENTS.values(), ids=CLIENTS)

@@ -35,7 +35,7 @@ def say(text):
 
 interrupts = []
 signal.signal(signal.SIGINT, lambda *_: interrupts.append(1) or say("interrupted"))
-signal.signal(signal.SIGTERM, lambda *_: tty.setraw(0) or os._exit(40 + len(interrupts)))
+signal.signal(signal.SIGTERM, lambda *_: tty.setraw(0) and os._exit(40 + len(interrupts)))
 open("/dev/tty").close()
 say("ready")
 while True:

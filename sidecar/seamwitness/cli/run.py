@@ -92,13 +92,13 @@ def run(
         sandbox = guarding.sandbox_for(settings, config) if isolate else None
         with guarding.against_new_settings(remarks) if isolate else ExitStack():
             status, report = conduct.conduct(command, ledger, sandbox, open_run, remarks)
+        if save:  # Also if the terminal has gone.
+            stack.callback(save, report)
         click.echo()
         show_report(report, content, everything)
         remarks += [f"The log is in {settings.data}."] * (not api_url)
         for remark in (*remarks, _ending(command[0], status)):
             click.echo(printable(remark))
-        if save:
-            save(report)
     return EXIT_CODES[report.verdict]
 
 
