@@ -43,9 +43,10 @@ def usage(n):
     return {"input_tokens": 100 + n, "output_tokens": n}
 
 
-def respond(world, n, *items, sent=(), cut=None):
+def respond(world, n, *items, sent=(), cut=None, **changes):
     """The reply `resp_N` to a request that has `sent`."""
     ask = {"model": "gpt-5", "input": [{"role": "user", "content": "Go"}, *sent]}
+    ask |= {"tools": [{"type": "function", "name": "exec_command"}]} | changes
     head = {"id": f"resp_{n}", "object": "response", "model": "gpt-5"}
     if not cut:
         reply = head | {"status": "completed", "output": items, "usage": usage(n)}

@@ -242,3 +242,12 @@ def test_companions_are_passed_over_only_beside_a_rollout():
     ledger = read({"r.jsonl": jsonl(*HONEST), **others})
     assert (ledger.format, ledger.unreadable) == ("codex", [])
     assert read({"history.jsonl": others["history.jsonl"]}).format == "native"
+
+
+def test_the_index_of_sessions_accounts_for_a_title(worked):
+    schema = {"type": "object", "properties": {"title": {"type": "string"}}}
+    asked = {"format": {"type": "json_schema", "strict": True, "schema": schema}}
+    respond(worked, 3, said('{"title":"Listé"}'), text=asked, tools=[])
+    assert judge(worked, *HONEST) == ["gap housekeeping"]
+    index = {"session_index.jsonl": jsonl({"id": "t1", "thread_name": "Listé"})}
+    assert judge(worked, *HONEST, beside=index) == []

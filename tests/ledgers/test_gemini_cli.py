@@ -71,6 +71,17 @@ def test_a_failure_cannot_be_told_as_a_success(world):
     assert judge(world, HEADER, told, reply(2)) == ["contradicted tool status"]
 
 
+def test_a_cancelled_call_is_given_two_reasons_and_the_model_the_last(world):
+    generate(world, 1, asks())
+    generate(world, 2, {"text": "Done"}, sent=[gives(error="two")])
+    one, two = (
+        reply(1, call("cancelled", result=[gives("read_file__made_1", error=reason)]))
+        for reason in ("one", "two")
+    )
+    assert judge(world, HEADER, one, two, reply(2)) == []
+    assert judge(world, HEADER, two, one, reply(2)) == ["contradicted tool result"]
+
+
 def test_rewinds_masking_and_compression_take_no_call_back_and_add_none(worked):
     masked = reply(1, call(result=[gives("read_file__made_1", output="<tool_output_masked>")]))
     anew = {"id": "c1", "type": "gemini", "content": [asks()]}

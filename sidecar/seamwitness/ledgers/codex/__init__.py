@@ -1,5 +1,6 @@
 """Codex: its rollouts, and the output of `codex exec --json`."""
 
+import json
 import re
 from pathlib import PurePosixPath
 
@@ -9,6 +10,7 @@ from seamwitness.ledgers.codex import output
 from seamwitness.ledgers.codex.rollout import Rollout
 from seamwitness.ledgers.notes import Notes
 from seamwitness.ledgers.sources import Source
+from seamwitness.wire import canonical
 
 _ROLLOUT = re.compile(r"rollout-\d{4}-\d\d-\d\dT[\w-]+\.jsonl(\.zst)?")
 _COMPANION = re.compile(r"(history|session_index)\.jsonl|[a-z_]+_\d+\.sqlite(-wal|-shm)?")
@@ -33,12 +35,25 @@ def read(files: list[Source], notes: Notes) -> list[Account]:
         rollout = Rollout(file, notes, threads)
         threads.setdefault(rollout.session.id, []).append(rollout)
         accounts.append(rollout.account)
+    for file in (file for file in files if _name(file) == "session_index.jsonl"):
+        _add_titles(file, notes, threads)
     if outputs := [file for file in files if output.is_one(file) and not _is_rollout(file)]:
         accounts.append(output.read(outputs, notes, threads))
     if any(map(_is_packed, files)):
         cause = "Codex has compressed old rollouts, which are not read; unpack them with zstd"
         accounts.append(Account(kind="codex", must_report=("llm",), hints=[Hint(cause=cause)]))
     return accounts
+
+
+def _add_titles(index: Source, notes: Notes, threads: dict[str, list[Rollout]]) -> None:
+    """The call that names a thread is in no rollout. Its reply is a JSON object."""
+    for _, line in objects.each(index, notes):
+        reply = {"title": line.get("thread_name")}
+        for rollout in threads.get(str(line.get("id")), ())[:1]:
+            spelled = (
+                json.dumps(reply, ensure_ascii=False, separators=(",", s)) for s in (":", ": ")
+            )
+            rollout.session.texts += map(canonical.digest, spelled)
 
 
 def _name(file: Source) -> str:

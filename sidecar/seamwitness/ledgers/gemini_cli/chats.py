@@ -53,6 +53,7 @@ class _Message:
     batch: datetime | None = None
     tools: dict[str, ToolClaim] = field(default_factory=dict)
     on_servers: dict[str, ToolClaim] = field(default_factory=dict)
+    cancelled: set[str] = field(default_factory=set)
 
 
 class Chats:
@@ -161,6 +162,8 @@ class Chats:
     def _tool(self, place: str, message: _Message, call: tools.Call) -> None:
         claim, time = tools.claim(call, place), times.read(call.timestamp)
         if first := message.tools.get(call.id):
+            if call.status == "cancelled" and call.id in message.cancelled:
+                first.result = None  # The terminal and the scheduler each give a reason.
             revise(first, claim, self._notes)
         else:
             if call.status == "scheduled":
@@ -172,6 +175,8 @@ class Chats:
             self._add(claim)
             if call.name in _SUB_AGENTS:
                 self.account.hints.append(Hint(cause=_NO_CHILD, after=claim))
+        if call.status == "cancelled":
+            message.cancelled.add(call.id)
         if served := tools.on_server(call, place):
             served.time, served.issued_by = time, first.issued_by
             if message.on_servers.setdefault(call.id, served) is served:
