@@ -257,6 +257,10 @@ def test_a_tool_that_the_provider_ran_is_claimed_by_name(world):
 REWRITES = [
     ("Bash", {"command": "cd /p && ls"}, {"command": "ls"}, "cd_removed"),
     ("Bash", {"command": "cd /prod && ls"}, {"command": "ls"}, None),
+    ("Bash", {"command": "pwd; cd /p && ls"}, {"command": "pwd; ls"}, "cd_removed"),
+    ("Bash", {"command": r"find -exec ls \\;"}, {"command": r"find -exec ls \;"}, "escape_removed"),
+    ("Bash", {"run_in_background": False}, {}, "argument_dropped"),
+    ("Bash", {"run_in_background": True}, {}, None),
     ("Bash", {"timeout": "5"}, {"timeout": 5}, "type_coerced"),
     ("Bash", {"timeout": "6"}, {"timeout": 5}, None),
     ("Bash", {"command": "ls", "why": 1}, {"command": "ls"}, "argument_dropped"),

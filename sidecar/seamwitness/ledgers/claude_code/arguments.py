@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice, product
 from typing import Any
 
 from seamwitness.ledgers.claims import Rewrites
@@ -31,9 +32,15 @@ _DEFAULTS: dict[str, Json] = {
     "Edit": {"replace_all": False},
     "TaskOutput": {"block": True, "timeout": 30_000},
 }
+_IDLE: dict[str, Json] = {
+    "Bash": {"description": "", "run_in_background": False, "dangerouslyDisableSandbox": False},
+}
+"""Values that ask for nothing, which older versions leave out."""
 _FROM_FILES = {"ExitPlanMode": ("plan", "planFilePath")}
 
 _CD = re.compile(r"(?:^|[;&\n] ?)cd ([^\s;&|\"'$~]{1,1024})")
+_JOINT = re.compile(r"&& |; |[\n(]")
+_MAX_JOINTS = 4
 _MAX_FOLDERS = 8
 _MAX_PATH = 4096
 
@@ -55,15 +62,31 @@ def rewrites(name: str, given: Any, folders: Iterable[str]) -> Rewrites | None:
         if argument in given and alias not in given:
             before[alias].append((canonical.digest(given[argument]), "argument_renamed"))
             before[argument].append((None, "argument_renamed"))
+    for argument, idle in _IDLE.get(name, {}).items():
+        if argument not in given:
+            spellings = idle, *_other_types(idle)
+            before[argument] += ((canonical.digest(v), "argument_dropped") for v in spellings)
     if name == "Bash" and isinstance(command := given.get("command"), str):
-        for folder in folders:
-            before["command"].append((canonical.digest(f"cd {folder} && {command}"), "cd_removed"))
+        before["command"] += ((canonical.digest(c), by) for c, by in _commands(command, folders))
     takes = _TAKES.get(name)
     return Rewrites(
         before=dict(before),
         trimmed=_TRIMMED.get(name, ()),
         takes=takes and takes | {*_RENAMED.get(name, ())},
     )
+
+
+def _commands(command: str, folders: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Older versions also take a `cd` from the middle, and a backslash from before a `;`."""
+    escaped = command.replace("\\;", "\\\\;")
+    if escaped != command:
+        yield escaped, "escape_removed"
+    joints = islice(_JOINT.finditer(command), _MAX_JOINTS if len(command) <= _MAX_PATH else 0)
+    cuts = [(command[: joint.end()], command[joint.end() :]) for joint in joints]
+    for folder, (head, tail) in product(
+        folders, dict.fromkeys([("", command), ("", escaped), *cuts])
+    ):
+        yield f"{head}cd {folder} && {tail}", "cd_removed"
 
 
 def _other_types(value: Any) -> Iterator[Any]:

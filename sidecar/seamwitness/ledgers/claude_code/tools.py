@@ -16,6 +16,7 @@ from seamwitness.wire import canonical, tool_results
 _UNPARSED = "__unparsedToolInput"
 _REFUSED = "<tool_use_error>InputValidationError"
 
+_EMPTY = canonical.digest({})
 _LOST = canonical.result(
     "[Tool call interrupted: the session ended before this call's result was recorded, so its"
     " outcome is unknown. Check whether it took effect before relying on it or running it again.]"
@@ -68,6 +69,8 @@ class Tools:
         was_refused = status == "error" and (string(result.content) or "").startswith(_REFUSED)
         if result.tool_use_id in self._lost and not was_refused:
             claim.arguments = canonical.arguments(self._lost.pop(result.tool_use_id))
+        elif was_refused and claim.arguments and claim.arguments.digest == _EMPTY:
+            claim.arguments = None  # That is how older versions write what they could not parse.
         return claim
 
     def by_provider(self, place: str, time: datetime | None, use: ToolUse, by: LlmClaim) -> None:
