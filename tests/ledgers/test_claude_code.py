@@ -125,6 +125,46 @@ def test_lines_written_again_count_once_but_an_id_used_again_does_not(world, tas
     assert sorted(judged(world, folder(*lines, *again))) == ["unwitnessed llm", "unwitnessed tool"]
 
 
+def test_reminders_that_the_client_appends_to_a_result_are_explained(world):
+    image = {"type": "image", "source": {"data": "AA=="}}
+    reminder = "<system-reminder>\nBe brief\n</system-reminder>"
+    first = ask(world, message("msg_1", LS, tool_use("toolu_2", "Read")))
+    sent = [
+        result(content=f"a.txt\n\n{reminder}\n\n{reminder}"),
+        result("toolu_2", [image, {"type": "text", "text": reminder}]),
+    ]
+    second = ask(world, message("msg_2"), *sent)
+
+    def ledger(text):
+        answers = user(result(content=text), result("toolu_2", [image]))
+        return folder(*blocks(first), answers, *blocks(second))
+
+    report = world.report(files=ledger("a.txt\t"))
+    assert (says(report), rules(report)) == ([], ["reminder_added"] * 2)
+    assert judged(world, ledger("b.txt")) == ["contradicted tool result"]
+
+
+def test_a_stream_leaves_out_blank_blocks_and_citations_of_memory(world):
+    cited = {"type": "text", "text": '<cc-memory filenames="a">Hi</cc-memory>'}
+    reply = ask(world, message("msg_1", cited, text="\n\n"))
+    assert says(world.report(files=stream(*printed_blocks(message()), ending(reply)))) == []
+
+
+def test_a_result_that_a_kill_kept_from_the_transcript_is_no_lie(world):
+    lost = (
+        "[Tool call interrupted: the session ended before this call's result was recorded, so its"
+        " outcome is unknown. Check whether it took effect before relying on it or running it"
+        " again.]"
+    )
+    first = ask(world, message("msg_1", LS))
+    second = ask(world, message("msg_2"), result(content=lost, is_error=True))
+    world.close_run()
+    killed = [*printed_blocks(first), printed_user(result())]
+    resumed = {"next.jsonl": jsonl(*printed_blocks(second), ending(second))}
+    assert judged(world, stream(*killed) | resumed) == []
+    assert "contradicted tool result" in judged(world, stream(*killed, ending(first)) | resumed)
+
+
 def test_an_older_transcript_has_placeholders_and_sub_agents_inline(world):
     start = tool_use("toolu_1", "Task", prompt="count")
     first, inner = ask(world, message("msg_1", start)), ask(world, message("msg_2"))
@@ -242,7 +282,8 @@ def test_replies_without_content_have_no_line_of_their_own(world):
         request("3", base="2"),
         cost(refused, *empty),
     ]
-    assert judged(world, folder(*lines)) == ["gap unfinished"] * 2
+    report = world.report(files=folder(*lines), close=False)
+    assert (says(report), rules(report)) == ([], ["empty_reply"] * 2)
 
 
 def test_a_tool_that_the_provider_ran_is_claimed_by_name(world):

@@ -41,8 +41,10 @@ _FROM_FILES = {"ExitPlanMode": ("plan", "planFilePath")}
 _CD = re.compile(r"(?:^|[;&\n] ?)cd ([^\s;&|\"'$~]{1,1024})")
 _JOINT = re.compile(r"&& |; |[\n(]")
 _MAX_JOINTS = 4
+_MAX_JOINED = 4096
+"""The longest command whose middle is tried: each joint costs a digest of the whole."""
 _MAX_FOLDERS = 8
-_MAX_PATH = 4096
+MAX_PATH = 4096
 
 
 def rewrites(name: str, given: Any, folders: Iterable[str]) -> Rewrites | None:
@@ -81,8 +83,9 @@ def _commands(command: str, folders: Iterable[str]) -> Iterator[tuple[str, str]]
     escaped = command.replace("\\;", "\\\\;")
     if escaped != command:
         yield escaped, "escape_removed"
-    joints = islice(_JOINT.finditer(command), _MAX_JOINTS if len(command) <= _MAX_PATH else 0)
+    joints = islice(_JOINT.finditer(command), _MAX_JOINTS if len(command) <= _MAX_JOINED else 0)
     cuts = [(command[: joint.end()], command[joint.end() :]) for joint in joints]
+    folders = [folder for folder in folders if len(folder) <= MAX_PATH]
     for folder, (head, tail) in product(
         folders, dict.fromkeys([("", command), ("", escaped), *cuts])
     ):
@@ -115,7 +118,7 @@ class Shell:
         self.folders: list[str] = []
 
     def enter(self, folder: str | None) -> None:
-        if folder and len(folder) <= _MAX_PATH:
+        if folder and len(folder) <= MAX_PATH:
             older = [known for known in self.folders if known != folder]
             self.folders = [*older[1 - _MAX_FOLDERS :], folder]
 

@@ -14,7 +14,7 @@ from seamwitness.ledgers.native import times
 from seamwitness.ledgers.objects import Json
 from seamwitness.wire import canonical
 
-type Note = Literal["stopped", "interrupted", "cut", "empty", "refused"]
+type Note = Literal["stopped", "interrupted", "cut", "refused"]
 type Unfinished = Literal["cut", "open"]
 
 SUB_AGENT_TOOLS = ("Agent", "Task")
@@ -24,7 +24,6 @@ _NOTES: dict[str, Note] = {
     "[Request interrupted by user for tool use]": "stopped",
     "[Request interrupted by user]": "interrupted",
     "Your response above was cut off mid-stream": "cut",
-    "[Your previous response had no visible output": "empty",
 }
 """What the client writes in a user's name, by how it begins."""
 
@@ -99,7 +98,7 @@ class Conversation:
         claim = self.tools.ask(place, self.time, use, reply.claim, [stated] if stated else folders)
         reply.tools.append(claim)
         if said.wire_tool_inputs and use.id in said.wire_tool_inputs:
-            as_given = canonical.arguments(said.wire_tool_inputs[use.id])
+            as_given = canonical.arguments(said.wire_tool_inputs.pop(use.id))
             claim.echoes.append(ToolClaim(places=[place], arguments=as_given))
         return claim
 

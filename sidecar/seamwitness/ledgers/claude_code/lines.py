@@ -148,7 +148,7 @@ def by_model(value: Any) -> ByModel:
     return totals
 
 
-def add(totals: ByModel, more: ByModel, sign: int = 1) -> None:
+def add(totals: ByModel, more: ByModel) -> None:
     for model, tokens in more.items():
         had = totals.get(model, Tokens(0, 0))
-        totals[model] = Tokens(had.input + sign * tokens.input, had.output + sign * tokens.output)
+        totals[model] = Tokens(had.input + tokens.input, had.output + tokens.output)

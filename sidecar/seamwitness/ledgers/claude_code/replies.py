@@ -1,6 +1,5 @@
 """One model call, from the lines that Claude Code writes for each block of its reply."""
 
-import re
 from typing import Any
 
 from seamwitness.ledgers import limits
@@ -8,9 +7,9 @@ from seamwitness.ledgers.claims import LlmClaim, ToolClaim
 from seamwitness.ledgers.claude_code.lines import Message, Usage, capped
 from seamwitness.wire import canonical
 
+_OF_THE_END = ("stop_reason", "output_tokens", "reasoning_tokens", "text")
 _NO_CONTENT = "(no content)"
 """What older versions write for a blank block."""
-_MEMORY_TAG = re.compile(r"</?cc-memory[^<>]*+>")
 
 
 class Reply:
@@ -29,7 +28,6 @@ class Reply:
         self.is_filtered = False
         """Only its tool calls are written."""
         self.ran_server_tool = False
-        self._is_streamed = False
         self._first: Usage | None = None
         self._said: dict[tuple[tuple[str, Any], ...], str] = {}
 
@@ -46,12 +44,6 @@ class Reply:
     def say(self, place: str, **fields: Any) -> None:
         self._said.setdefault(tuple(fields.items()), place)
 
-    def streamed(self, place: str, text: str) -> None:
-        """The events' text is as the model gave it. The lines' lacks the tags that cite memory."""
-        self.has_ended = True
-        self.say(place, text=canonical.digest(text))
-        self._is_streamed = "".join(self.texts) == _MEMORY_TAG.sub("", text)
-
     def finish(self) -> None:
         """Lines repeat what they say of the whole reply. One that differs is compared too."""
         claim = self.claim
@@ -60,7 +52,7 @@ class Reply:
         is_steady = self.has_ended and not (self.ran_server_tool or self.is_filtered)
         if self._first and is_steady and not is_counted:
             self.say(claim.places[0], **counts(self._first, final=False))
-        has_text = not (self.is_filtered or self._is_streamed or _NO_CONTENT in self.texts)
+        has_text = not (self.is_filtered or _NO_CONTENT in self.texts)
         if self.has_ended and has_text:
             self.say(claim.places[0], text=canonical.digest("".join(self.texts)))
         if self.is_broken:
@@ -73,9 +65,6 @@ class Reply:
                 claim.echoes.append(target)
             for name, value in fields.items():
                 setattr(target, name, value)
-
-
-_OF_THE_END = ("stop_reason", "output_tokens", "reasoning_tokens", "text")
 
 
 def counts(usage: Usage, final: bool = True) -> dict[str, int]:

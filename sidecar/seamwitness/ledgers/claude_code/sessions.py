@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from seamwitness.ledgers.claims import Account, Claim, Hint, LlmClaim, Session, Totals
-from seamwitness.ledgers.claude_code import lines
+from seamwitness.ledgers.claims import Account, Claim, Hint, LlmClaim, Session, Tokens, Totals
 from seamwitness.ledgers.claude_code.transcript import RECORD, Statement, Transcript
 
 CLIENT = "claude-code"
@@ -85,16 +84,21 @@ def _totals(main: Transcript, calls: list[LlmClaim], stated: _Statements) -> lis
     for epoch, totals in by_epoch.items():
         before = stated.get((parent, epoch), []) if parent != main.session_id else []
         if found := bisect_right(before, main.statements[0].began or _EARLIEST, key=time_of):
-            totals.by_model = dict(totals.by_model)
-            lines.add(totals.by_model, before[found - 1].by_model, sign=-1)
+            inherited = before[found - 1].by_model
+            totals.by_model = {
+                model: Tokens(own.input - old.input, own.output - old.output)
+                for model, own in totals.by_model.items()
+                for old in [inherited.get(model, Tokens(0, 0))]
+            }
     return list(by_epoch.values())
 
 
 def _hints(files: list[Transcript]) -> Iterator[Hint]:
     present = {agent for file in files for agent in file.agent_ids}
     started = [agent for file in files for agent in file.sub_agents]
+    has_none = present <= {RECORD}
     for call, agent, _ in started:
-        if agent not in present and (agent or not present - {RECORD}):
+        if agent not in present and (agent or has_none):
             yield Hint(cause=_MISSING.format("calls of sub-agents"), after=call)
     if RECORD not in present:
         for last in (last for file in files for last in file.compactions):

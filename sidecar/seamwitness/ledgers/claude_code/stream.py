@@ -15,6 +15,7 @@ from seamwitness.ledgers.claude_code.sessions import CLIENT, MUST_REPORT, SUMMAR
 from seamwitness.ledgers.notes import Notes
 from seamwitness.ledgers.objects import Json
 from seamwitness.ledgers.sources import Source, label
+from seamwitness.wire import canonical
 
 
 class _Delta(msgspec.Struct):
@@ -34,7 +35,6 @@ class Stream:
         self._in_background: set[str | None] = set()
         self._hints: list[Hint] = []
         self._streaming: dict[str | None, tuple[Reply, list[str]]] = {}
-        self._has_events = self._was_empty = False
         self._place = ""
         handlers = {
             "assistant": self._assistant,
@@ -92,11 +92,10 @@ class Stream:
             self._results.heard([string(block, "text") or "" for block in said.message.content])
             return
         self._results.add(reply)
-        self._was_empty = False
         if reply.chain:
             reply.is_filtered = not (reply.texts or reply.chain in self._in_background)
         else:
-            self._model = said.message.model
+            self._model = capped(said.message.model)
         for claim, use in asked:
             if use.name == "Bash":
                 self._shell.run(string(use.input, "command") or "")
@@ -105,10 +104,7 @@ class Stream:
 
     def _user(self, place: str, line: Json) -> None:
         answered, note = self._talk.user(place, line)
-        if note == "empty" and not self._has_events:
-            self._was_empty = True
-            self._unwritten(place, self._model)
-        elif note == "interrupted":
+        if note == "interrupted":
             self._unwritten(place, None, "cut")
         elif note == "refused":
             self._results.add(self._talk.all_replies[-1])
@@ -134,7 +130,7 @@ class Stream:
         kind, chain = line.get("subtype"), string(line, "tool_use_id")
         if kind == "init":
             self._results.begin(self._talk.time)
-            self._model = string(line, "model")
+            self._model = capped(string(line, "model"))
             self._home = [folder] if (folder := string(line, "cwd")) else []
             self._shell.enter(folder)
         elif kind == "compact_boundary":
@@ -156,7 +152,7 @@ class Stream:
             reply = self._talk.reply(place, message.id, None)
             reply.add(place, message)
             self._results.add(reply)
-            self._streaming[chain], self._has_events = (reply, []), True
+            self._streaming[chain] = reply, []
         elif chain not in self._streaming:
             return
         reply, texts = self._streaming[chain]
@@ -170,12 +166,10 @@ class Stream:
             reply.say(place, stop_reason=reason, **replies.counts(end.usage))
             reply.has_stopped = True
         elif kind == "message_stop":
-            reply.streamed(place, "".join(texts))
+            reply.has_ended = True
+            reply.say(place, text=canonical.digest("".join(texts)))
             del self._streaming[chain]
 
     def _result(self, place: str, line: Json) -> None:
-        if self._was_empty:  # The client asks once more, and notes no second empty reply.
-            self._was_empty = False
-            self._unwritten(place, self._model)
         self._talk.end_reply()
         self._results.state(place, line, self._talk.time)

@@ -7,7 +7,7 @@ from datetime import datetime
 import msgspec
 
 from seamwitness.ledgers.claims import LlmClaim, ToolClaim
-from seamwitness.ledgers.claude_code import lines, replies
+from seamwitness.ledgers.claude_code import arguments, lines, replies
 from seamwitness.ledgers.claude_code.conversation import SUB_AGENT_TOOLS, Conversation, Unfinished
 from seamwitness.ledgers.claude_code.lines import ByModel, Name, capped, string
 from seamwitness.ledgers.notes import Notes
@@ -75,7 +75,7 @@ class Transcript:
         self._answered: set[int] = set()
         self._sent: dict[str | None, list[LlmClaim]] = {}
         self._began: datetime | None = None
-        self._is_compacted = self._was_empty = False
+        self._is_compacted = False
         self._folders: list[str] = []
         self._last_tool: ToolClaim | None = None
         self._model: str | None = None
@@ -107,7 +107,7 @@ class Transcript:
             self.agent_ids.add(chain)
         elif "uuid" in line:
             self.is_main = True
-        if folder := string(line, "cwd"):
+        if (folder := string(line, "cwd")) and len(folder) <= arguments.MAX_PATH:
             # A line has the folder of the time of its writing, when its command may have run.
             self._folders = [*{*self._folders[-1:]} - {folder}, folder]
         if line["type"] in ("queue-operation", "api-request"):
@@ -121,7 +121,7 @@ class Transcript:
             # That is how a resumed session begins, if the last start of the client was killed.
             self._settle("cut" if line.get("isApiErrorMessage") else "open")
             return
-        self._model = said.message.model
+        self._model = capped(said.message.model)
         self._last_tool = asked[-1][0] if asked else self._last_tool
         self.sub_agents += [(c, None, False) for c, use in asked if use.name in SUB_AGENT_TOOLS]
         if said.request_session_id:
@@ -139,7 +139,6 @@ class Transcript:
             self._answer()
         elif note:
             self._settle("open")
-            self._was_empty = note == "empty"
             if note == "interrupted" and not self.logs_requests:
                 self.talk.started(place, None, "cut")
         elif not answered:
@@ -172,14 +171,11 @@ class Transcript:
         request = msgspec.convert(line, _Request)
         self._settle("cut")
         claim = self.talk.started(place, string(request.params, "model"))
-        self._requests[request.id] = claim
-        # The client asks only once more after an empty reply, and notes no second one.
-        if not self._was_empty:
-            self.unanswered[self.talk.chain] = claim
+        self._requests[request.id] = self.unanswered[self.talk.chain] = claim
         # A request builds on the one before, unless the client has started anew or compacted.
         if not (request.base or self._is_compacted) and self.talk.chain is None:
             self._began = self.talk.time
-        self.logs_requests, self._is_compacted, self._was_empty = True, False, False
+        self.logs_requests, self._is_compacted = True, False
 
     def _answer(self) -> None:
         if request := self.unanswered.pop(self.talk.chain, None):
