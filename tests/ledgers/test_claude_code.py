@@ -263,6 +263,7 @@ def test_an_interrupted_stream_is_a_gap_in_every_kind_of_ledger(world):
         folder(user("go"), request("r"), user("never mind")),
         folder(user("go"), user(note)),
         folder(user("go")),
+        folder(user("go"), user("again")),
         stream(printed_user(note), ending()),
         stream(),
     ):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from seamwitness.ledgers.claims import Account, Claim, Hint, LlmClaim, Session, Tokens, Totals
-from seamwitness.ledgers.claude_code.transcript import RECORD, Statement, Transcript
+from seamwitness.ledgers.claude_code.transcript import Statement, Transcript
 
 CLIENT = "claude-code"
 MUST_REPORT = ("llm", "tool", "mcp")
@@ -15,6 +15,8 @@ SUMMARIES = (
     " progress and writes no line for them"
 )
 _MISSING = "the session's subagents/ folder, or a file in it, was not given; it holds the {}"
+_RECORD = "model-calls"
+"""The sub-agent in whose name `calls.jsonl.record` is written."""
 _EARLIEST = datetime.min.replace(tzinfo=UTC)
 
 type _Statements = dict[tuple[str, str], list[Statement]]
@@ -96,11 +98,11 @@ def _totals(main: Transcript, calls: list[LlmClaim], stated: _Statements) -> lis
 def _hints(files: list[Transcript]) -> Iterator[Hint]:
     present = {agent for file in files for agent in file.agent_ids}
     started = [agent for file in files for agent in file.sub_agents]
-    has_none = present <= {RECORD}
+    has_none = present <= {_RECORD}
     for call, agent, _ in started:
         if agent not in present and (agent or has_none):
             yield Hint(cause=_MISSING.format("calls of sub-agents"), after=call)
-    if RECORD not in present:
+    if _RECORD not in present:
         for last in (last for file in files for last in file.compactions):
             yield Hint(cause=_MISSING.format("call that compacted the conversation"), after=last)
     for call, agent, is_async in started:

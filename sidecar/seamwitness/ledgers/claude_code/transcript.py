@@ -16,9 +16,6 @@ from seamwitness.ledgers.sources import Source, label
 from seamwitness.log.rows import Digest
 from seamwitness.wire import canonical
 
-RECORD = "model-calls"
-"""The sub-agent in whose name `calls.jsonl.record` is written."""
-
 
 class _Request(msgspec.Struct):
     id: Name
@@ -79,8 +76,9 @@ class Transcript:
         self._folders: list[str] = []
         self._last_tool: ToolClaim | None = None
         self._model: str | None = None
-        self._awaits: str | None = None
-        """The place of a prompt or a result that no reply has followed."""
+        self._implied: list[LlmClaim] = []
+        """Older versions write no requests, so an unanswered prompt or result stands for one."""
+        self._awaited: LlmClaim | None = None
         handlers = {
             "assistant": self._assistant,
             "user": self._user,
@@ -93,8 +91,8 @@ class Transcript:
             "summary": self._title,
         }
         lines.dispatch(file, notes, handlers, self._any)
-        if not self.logs_requests and self._awaits:
-            self.talk.started(self._awaits, None, "cut")
+        if self.logs_requests:
+            self._answered.update(map(id, self._implied))
         self.talk.finish()
         self.talk.claims[:] = (c for c in self.talk.claims if id(c) not in self._answered)
 
@@ -115,12 +113,15 @@ class Transcript:
             self._began = self._began or self.talk.time
 
     def _assistant(self, place: str, line: Json) -> None:
-        said, self._awaits = lines.assistant(line), None
+        said = lines.assistant(line)
         reply, asked = self.talk.assistant(place, line, said, self._folders)
         if not reply:
             # That is how a resumed session begins, if the last start of the client was killed.
             self._settle("cut" if line.get("isApiErrorMessage") else "open")
             return
+        if awaited := self._awaited:
+            self._answered.add(id(awaited))
+        self._awaited = None
         self._model = capped(said.message.model)
         self._last_tool = asked[-1][0] if asked else self._last_tool
         self.sub_agents += [(c, None, False) for c, use in asked if use.name in SUB_AGENT_TOOLS]
@@ -134,13 +135,14 @@ class Transcript:
 
     def _user(self, place: str, line: Json) -> None:
         answered, note = self.talk.user(place, line)
-        self._awaits = None if note or self.talk.chain == RECORD else place
+        is_prompt = not (answered or note or line.get("isMeta") or self.logs_requests)
+        if is_prompt or (answered and not self._awaited):
+            self._awaited = self.talk.started(place, None, "cut")
+            self._implied.append(self._awaited)
         if note == "refused":
             self._answer()
         elif note:
             self._settle("open")
-            if note == "interrupted" and not self.logs_requests:
-                self.talk.started(place, None, "cut")
         elif not answered:
             self.goes_on = True
             self._began = self._began or self.talk.time
