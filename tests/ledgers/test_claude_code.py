@@ -222,6 +222,14 @@ def test_a_fork_repeats_replies_and_inherits_totals(world):
     assert "contradicted llm output_tokens" in judged(world, fork(first, title))
 
 
+def test_a_fork_without_its_parents_file_accounts_for_the_copies(world):
+    first = ask(world, message("msg_1"))
+    world.next_run()
+    second = ask(world, message("msg_2"))
+    lines = [*blocks(first, requestSessionId=FORK), *turn(second), cost(first, second)]
+    assert says(world.report(files=folder(*lines))) == []
+
+
 def test_totals_leave_out_a_start_of_the_client_that_was_killed(world):
     first, lost, last = (ask(world, message(f"msg_{n}")) for n in range(3))
     world.close_run()

@@ -59,7 +59,11 @@ def _session(name: str, files: list[Transcript], stated: _Statements) -> Session
         if isinstance(claim, LlmClaim) and id(claim) not in file.copies
     ]
     calls.sort(key=time_of)
-    session = Session(client=CLIENT, id=name, claims=[*calls], totals=_totals(main, calls, stated))
+    inherited = _inherited(main, calls, stated)
+    session = Session(client=CLIENT, id=name, totals=_totals(main, calls, inherited))
+    # Without the parent's file, the copies are all that is known of its share.
+    copies = [] if inherited else [c for c in main.talk.claims if id(c) in main.copies]
+    session.claims = sorted([*copies, *calls], key=time_of)
     session.texts = [text for file in files for text in file.texts]
     ended = time_of(main.statements[-1]) if main.statements else _EARLIEST
     later = (c for c in calls if time_of(c) > ended and not c.unfinished)
@@ -70,7 +74,7 @@ def _session(name: str, files: list[Transcript], stated: _Statements) -> Session
     return session
 
 
-def _totals(main: Transcript, calls: list[LlmClaim], stated: _Statements) -> list[Totals]:
+def _totals(main: Transcript, calls: list[LlmClaim], inherited: Statement | None) -> list[Totals]:
     """A start of the client that was killed wrote none, and is in none that came later."""
     by_epoch: dict[str, Totals] = {}
     at = 0
@@ -81,18 +85,24 @@ def _totals(main: Transcript, calls: list[LlmClaim], stated: _Statements) -> lis
             if time_of(calls[at]) >= (statement.began or _EARLIEST):
                 totals.covers.append(calls[at])
             at += 1
-    # A fork's totals go on from its parent's.
-    parent = next(reversed(main.copies.values()), "")
-    for epoch, totals in by_epoch.items():
-        before = stated.get((parent, epoch), []) if parent != main.session_id else []
-        if found := bisect_right(before, main.statements[0].began or _EARLIEST, key=time_of):
-            inherited = before[found - 1].by_model
-            totals.by_model = {
-                model: Tokens(own.input - old.input, own.output - old.output)
-                for model, own in totals.by_model.items()
-                for old in [inherited.get(model, Tokens(0, 0))]
-            }
+    if inherited:
+        totals = by_epoch[inherited.epoch]
+        totals.by_model = {
+            model: Tokens(own.input - old.input, own.output - old.output)
+            for model, own in totals.by_model.items()
+            for old in [inherited.by_model.get(model, Tokens(0, 0))]
+        }
     return list(by_epoch.values())
+
+
+def _inherited(main: Transcript, calls: list[LlmClaim], stated: _Statements) -> Statement | None:
+    """A fork's totals go on from the last that its parent had written."""
+    parent = next(reversed(main.copies.values()), None)
+    if not (parent and parent != main.session_id and main.statements and calls):
+        return None
+    before = stated.get((parent, main.statements[0].epoch), [])
+    found = bisect_right(before, time_of(calls[0]), key=time_of)
+    return before[found - 1] if found else None
 
 
 def _hints(files: list[Transcript]) -> Iterator[Hint]:
