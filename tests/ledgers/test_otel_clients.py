@@ -48,6 +48,13 @@ def test_claude_codes_events_are_compared(world):
     assert told({"output_tokens": None}) == ["unreported llm", "gap unreadable"]
 
 
+@pytest.mark.parametrize(("failed", "expected"), [(True, []), (False, ["unreported tool"])])
+def test_claude_codes_events_may_lack_only_a_tool_that_it_refused(world, failed, expected):
+    world.call(message("msg_1", tool_use()), headers={"request-id": "req_1"})
+    world.call({"error": {}}, with_result("toolu_1", "no", is_error=failed), status=400)
+    assert says(world.report(claude("api_request", **USAGE))) == expected
+
+
 def test_claude_codes_span_for_several_attempts_has_their_sum(world):
     world.call(message(), headers={"request-id": "req_1"})
     usage = USAGE | {"success": True, "input_tokens": 24}
@@ -120,7 +127,7 @@ def test_codexs_events_are_matched_by_their_counts(world):
     world.call(message())
     assert says(world.report(*events(0, 40), close=False)) == []
     assert says(world.report(*events(4), close=False)) == ["contradicted llm output_tokens"]
-    world.call(message_events(message("msg_2"))[:3], cut="client")
+    world.call(message_events(message("msg_2", tool_use()))[:-2], cut="client")
     assert says(world.report(*events(40, None))) == ["gap cut"]
     assert says(world.report(*events(40))) == ["unreported llm"]
 

@@ -73,6 +73,7 @@ def inference(id, **more):
         "llm.token_count.prompt": 12,
         "llm.token_count.completion": 40,
         "llm.finish_reason": "stop",
+        "llm.output_messages.0.message.role": "assistant",
         "llm.output_messages.0.message.content": "Hi",
         **more,
     }
@@ -112,6 +113,8 @@ def test_tool_calls_must_be_reported_only_where_every_reply_is_captured(worked):
 
     assert told(chat(parts=[HI]), chat("msg_2", [HI])) == ["unreported tool"]
     assert told(chat(), chat("msg_2")) == []
+    bare = chat(output_tokens=None) | {"gen_ai.response.finish_reasons": None}
+    assert told(bare, chat("msg_2", [HI])) == []
     cut = chat() | {"gen_ai.output.messages": '[{"role": "assistant", "parts": [{"ty'}
     assert told(cut, chat("msg_2", [HI])) == []
 

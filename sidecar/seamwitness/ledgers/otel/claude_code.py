@@ -22,17 +22,22 @@ def owns(signal: Signal) -> bool:
 
 
 def read(signals: list[Signal], notes: Notes) -> Iterator[Account]:
-    """Its events and its spans each tell of all calls, but for tools that it refuses to run."""
+    """Its spans repeat its events, but leave out a tool that has not ended."""
     for is_span in False, True:
         own = [signal for signal in signals if signal.is_span is is_span]
-        account = clients.account("claude-code", own, notes, _Events().claims)
+        events = _Events()
+        account = clients.account("claude-code", own, notes, events.claims)
         account.kind += " spans" * is_span
+        account.omits_refused_tools = True
+        if own and not (is_span or events.lacks_ids):
+            account.must_report = ("llm", "tool")
         account.hints = [Hint(cause=_NO_EVENT, cut=True)]
         yield account
 
 
 class _Events:
     def __init__(self) -> None:
+        self.lacks_ids = False
         self._running: dict[str, ToolClaim] = {}
 
     def claims(self, event: Signal) -> Iterator[Claim]:
@@ -56,6 +61,7 @@ class _Events:
         if not name:
             raise MalformedError("a tool's event lacks tool_name")
         if not call_id:
+            self.lacks_ids = True
             return
         if not (claim := self._running.pop(call_id, None)):
             claim = ToolClaim(places=[], time=event.time, tool_call_id=call_id)

@@ -53,7 +53,7 @@ class Told:
     cuts: Cuts
     is_embedding: bool = False
     is_partial: bool = False
-    """The span ended before the reply did, or does not say that it ended."""
+    """The span ended before the reply did."""
     asked_for: str | None = None
     """The model's name in the request."""
 
@@ -121,7 +121,9 @@ def settled(told: Told, reason: Any) -> Told:
                 claim.stop_reason = reasons[0] if reasons[0] in spellings else None
         return told
     # A stream that was given up leaves the start of a reply, which the wire may have whole.
-    told.is_partial = True
+    # With nothing but an id, it may as well be a whole stream that had no usage.
+    is_bare = claim.response_id and not (claim.request_id or told.content.has_reply)
+    told.is_partial = signal.failed or not is_bare
     claim.output_tokens = claim.total_tokens = claim.reasoning_tokens = None
     told.content.asked, told.content.has_reply = [], False
     if claim.response_id:

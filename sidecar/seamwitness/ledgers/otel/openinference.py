@@ -51,7 +51,7 @@ def dumped_reply(told: Told) -> Told | None:
     output = mapping(told.signal.nested("output.value"))
     if output.get("object") == "chat.completion.chunk":  # A stream's, put together.
         output["object"] = "chat.completion"
-    whole = told.claim.status == "ok" and told.claim.response_id
+    whole = output and told.claim.status == "ok" and told.claim.response_id
     if not (whole and (dumped := wire.read_dumped_response(output))):
         return None
     call, tools = dumped
@@ -71,7 +71,8 @@ def _langchains_id(output: Json) -> Any:
 
 def _content(span: Signal, cuts: Cuts) -> Content:
     replies = [] if span.dropped else numbered(span.attributes, "llm.output_messages")
-    content = Content(has_reply=bool(replies))
+    # The role is set first, so it is the first to be dropped.
+    content = Content(has_reply=bool(replies) and all("message.role" in one for one in replies))
     for reply in replies:
         blocks = numbered(reply, "message.contents")
         texts = [b for b in blocks if b.get("message_content.type") in ("text", "output_text")]
