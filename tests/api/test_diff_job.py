@@ -8,6 +8,7 @@ import pytest
 
 from harness import Sidecar, cli, jsonl, wait_for
 from replies import ANTHROPIC, ASK, message
+from seamwitness import intake
 from seamwitness.observers.push import Pusher
 from seamwitness.observers.surroundings import Proxy
 
@@ -207,3 +208,16 @@ def test_the_wait_for_a_ledger_ends(watching, agent, tmp_path):
     agent.push(tmp_path / "empty.jsonl")
     agent.call("msg_1")
     assert watching.api.post(f"/v1/runs/{agent.run['id']}/close").json()["verdict"] == "discrepant"
+
+
+def test_spans_sent_to_the_intake_are_a_ledger(watching, agent):
+    agent.call("msg_1")
+    said = {"gen_ai.operation.name": "chat", "gen_ai.response.id": "msg_1"}
+    attributes = [{"key": key, "value": {"stringValue": value}} for key, value in said.items()]
+    span = {"traceId": "ab" * 16, "spanId": "cd" * 8, "name": "chat", "attributes": attributes}
+    with watching.client(agent.run) as client:
+        export = {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}
+        client.post(f"http://{intake.HOST}/v1/traces", json=export).raise_for_status()
+    watching.close_run(agent.run)
+    report = agent.reports()[-1]
+    assert (report["ledger"]["format"], report["matched"], report["findings"]) == ("otel", 1, [])

@@ -1,6 +1,7 @@
 """The sidecar's copy, as far as this process knows it, and the pushes that bring it up to date."""
 
 import gzip
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from hashlib import sha256
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from seamwitness.ledgers.received.pushes import EMPTY, MAX_PIECES, Piece, Push
 from seamwitness.observers.intake_client import IntakeClient
 
 _PIECE_BYTES = 4 << 20
+_PROGRESS_SECONDS = 3
 
 
 class Copy(NamedTuple):
@@ -54,14 +56,15 @@ class Mirror:
 
     def _send_all(self, pieces: Iterable[Piece], total: int, last: Push) -> bool:
         batch: list[Piece] = []
-        size = sent = 0
+        size, sent, said = 0, 0, time.monotonic()
         for piece in pieces:
             if size >= _PIECE_BYTES or len(batch) == MAX_PIECES:
                 if self._send(Push(self._origin, batch)):
                     return False
-                if (sent + size) >> 26 > sent >> 26:
-                    self._say(f"sent {(sent + size) >> 20} of {total >> 20} MiB")
                 batch, size, sent = [], 0, sent + size
+                if time.monotonic() > said + _PROGRESS_SECONDS:
+                    self._say(f"sent {sent:,} of {total:,} bytes")
+                    said = time.monotonic()
             batch.append(piece)
             size += len(piece.data)
         return not self._send(msgspec.structs.replace(last, pieces=batch))
