@@ -202,6 +202,13 @@ def test_a_stream_that_was_given_up_claims_only_its_start(world):
     assert (says(report), rules(report)) == ([], ["abandoned"])
 
 
+def test_a_tool_call_of_a_broken_stream_is_claimed_without_its_arguments(world):
+    world.call(message_events(FIRST)[:-2], cut="upstream")
+    world.call(message("msg_2"), with_result("toolu_1", "a.txt"))
+    broken = span(chat(parts=[LS | {"arguments": {}}]), status=2)
+    assert says(world.report(broken, span(chat("msg_2", [HI], {"toolu_1": "a.txt"})))) == []
+
+
 def test_a_failure_is_not_held_to_another_attempts_model_or_passed_as_a_success(world):
     world.call({"error": {"type": "overloaded_error"}}, status=529)
     world.call(message())

@@ -125,7 +125,9 @@ def settled(told: Told, reason: Any) -> Told:
     is_bare = claim.response_id and not (claim.request_id or told.content.has_reply)
     told.is_partial = signal.failed or not is_bare
     claim.output_tokens = claim.total_tokens = claim.reasoning_tokens = None
-    told.content.asked, told.content.has_reply = [], False
+    told.content.has_reply = False
+    for asked in told.content.asked:
+        asked.arguments = None
     if claim.response_id:
         return told
     if signal.failed:
