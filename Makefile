@@ -4,7 +4,7 @@ BIN = .venv/bin
 LOCK = $(BIN)/uv pip compile --quiet --universal --python-version 3.13 --generate-hashes \
 	--custom-compile-command 'make lock' $(UPGRADE)
 
-.PHONY: demo test lint fuzz bench lock install install-dev
+.PHONY: demo test lint fuzz bench accuracy real-clients lock install install-dev
 .NOTPARALLEL:
 
 demo: install
@@ -28,6 +28,16 @@ fuzz: install-dev
 
 bench: install-dev
 	$(BIN)/python benchmarks/proxy.py
+	$(BIN)/python benchmarks/diff.py
+
+# make accuracy SEED=2 plants other lies.
+SEED = 1
+accuracy: install-dev
+	PYTHONPATH=tests $(BIN)/python -m accuracy --seed $(SEED)
+
+# The real Claude Code, Codex and Gemini CLI, fresh from npm, each under `seamwitness run`.
+real-clients: install-dev
+	sh tests/real_clients/check.sh
 
 # Keeps the pins that still fit. To move them: make lock UPGRADE=--upgrade
 lock: install-dev

@@ -172,6 +172,43 @@ def test_totals_count_across_the_end_of_a_run(world, judge):
     assert says(judge(whole)) == says(judge(whole, run=first, close=False)) == []
 
 
+def test_a_run_may_hold_nothing_but_housekeeping(world, judge):
+    side_call(world)
+    first = world.run
+    world.next_run()
+    world.call(message(), TURN)
+    assert says(judge(session(llm("msg_1"), totals=BOTH), run=first)) == []
+
+
+def test_another_sessions_housekeeping_takes_none_of_the_totals(world, judge):
+    side_call(world, "msg_other")
+    world.next_run()
+    side_call(world)
+    world.call(message(), TURN)
+    assert says(judge(session(llm("msg_1"), totals=BOTH))) == []
+
+
+def test_one_of_a_runs_two_sessions_may_be_pruned(world, judge):
+    side_call(world, "msg_a", output_tokens=6)
+    world.call(message("msg_0"), TURN)
+    side_call(world, "msg_b")
+    world.call(message(), TURN)
+    old = session(llm("msg_0"), totals=MAIN | {"small": (5, 6)})
+    old.sessions[0].id, new = "old", session(llm("msg_1"), totals=BOTH)
+    assert says(judge(old, new, record=True, watched=True)) == []
+    assert says(judge(new, close=False, watched=True)) == []
+
+
+@pytest.mark.parametrize(
+    ("file", "tokens", "expected"),
+    [("m", 40, []), ("m", 4, ["contradicted llm output_tokens"]), ("l", 40, ["unwitnessed llm"])],
+)
+def test_two_files_may_each_have_one_id_of_a_call(world, judge, file, tokens, expected):
+    world.call(message(), headers={"request-id": "req_1"})
+    event = LlmClaim(places=[f"{file}:1"], request_id="req_1", output_tokens=tokens)
+    assert says(judge(account(llm("msg_1")), account(event, kind="two"))) == expected
+
+
 def test_a_judged_session_may_be_pruned_but_not_close_without_its_housekeeping(world, judge):
     side_call(world)
     world.call(message(), TURN)
@@ -239,6 +276,13 @@ def test_a_start_alone(world, judge, unfinished, cut, expected):
     world.call(events[:3] if cut else events, TURN, cut=cut)
     started = llm(unfinished=unfinished, model="model-1")
     assert says(judge(account(started))) == expected
+
+
+@pytest.mark.parametrize(("ask", "expected"), [(SMALL, "gap cut"), (TURN, "unreported llm")])
+def test_a_call_that_the_client_cut_at_once(world, judge, ask, expected):
+    world.call(message(), TURN)
+    world.call(b"", ask, cut="client")
+    assert says(judge(session(llm("msg_1")))) == [expected]
 
 
 def test_a_start_hides_no_tool_call(world, judge):

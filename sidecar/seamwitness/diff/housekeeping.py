@@ -4,8 +4,9 @@ A call passes only if the wire gives it a rule's shape, the rule's cap has room,
 accounts for its text or its tokens. No header is read, since the agent sets those.
 """
 
-from collections import Counter, deque
-from typing import Literal
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Container
 
 from seamwitness.diff.matching import Matching
 from seamwitness.diff.observed import ModelCall, Salts, ToolUse
@@ -16,8 +17,6 @@ from seamwitness.diff.totals import Balance
 from seamwitness.log.report import Finding, Note
 from seamwitness.log.rows import cap
 
-type Standing = Literal["accounted", "pending", "unaccounted"]
-
 _MAX_WAITING = 64
 
 
@@ -27,8 +26,7 @@ class Housekeeping:
     ) -> None:
         self._out, self._conversations, self._salts = out, conversations, salts
         self._results = {use: claim.result for claim, use, _ in matching.tools.pairs}
-        self._coming = deque(sorted(matching.wire.tool_uses, key=lambda use: use.row))
-        self._waiting: deque[ToolUse] = deque(maxlen=_MAX_WAITING)
+        self._tools = sorted(matching.wire.tool_uses, key=lambda use: use.row)
         self._used: Counter[tuple[str, object]] = Counter()
         self._texts: dict[str | None, Counter[str | None]] = {}
         unclaimed = matching.llm.observed
@@ -36,12 +34,11 @@ class Housekeeping:
         self._told_of = {call.run for _, call, _ in matching.llm.pairs}
         self._in_totals = self._by_totals_alone(unclaimed)
 
-    def judge(self, call: ModelCall) -> Standing | None:
-        """None if it is no housekeeping. Calls must come in the log's order."""
+    def judge(self, call: ModelCall) -> Explained | Gap | None:
+        """None if nothing excuses it."""
         if call in self._in_totals:
             summary = f"The ledger has totals, but no line for the {described(call)}."
-            self._out.gap(call, "totals_only", summary)
-            return "pending"
+            return Gap(_note(call, "totals_only", summary))
         near = self._conversations.during(call.run)
         for client in dict.fromkeys(conversation.client for conversation in near):
             for chore in HOUSEKEEPING.get(client, ()):
@@ -51,48 +48,50 @@ class Housekeeping:
                     return self._account_for(call, chore, occasion, own)
         return None
 
-    def close(self, unreported: list[ModelCall]) -> None:
+    def may_be(self, call: ModelCall) -> bool:
+        """By its shape alone."""
+        clients = {conversation.client for conversation in self._conversations.during(call.run)}
+        return any(_has_shape(call, chore) for c in clients for chore in HOUSEKEEPING.get(c, ()))
+
+    def close(self, unreported: list[ModelCall], pruned_runs: Container[str | None]) -> None:
         """Judges the totals. Calls that are findings already do not make them a second one."""
         for call in unreported:
             _draw(call, self._conversations.during(call.run))
         for conversation in self._conversations.all:
             for balance in conversation.balances if conversation.is_itemised else ():
                 self._judge_totals(conversation, balance)
+                if balance.last and balance.last.run not in pruned_runs:
+                    self._judge_surplus(conversation, balance, balance.last)
 
     def _occasion(self, call: ModelCall, chore: Chore) -> ToolUse | str | None:
         """What the cap is counted for, if it has room."""
         occasions: list[ToolUse | str | None] = [call.run]
         if chore.during is not None:
-            while self._coming and self._coming[0].row < call.row:
-                self._waiting.append(self._coming.popleft())
+            end = bisect_left(self._tools, call.row, key=lambda use: use.row)
             occasions = [
                 use
-                for use in reversed(self._waiting)
+                for use in reversed(self._tools[max(end - _MAX_WAITING, 0) : end])
                 if (not chore.during or use.call.name in chore.during)
-                and (use.results[0].carrier.seq > call.row if use.results else use.run == call.run)
+                and (not use.results or use.results[0].carrier.seq > call.row)
             ]
         free = [one for one in occasions if self._used[chore.rule, one] < chore.cap]
         return next((one for one in free if self._is_result(call, one)), next(iter(free), None))
 
     def _account_for(
         self, call: ModelCall, chore: Chore, occasion: ToolUse | str, own: list[Conversation]
-    ) -> Standing:
+    ) -> Explained | Gap | None:
         rule, what = chore.rule, f"The {described(call)} has the shape of {chore.rule}"
         by_tokens = _draw(call, own)
         if call.succeeded and (self._is_result(call, occasion) or self._take_text(call)):
-            self._out.explain(call, rule, f"{what}, and the ledger has its text.")
-        elif by_tokens:
-            self._out.explain(call, rule, f"{what}, and its tokens are in the session's totals.")
-        elif not call.succeeded:
-            self._out.gap(call, "cut", f"{what}, and the client cut it, as when it exits.")
-            return "pending"
-        elif not chore.in_totals or any(conversation.is_open for conversation in own):
+            return Explained(_note(call, rule, f"{what}, and the ledger has its text."))
+        if by_tokens:
+            return Explained(_note(call, rule, f"{what}, and its tokens are in the totals."))
+        if not call.succeeded:
+            return Gap(_note(call, "cut", f"{what}, and the client cut it, as when it exits."))
+        if not chore.in_totals or any(conversation.is_open for conversation in own):
             summary = f"{what}, but the client has not written totals that hold it."
-            self._out.gap(call, "housekeeping", summary)
-            return "pending"
-        else:
-            return "unaccounted"
-        return "accounted"
+            return Gap(_note(call, "housekeeping", summary))
+        return None
 
     def _is_result(self, call: ModelCall, occasion: ToolUse | str | None) -> bool:
         result = self._results.get(occasion) if isinstance(occasion, ToolUse) else None
@@ -152,6 +151,9 @@ class Housekeeping:
             self._out.add(run, finding, time)
         if balance.is_pooled and None not in balance.totals.by_model:
             self._out.add(run, NotCompared("totals.model"), time)
+
+    def _judge_surplus(self, owner: Conversation, balance: Balance, last: ModelCall) -> None:
+        whose = f"The totals of session {cap(owner.id)}"
         if not (any(surplus := balance.surplus) and balance.is_exact):
             return
         summary = f"{whose} exceed its calls by {surplus[0]} input and {surplus[1]} output tokens"
@@ -161,8 +163,12 @@ class Housekeeping:
         else:
             summary += ". It began before recording, or some went around the proxy."
             outcome = Gap(Note(rule="totals_exceed", summary=summary))
-        outcome.note.claims = places
-        self._out.add(run, outcome, time)
+        outcome.note.claims = balance.totals.places[:1]
+        self._out.about(last, outcome)
+
+
+def _note(call: ModelCall, rule: str, summary: str) -> Note:
+    return Note(rule=rule, summary=summary, rows=call.row_numbers)
 
 
 def _has_shape(call: ModelCall, chore: Chore) -> bool:
@@ -171,9 +177,9 @@ def _has_shape(call: ModelCall, chore: Chore) -> bool:
         (call.exchange.request.tool_count or 0) <= chore.offers
         and (chore.searches or not said.provider_tools)
         and (call.exchange.request.aside or not chore.aside)
-        and not (chore.silent and said.text)
+        and not (chore.silent and (said.text or not call.succeeded))
         and (said.output_tokens or 0) <= chore.output_tokens
-        and not (call.tools or call.is_unread)
+        and not (call.tools or (call.is_unread and call.best.cause != "client"))
     )
 
 

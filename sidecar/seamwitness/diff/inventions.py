@@ -52,7 +52,7 @@ def judge(
     nested: Counter[Observed] = Counter()
 
     for claim in claims:
-        if id(claim) in matching.relisted:
+        if id(claim) in matching.relisted or matching.first(claim) is not claim:
             continue
         if partner := matching.partner(claim):
             told = (c for c in (claim, *claim.echoes) if isinstance(c, McpClaim))

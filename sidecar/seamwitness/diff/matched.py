@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import islice
-from typing import Literal, cast
+from typing import Literal
 
 from seamwitness.diff import fields
 from seamwitness.diff.matching import Matching
@@ -62,7 +62,9 @@ class Matched:
             self._judge(http_claim, plain, by, partial(fields.plain, seen=plain, salts=salts))
 
     def _judge_end(self, claim: LlmClaim, call: ModelCall) -> None:
-        only_start = claim.unfinished and all(echo.unfinished for echo in _accounts(claim))
+        only_start = claim.unfinished and all(
+            echo.unfinished for echo in self._matching.accounts(claim)
+        )
         if call.best.outcome == "incomplete" and not call.was_rejected:
             what, cause = described(call), call.best.cause
             is_empty = not (call.call.text or call.tools or call.call.provider_tools)
@@ -136,7 +138,7 @@ class Matched:
         findings: dict[tuple[str, Value], Finding] = {}
         noted: set[tuple[str, Value]] = set()
         confirmed: set[str] = set()
-        for told in _accounts(claim):
+        for told in self._matching.accounts(claim):
             for check in compare(told):
                 if check.agrees:
                     confirmed.add(check.field)
@@ -199,10 +201,6 @@ class Matched:
                 " the ledger was compared with the first."
             )
             self._out.explain(use, "result_resent", summary)
-
-
-def _accounts[C: Claim](claim: C) -> list[C]:
-    return [claim, *cast("list[C]", claim.echoes)]
 
 
 def _has_id(claim: LlmClaim) -> bool:

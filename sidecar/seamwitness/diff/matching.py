@@ -1,6 +1,7 @@
 """Joins a ledger's claims with the wire. Each step helps to place the claims that are left."""
 
 from collections.abc import Mapping
+from typing import cast
 
 from seamwitness.diff import model_keys
 from seamwitness.diff.gathering import Wire
@@ -16,6 +17,7 @@ class Matching:
         self.wire = wire
         self._anchored = 0
         self._firsts = {id(echo): claim for claim in claims for echo in claim.echoes}
+        self._late_echoes: dict[int, list[Claim]] = {}
         model_claims = [c for c in claims if isinstance(c, LlmClaim) and not _is_start(c)]
         tool_claims = [c for c in claims if isinstance(c, ToolClaim)]
         self.llm = Pairing(model_claims, wire.model_calls, placing)
@@ -35,6 +37,7 @@ class Matching:
         ]
 
         model_keys.by_id(self.llm, tool_claims)
+        self._join_through_the_wire()
         model_keys.besides(self.polls, self.llm, model_keys.by_own_ids)
         model_keys.besides(self.sides, self.llm, model_keys.by_own_ids)
         model_keys.besides(self.batches, self.llm, model_keys.by_batch_ids)
@@ -93,6 +96,20 @@ class Matching:
         self.wrapped.claims = served
         keys.mcp(self.wrapped, self.tools)
 
+    def _join_through_the_wire(self) -> None:
+        """One file may have only a call's response id, and another only its request id."""
+        left = {c.request_id: c for c in self.llm.claims if c.request_id and not c.response_id}
+        for claim, call, _ in self.llm.pairs if left else ():
+            echo = None if claim.request_id else left.get(call.call.request_id or "")
+            if echo and _file(echo) != _file(claim):
+                self._firsts.update((id(one), claim) for one in (echo, *echo.echoes))
+                self._late_echoes[id(claim)] = [echo, *echo.echoes]
+        self.llm.claims = [claim for claim in self.llm.claims if self.first(claim) is claim]
+
+    def accounts[C: Claim](self, claim: C) -> list[C]:
+        """It and its echoes."""
+        return cast("list[C]", [claim, *claim.echoes, *self._late_echoes.get(id(claim), ())])
+
     def _anchor(self, claims: list[Claim], placing: Placing) -> None:
         if (pairs := sum(map(len, self._partners))) > self._anchored:
             placing.anchor(claims, self.partner)
@@ -130,6 +147,10 @@ class Matching:
 
     def wrapped_call(self, claim: Claim) -> McpUse | None:
         return self.wrapped.partner(claim) or self.wrapped_rounds.partner(claim)
+
+
+def _file(claim: Claim) -> str:
+    return claim.places[0].rpartition(":")[0]
 
 
 def _is_start(claim: LlmClaim) -> bool:

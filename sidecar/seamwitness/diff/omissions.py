@@ -16,7 +16,7 @@ from seamwitness.diff.observed import (
     name_of,
     submits_a_batch,
 )
-from seamwitness.diff.outcomes import Outcomes, described, subject_of
+from seamwitness.diff.outcomes import Gap, Outcomes, described, subject_of
 from seamwitness.diff.pairing import Pairing
 from seamwitness.diff.rules import Excuses
 from seamwitness.diff.sampling import sampled
@@ -42,6 +42,8 @@ class Omissions:
         self._out, self._memory, self._history = out, memory, history
         self._salts, self._terms, self._now = salts, terms, now
         self._excuse = Excuses(out).give
+        self._pruned_runs: set[str | None] = set()
+        """Those with a session that has left the ledger, and taken its totals along."""
         self._unreported: dict[ModelCall, None] = {}
 
     def judge(self, matching: Matching, ledger: Ledger) -> None:
@@ -51,8 +53,8 @@ class Omissions:
         self._causes = Causes(ledger.hints, matching)
         self._ledger = ledger
         if "llm" in must_report:
-            self._model_calls(matching.llm.observed)
-            self._housekeeping.close(list(self._unreported))
+            self._model_calls(matching.llm)
+            self._housekeeping.close(list(self._unreported), self._pruned_runs)
         self._batches(matching)
         for tool in matching.tools.observed if "tool" in must_report else ():
             self._tool_call(tool)
@@ -64,9 +66,17 @@ class Omissions:
             if not plain.is_call and exchange.sent and not exchange.calls_carried:
                 self._omitted(plain)
 
-    def _model_calls(self, calls: list[ModelCall]) -> None:
+    def _model_calls(self, pairing: Pairing[LlmClaim, ModelCall]) -> None:
+        calls, told_of = pairing.observed, {call.run for _, call, _ in pairing.pairs}
         asked_by = sampled(calls, self._history.mcp.samples)
-        for call in calls:
+        self._pruned_runs.update(
+            call.run
+            for call in calls
+            if self._is_pruned(call)
+            and (call.run not in told_of or not self._housekeeping.may_be(call))
+        )
+        # Other sessions' housekeeping must not use up the totals of those that the ledger has.
+        for call in sorted(calls, key=lambda call: call.run not in told_of):
             if call in asked_by:
                 self._sampled(call, asked_by[call])
             elif _is_prewarm(call):
@@ -144,13 +154,17 @@ class Omissions:
             self._untold(call)
 
     def _untold(self, call: ModelCall) -> None:
-        standing = self._housekeeping.judge(call)
-        if standing in ("accounted", "pending"):
-            # So that the agent may prune its session.
+        outcome, is_gone = self._housekeeping.judge(call), call.run in self._pruned_runs
+        if outcome and not (isinstance(outcome, Gap) and is_gone and self._is_pruned(call)):
+            self._out.about(call, outcome)
             self._memory.settle(LlmClaim(places=[]), call, certain=False)
         else:
             self._unreported[call] = None
-            self._omitted(call, may_be_pruned=standing is None)
+            self._omitted(call, may_be_pruned=is_gone or not self._housekeeping.may_be(call))
+
+    def _is_pruned(self, seen: Observed) -> bool:
+        is_judged = self._terms.watched and self._history.runs[seen.run or ""].is_judged
+        return is_judged and self._memory.is_settled(seen)
 
     def _mcp_calls(
         self, calls: Pairing[ToolClaim, McpUse], rounds: Pairing[ToolClaim, McpUse]
@@ -182,10 +196,9 @@ class Omissions:
     def _omitted(self, seen: Observed, may_be_pruned: bool = True) -> None:
         run, what = self._history.runs[seen.run or ""], described(seen)
         is_open = not run.closed or run.closed.time > self._now
-        may_be_pruned &= self._terms.watched and run.is_judged
         if is_open and self._age(seen) < timedelta(seconds=self._terms.settle_seconds):
             self._out.gap(seen, "young", f"The {what} is not in the ledger yet; its run is open.")
-        elif may_be_pruned and self._memory.is_settled(seen):
+        elif may_be_pruned and self._is_pruned(seen):
             self._out.explain(seen, "pruned", f"An earlier ledger reported the {what}.")
         else:
             end = f" Its outcome: {seen.outcome}." if isinstance(seen, McpUse) else ""

@@ -52,7 +52,7 @@ HOUSEKEEPING = {
         Chore("aside", 200, 8_192, offers=inf, aside=True),
         Chore("empty_reply", 20, 200, offers=inf, silent=True),
     ),
-    "codex": (Chore("title", 50, 1_024, in_totals=False),),
+    "codex": (Chore("title", 50, 1_024, offers=inf, aside=True, in_totals=False),),
     "gemini-cli": (
         Chore("web_fetch", 2, 32_000, during=("web_fetch",), offers=1, searches=True),
         Chore("web_search", 1, 32_000, during=("google_web_search",), offers=1, searches=True),

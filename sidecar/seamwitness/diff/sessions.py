@@ -8,6 +8,7 @@ from seamwitness.diff.observed import ModelCall
 from seamwitness.diff.totals import Balance
 from seamwitness.ledgers.claims import Session
 
+_MARGIN = 2
 _MAX_UNPLACED = 16
 
 
@@ -26,7 +27,7 @@ class Conversation:
     def is_open(self) -> bool:
         """Whether totals are still to come."""
         with_totals = [session for session in self.accounts if session.totals]
-        return not with_totals or any(session.is_open for session in with_totals)
+        return any(session.is_open for session in with_totals or self.accounts)
 
     @property
     def is_itemised(self) -> bool:
@@ -40,17 +41,21 @@ class Conversations:
             grouped[session.client, session.id].append(session)
         self.all = [_gather(*key, accounts, matching) for key, accounts in grouped.items()]
         self._by_run: dict[str | None, list[Conversation]] = defaultdict(list)
+        self._beside: dict[str | None, list[Conversation]] = defaultdict(list)
+        """Idle time may cut off a run with nothing in it but housekeeping."""
         self._unplaced = [c for c in self.all if c.is_itemised and not c.calls]
         numbers: dict[str | None, int] = {run: number for number, run in enumerate(runs)}
         for conversation in self.all:
             if own := [numbers[call.run] for call in conversation.calls]:
-                # An open one may have gone on in the next run, with no whole call there yet.
-                for run in runs[min(own) : max(own) + 1 + conversation.is_open]:
+                first, end = min(own), max(own) + 1
+                for run in runs[first:end]:
                     self._by_run[run].append(conversation)
+                for run in runs[max(first - _MARGIN, 0) : first] + runs[end : end + _MARGIN]:
+                    self._beside[run].append(conversation)
 
     def during(self, run: str | None) -> list[Conversation]:
         """Those that a call in this run may belong to. The wire does not say which."""
-        return self._by_run.get(run, []) + self._unplaced[-_MAX_UNPLACED:]
+        return (self._by_run[run] or self._beside[run]) + self._unplaced[-_MAX_UNPLACED:]
 
 
 def _gather(client: str, id: str, accounts: list[Session], matching: Matching) -> Conversation:

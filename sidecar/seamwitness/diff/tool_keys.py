@@ -233,8 +233,11 @@ class ToolKeys:
         home = self._placing.home
         mcp.pair(
             "name",
-            lambda c: (home(c), c.name) if isinstance(c, McpClaim) else None,
-            lambda o: [] if o.was_rejected else [(o.run, o.call.name)],
+            # Two traces that differ are of two calls.
+            lambda c: (home(c), c.name, bool(c.trace)) if isinstance(c, McpClaim) else None,
+            lambda o: product(
+                [] if o.was_rejected else [o.run], [o.call.name], {False, not o.call.trace}
+            ),
         )
 
     def _nearby[C: Claim, O: Observed](

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
-from importlib.util import find_spec
 from typing import Protocol, cast
 
 from seamwitness.errors import SeamwitnessError
@@ -35,8 +34,7 @@ def _added() -> dict[str, EntryPoint]:
 
 def chosen(names: str | None) -> dict[str, Reader]:
     """`names` are joined by commas; None gives all."""
-    own = [name for name in _OWN if find_spec(_module(name))]
-    known = [*own[:-1], *_added(), own[-1]]
+    known = [*_OWN[:-1], *_added(), _OWN[-1]]
     wanted = [name.strip() for name in names.split(",")] if names else known
     for name in wanted:
         if name not in known:
@@ -46,9 +44,7 @@ def chosen(names: str | None) -> dict[str, Reader]:
     return {name: _load(name) for name in known if name in wanted}
 
 
-def _module(name: str) -> str:
-    return f"{__package__}.{name.replace('-', '_')}"
-
-
 def _load(name: str) -> Reader:
-    return cast("Reader", import_module(_module(name))) if name in _OWN else Added(_added()[name])
+    if name in _OWN:
+        return cast("Reader", import_module(f"{__package__}.{name.replace('-', '_')}"))
+    return Added(_added()[name])

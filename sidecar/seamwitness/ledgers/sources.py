@@ -29,5 +29,5 @@ def printable(name: str) -> str:
 
 
 def label(name: str, limit: int = 100) -> str:
-    """A name as places give it, with room left for a line number."""
-    return cap(printable(name), limit)
+    """A name as places give it, with room left for a line number. A path's end says most."""
+    return cap(printable(name)[::-1], limit)[::-1]

@@ -46,7 +46,7 @@ class Request(Row, tag="request", kw_only=True):
     """Of the tools that it offers a model."""
     tool_count: int | None = None
     aside: bool = False
-    """Its last turn begins as Claude Code's side questions do. The agent can write that too."""
+    """It is worded as a known client's questions beside its conversation are."""
     session: Digest | None = None
     """Equal for the MCP requests that share one set of JSON-RPC ids."""
     mcp_method: str | None = None

@@ -186,6 +186,14 @@ def _results(request: Json, fields: Fields) -> Iterator[Result]:
             yield Result(call_id, item.get(items.OUTPUTS[kind]), failed)
 
 
+def _is_aside(request: Json) -> bool:
+    """Codex asks for a title and a recap by these schemas."""
+    fields = Fields()
+    form = fields.mapping(fields.mapping(request.get("text")).get("format"))
+    asked = fields.mapping(fields.mapping(form.get("schema")).get("properties"))
+    return "title" in asked or "summary" in asked
+
+
 def _is_request(request: Json) -> bool:
     sources = ("input", "previous_response_id", "conversation", "prompt", "instructions")
     return has_model(request) and any(name in request for name in sources)
@@ -218,6 +226,7 @@ RESPONSES = Api(
     is_event=_is_event,
     results=_results,
     tools=_tools,
+    is_aside=_is_aside,
 )
 CANCEL = replace(
     RESPONSES,

@@ -95,6 +95,7 @@ class Calls:
         tools: Offer | None = None,
         results: list[rows.Entry] | None = None,
         unparsed: str | None = None,
+        aside: bool = False,
     ) -> Call[Notes]:
         """Without a `request`, the server began it. `model` is masked already."""
         if len(self.open) >= MAX_OPEN_CALLS:
@@ -102,7 +103,7 @@ class Calls:
             oldest.reader.fail(TOO_MANY_OPEN)
             self.close(oldest, "sidecar")
         row = self.request(request or b"")
-        row.api, row.model, row.unparsed = reader.api, model, unparsed
+        row.api, row.model, row.unparsed, row.aside = reader.api, model, unparsed, aside
         row.tools, row.tool_count = tools or Offer()
         entry = rows.Entry(row, self.url)
         self.open.append(Call(self.out.begin([entry, *(results or ())]), reader, model, notes))

@@ -66,6 +66,7 @@ class Responses(Protocol[Queued]):
             tools=offer(RESPONSES.tools(message)),
             results=result_entries(RESPONSES.results(message, fields), self.masker, fields),
             unparsed=fields.fault,
+            aside=RESPONSES.is_aside(message),
         )
 
     def server(self, message: Json, data: bytes) -> None:
