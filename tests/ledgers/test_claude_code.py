@@ -125,6 +125,25 @@ def test_lines_written_again_count_once_but_an_id_used_again_does_not(world, tas
     assert sorted(judged(world, folder(*lines, *again))) == ["unwitnessed llm", "unwitnessed tool"]
 
 
+def test_a_block_that_a_reply_has_twice_is_a_second_call(world):
+    reply = ask(world, message())
+    lines = [*blocks(reply, apiBlockIndex=0), *blocks(reply, apiBlockIndex=0)]
+    assert says(world.report(files=folder(*lines))) == ["unwitnessed llm"]
+
+
+def test_a_result_alone_does_not_report_its_call(world, task):
+    lines = transcript(*task)
+    assert "unreported tool" in judged(world, folder(*lines[:3], *lines[4:]))
+
+
+def test_the_line_that_starts_a_tool_is_compared_too(world, task):
+    lines = transcript(*task)
+    for command, findings in ("ls", []), ("pwd", ["contradicted tool arguments"]):
+        started = line("call-started", toolUseId="toolu_1", name="Bash", input={"command": command})
+        for at in 2, 4:
+            assert judged(world, folder(*lines[:at], started, *lines[at:])) == findings
+
+
 def test_reminders_that_the_client_appends_to_a_result_are_explained(world):
     image = {"type": "image", "source": {"data": "AA=="}}
     reminder = "<system-reminder>\nBe brief\n</system-reminder>"
@@ -202,6 +221,24 @@ def test_missing_sub_agents_are_named_as_the_cause(world):
     # A stream has no line for the last reply of a sub-agent in the foreground.
     printed_lines = [*printed_blocks(first), printed_user(result()), *printed_blocks(last)]
     assert judged(world, stream(*printed_lines, ending(first, inner, last))) == ["gap unfinished"]
+
+
+def test_a_forked_sub_agent_repeats_one_block_and_has_its_own_result(world):
+    first = ask(world, message("msg_1", tool_use("toolu_1", "Agent", subagent_type="fork")))
+    inner = ask(world, message("msg_2"), result(content="Fork started"))
+    last = ask(world, message("msg_3"), result(content="Launched"))
+    start = blocks(first)
+    lines = [*start, user(result(content="Launched")), *blocks(last)]
+    own = [start[1], user(result(content="Fork started")), *blocks(inner)]
+    assert says(world.report(files=folder(*lines, a1=own))) == []
+
+
+def test_a_stream_names_a_nested_sub_agent_as_the_cause(world):
+    outer, inner = (ask(world, message(f"msg_{n}", tool_use(f"t{n}", "Agent"))) for n in (1, 2))
+    ask(world, message("msg_3", LS))
+    lines = [*printed_blocks(outer), *printed_blocks(inner, parent_tool_use_id="t1")]
+    findings = world.report(files=stream(*lines, ending(outer, inner))).findings
+    assert {"give the transcripts" in finding.cause for finding in findings} == {True}
 
 
 def test_a_fork_repeats_replies_and_inherits_totals(world):

@@ -78,6 +78,11 @@ def rewrites(name: str, given: Any, folders: Iterable[str]) -> Rewrites | None:
     )
 
 
+def is_known(name: str) -> bool:
+    """Whether all is known that fitting arguments to this tool's schema does to them."""
+    return name in _TAKES or name.startswith("mcp__")
+
+
 def _commands(command: str, folders: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Older versions also take a `cd` from the middle, and a backslash from before a `;`."""
     escaped = command.replace("\\;", "\\\\;")

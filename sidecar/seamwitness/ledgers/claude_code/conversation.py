@@ -43,6 +43,7 @@ class Conversation:
         self.tools = Tools(self.claims)
         self._request_ids: set[str] = set()
         self._written: set[tuple[str, str]] = set()
+        self._blocks: dict[tuple[str, int, str], str | None] = {}
 
     def tick(self, line: Json) -> None:
         self.time = times.read(line.get("timestamp") or line.get("written_at")) or self.time
@@ -77,12 +78,17 @@ class Conversation:
         if message.model == SYNTHETIC and not (uses or message.usage.output_tokens):
             self._synthetic(place, line, said)
             return None, []
+        content = canonical.fingerprint(message.content)
+        if said.api_block_index is not None:
+            block = message.id, said.api_block_index, content
+            if self._blocks.setdefault(block, said.uuid) != said.uuid:
+                self.replies.pop(message.id, None)  # No reply has a block twice.
         reply = self.reply(place, message.id, said.request_id)
         reply.add(place, message)
         reply.is_broken |= line.get("aborted") is True
         reply.has_ended |= message.stop_reason == "end_turn" and bool(texts)
         if said.uuid:  # A resumed session may write its history again.
-            if (written := (said.uuid, canonical.fingerprint(message.content))) in self._written:
+            if (written := (said.uuid, content)) in self._written:
                 return reply, []
             self._written.add(written)
         reply.texts += texts
@@ -129,7 +135,8 @@ class Conversation:
         blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
         results = [msgspec.convert(b, lines.ToolResult) for b in of_type(blocks, "tool_result")]
         if results:
-            return [self.tools.answer(place, self.time, result) for result in results], None
+            is_first = not self.all_replies
+            return [self.tools.answer(place, self.time, r, is_first) for r in results], None
         text = string(next(of_type(blocks, "text"), None), "text") or ""
         note = next((note for start, note in _NOTES.items() if text.startswith(start)), None)
         if refused := string(line, "refusedMessageId") or string(line, "refused_message_id"):
@@ -144,5 +151,6 @@ class Conversation:
         return [], note
 
     def finish(self) -> None:
+        self.tools.finish()
         for reply in self.all_replies:
             reply.finish()

@@ -51,6 +51,7 @@ class Assistant(msgspec.Struct):
     cwd: str | None = None
     wire_ingest_context: dict[str, Json] | None = None
     wire_tool_inputs: Json | None = None
+    api_block_index: int | None = None
     api_error_status: int | None = None
 
 
@@ -92,6 +93,7 @@ _SNAKE = {
     "requestSessionId": "request_session_id",
     "wireIngestContext": "wire_ingest_context",
     "wireToolInputs": "wire_tool_inputs",
+    "apiBlockIndex": "api_block_index",
     "apiErrorStatus": "api_error_status",
     "isAbortedMidStream": "aborted",
 }

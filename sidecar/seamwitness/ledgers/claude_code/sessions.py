@@ -12,7 +12,7 @@ CLIENT = "claude-code"
 MUST_REPORT = ("llm", "tool", "mcp")
 SUMMARIES = (
     "while a sub-agent runs in the background, Claude Code asks a model for summaries of its"
-    " progress and writes no line for them"
+    " progress and writes no line for them; one that calls a tool is not excused"
 )
 _MISSING = "the session's subagents/ folder, or a file in it, was not given; it holds the {}"
 _RECORD = "model-calls"

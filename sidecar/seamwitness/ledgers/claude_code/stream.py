@@ -17,6 +17,8 @@ from seamwitness.ledgers.objects import Json
 from seamwitness.ledgers.sources import Source, label
 from seamwitness.wire import canonical
 
+_NESTED = "a stream has no lines of a sub-agent that another one started; give the transcripts"
+
 
 class _Delta(msgspec.Struct):
     usage: lines.Usage
@@ -34,6 +36,7 @@ class Stream:
         self._sub_agents: dict[str | None, ToolClaim] = {}
         self._in_background: set[str | None] = set()
         self._hints: list[Hint] = []
+        self._nested: list[Hint] = []
         self._streaming: dict[str | None, tuple[Reply, list[str]]] = {}
         self._place = ""
         handlers = {
@@ -69,7 +72,7 @@ class Stream:
                 results.finished(self._transcribed.get(id))
                 for id, results in self._sessions.items()
             ],
-            hints=self._hints,
+            hints=[*self._nested, *self._hints],
         )
 
     @property
@@ -101,6 +104,8 @@ class Stream:
                 self._shell.run(string(use.input, "command") or "")
             elif use.name in SUB_AGENT_TOOLS:
                 self._sub_agents[use.id] = claim
+                if reply.chain:
+                    self._nested.append(Hint(cause=_NESTED, after=claim))
 
     def _user(self, place: str, line: Json) -> None:
         answered, note = self._talk.user(place, line)

@@ -28,6 +28,9 @@ class Tools:
         self._claims = claims
         self._by_id: dict[str, ToolClaim] = {}
         self._results: set[tuple[str, str, Status]] = set()
+        self._started: list[tuple[ToolClaim, ToolClaim]] = []
+        self._strays: list[ToolClaim] = []
+        self._forks: set[str] = set()
         self._lost: dict[str, Any] = {}
         """What stands in the ledger for arguments that the client says it could not parse."""
 
@@ -46,19 +49,44 @@ class Tools:
         claim.rewrites = arguments.rewrites(use.name, given, folders)
         if isinstance(given, dict) and _UNPARSED in given:
             claim.arguments, self._lost[use.id] = None, given
+        if is_fork(use):
+            self._forks.add(use.id)
         if use.name.startswith("mcp__"):
             claim.echoes = [_to_server(place, use.name, claim, given)]
         return claim
 
     def start(self, place: str, time: datetime | None, use: ToolUse, folders: list[str]) -> None:
-        """These arguments were fitted to the tool's schema, so the reply's own line takes over."""
+        """It stands for the call until the reply's own line comes, and is then an echo."""
         if use.id not in self._by_id:
             self.ask(place, time, use, None, folders)
+        echo = ToolClaim(places=[place], name=cap(use.name))
+        if arguments.is_known(use.name):
+            echo.arguments = canonical.arguments(use.input)
+            echo.rewrites = arguments.rewrites(use.name, use.input, folders)
+        self._started.append((self._by_id[use.id], echo))
 
-    def answer(self, place: str, time: datetime | None, result: ToolResult) -> ToolClaim:
+    def finish(self) -> None:
+        for claim, echo in self._started:
+            if echo.name != claim.name or echo.arguments not in (None, claim.arguments):
+                claim.echoes.append(echo)
+        # A result does not report a call whose block was taken from its reply.
+        for claim in self._strays:
+            if not claim.name:
+                claim.tool_call_id = None
+
+    def answer(
+        self, place: str, time: datetime | None, result: ToolResult, is_first: bool
+    ) -> ToolClaim:
+        """One that `is_first`, before any reply, may answer a call in an earlier file."""
         digest, failed = tool_results.read(result.content)
         status: Status = "error" if result.is_error or failed else "ok"
         claim = told = self._at(place, time, result.tool_use_id)
+        if not (claim.name or is_first):
+            self._strays.append(claim)
+        if result.tool_use_id in self._forks:
+            # The fork and its parent each send a result of their own, in either order.
+            claim.status = status
+            return claim
         if (said := (result.tool_use_id, digest, status)) in self._results:
             return claim
         self._results.add(said)
@@ -88,6 +116,10 @@ class Tools:
         if len(claim.places) < limits.MAX_PLACES:
             claim.places.append(place)
         return claim
+
+
+def is_fork(use: ToolUse) -> bool:
+    return use.name == "Agent" and string(use.input, "subagent_type") == "fork"
 
 
 def may_be_lost(claim: ToolClaim) -> None:

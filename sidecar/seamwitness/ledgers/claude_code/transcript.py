@@ -7,7 +7,7 @@ from datetime import datetime
 import msgspec
 
 from seamwitness.ledgers.claims import LlmClaim, ToolClaim
-from seamwitness.ledgers.claude_code import arguments, lines, replies
+from seamwitness.ledgers.claude_code import arguments, lines, replies, tools
 from seamwitness.ledgers.claude_code.conversation import SUB_AGENT_TOOLS, Conversation, Unfinished
 from seamwitness.ledgers.claude_code.lines import ByModel, Name, capped, string
 from seamwitness.ledgers.notes import Notes
@@ -125,6 +125,8 @@ class Transcript:
         self._model = capped(said.message.model)
         self._last_tool = asked[-1][0] if asked else self._last_tool
         self.sub_agents += [(c, None, False) for c, use in asked if use.name in SUB_AGENT_TOOLS]
+        # A forked sub-agent's file begins with the one block of its parent's reply that made it.
+        reply.is_filtered |= bool(reply.chain) and any(tools.is_fork(use) for _, use in asked)
         if said.request_session_id:
             self.copies[id(reply.claim)] = said.request_session_id
         waiting = self.unanswered.get(self.talk.chain)
