@@ -282,7 +282,7 @@ def test_a_start_alone(world, judge, unfinished, cut, expected):
 def test_a_call_that_the_client_cut_at_once(world, judge, ask, expected):
     world.call(message(), TURN)
     world.call(b"", ask, cut="client")
-    assert says(judge(session(llm("msg_1")))) == [expected]
+    assert says(judge(session(llm("msg_1")))) == [expected, "gap unparsed"]
 
 
 def test_a_start_hides_no_tool_call(world, judge):
