@@ -258,5 +258,5 @@ def test_damage_never_raises(form):
 def test_the_format_is_named_or_detected():
     assert read(GOOD).format_detected
     assert not read(GOOD, format="native").format_detected
-    with pytest.raises(SeamwitnessError, match="use one of: .*native"):
+    with pytest.raises(SeamwitnessError, match=r"use one of: .*native"):
         read(GOOD, format="other")
