@@ -65,6 +65,8 @@ def test_a_rollout_agrees_and_each_lie_in_it_is_named(worked):
     assert judge(worked, *HONEST) == []
     less = usage(1) | {"output_tokens": 0}
     in_count = event("token_count", info={"total_token_usage": less, "last_token_usage": less})
+    low = {"total_token_usage": total(1, 2) | {"output_tokens": 2}, "last_token_usage": usage(2)}
+    low_total = event("token_count", info=low)
     other = function_call("call_1", "exec_command", cmd="pwd")
     command = {"type": "CommandExecution", "id": "exec-1", "status": "completed"}
     for lines, found in [
@@ -75,6 +77,7 @@ def test_a_rollout_agrees_and_each_lie_in_it_is_named(worked):
         (changed(item(LS), item(other)), "contradicted tool arguments"),
         (changed(FIRST[2], item(output("call_1", "b.txt"))), "contradicted tool result"),
         ([*HONEST, item(output("call_1", "b.txt"))], "contradicted tool result"),
+        (changed(count(1, 2), low_total), "contradicted llm output_tokens"),
         ([*HONEST, record(3)], "unwitnessed llm"),
         ([*HONEST, record(2)], "unwitnessed llm"),
         ([*HONEST, event("item_completed", item=command)], "unwitnessed tool"),

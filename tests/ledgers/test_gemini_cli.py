@@ -206,3 +206,22 @@ def test_a_session_file_that_is_being_rewritten_is_a_gap():
     ledger = read({"session-2026-01-01T00-00-s1.json": b'{\n  "sessionId": "s1",\n  "mess'})
     assert ledger.format == "gemini-cli"
     assert ledger.unreadable
+
+
+def test_a_dropped_last_reply_is_a_finding_if_the_output_ended_well(worked):
+    lines = [*FIRST[:-1], ANSWER | {"timestamp": at(1)}]
+    assert judge(worked, *lines) == ["gap unfinished"]
+    assert judge(worked, *lines, beside={"out": streamed(0, 5, flash=stats(1, 2))}) == [
+        "unreported llm"
+    ]
+
+
+def test_the_older_form_may_lack_its_last_reply_though_the_output_ended_well(worked):
+    whole = HEADER | {"messages": [PROMPT, reply(1, call(timestamp=at(1)))]}
+    assert judge(worked, whole, beside={"out": streamed(0, 5, flash=stats(1, 2))}) == [
+        "gap unfinished"
+    ]
+
+
+def test_a_result_does_not_report_its_call(worked):
+    assert judge(worked, HEADER, PROMPT, reply(1), ANSWER, reply(2)) == ["unreported tool"]

@@ -132,3 +132,21 @@ def test_a_generation_lists_its_tool_calls_which_function_spans_complete(world):
     assert judge(world, first, function(), second, END[1]) == []
     assert judge(world, first, function("rain"), second, END[1]) == ["contradicted tool result"]
     assert judge(world, first, function(), function(), second, END[1]) == ["unwitnessed tool"]
+
+
+def test_the_usage_of_a_turn_or_a_task_may_be_more_than_its_calls_but_not_less(world):
+    work(world)
+
+    def told(turn, task):
+        def frame(kind, id, parent, n):
+            return span("custom", parent, data={"sdk_span_type": kind, "usage": usage(n)}) | {
+                "id": id
+            }
+
+        agent = span("agent", "task") | {"id": "agent"}
+        ends = [frame("turn", "turn", "agent", turn), agent, frame("task", "task", None, task)]
+        return judge(world, response(1), function(), END[0], *ends)
+
+    assert told(1, 9) == []
+    less = ["contradicted llm input_tokens", "contradicted llm output_tokens"]
+    assert told(0, 1) == told(1, 0) == less

@@ -6,7 +6,7 @@ from typing import Any
 
 from seamwitness.ledgers import objects
 from seamwitness.ledgers.claims import Account, Hint, LlmClaim, McpClaim, Session, Tokens, Totals
-from seamwitness.ledgers.codex import results
+from seamwitness.ledgers.codex import replies, results
 from seamwitness.ledgers.codex.lines import Counts, McpAction, Usage
 from seamwitness.ledgers.codex.rollout import Rollout
 from seamwitness.ledgers.notes import Notes
@@ -59,7 +59,9 @@ def read(files: list[Source], notes: Notes, threads: dict[str, list[Rollout]]) -
             # Older versions count afresh after a resume, and the output does not say which it is.
             given = sum(usage.input_tokens for _, usage in stated)
             made = sum(usage.output_tokens for _, usage in stated)
-            session.totals = [_totals(stated[-1][0], given, made, [])]
+            session.totals = [
+                Totals(places=[stated[-1][0]], by_model={None: Tokens(given, made)}, covers=[])
+            ]
             session.is_open = any(start.is_running for start in some)
         account.sessions.append(session)
     account.hints = [Hint(cause=_CAUSE)] if starts.keys() - threads.keys() else []
@@ -94,13 +96,5 @@ def _beside(
         if end is None or key not in newest or newest[key][0] < end:
             newest[key] = len(counted) - 1 if end is None else end, place, usage
     for end, place, usage in newest.values():
-        covered = counted[firsts[end] : end + 1]
-        given, made = covered[0][1].before
-        given, made = usage.input_tokens - given, usage.output_tokens - made
-        session.totals.append(_totals(place, given, made, [claim for claim, _ in covered]))
+        session.totals.append(replies.stated(place, usage, counted[firsts[end] : end + 1]))
         session.is_open &= end < len(counted) - 1
-
-
-def _totals(place: str, given: int, made: int, covers: list[LlmClaim]) -> Totals:
-    tokens = Tokens(max(given, 0), max(made, 0))
-    return Totals(places=[place], by_model={None: tokens}, covers=covers)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from seamwitness.ledgers.claims import Claim, LlmClaim, ToolClaim
-from seamwitness.ledgers.codex.lines import Counts, UsageRecord
+from seamwitness.ledgers.claims import Claim, LlmClaim, Tokens, ToolClaim, Totals
+from seamwitness.ledgers.codex.lines import Counts, Usage, UsageRecord
 from seamwitness.ledgers.notes import Notes
 from seamwitness.ledgers.shapes import revise
 from seamwitness.log.rows import cap
@@ -19,6 +19,13 @@ class _Reply:
     """How much of the conversation its request had. A retry has more."""
     texts: list[str] = field(default_factory=list)
     tools: list[ToolClaim] = field(default_factory=list)
+
+
+def stated(place: str, usage: Usage, counted: list[tuple[LlmClaim, Counts]]) -> Totals:
+    """A running total, less what it was before these calls."""
+    given, made = (max(count, 0) for count in counted[0][1].before)
+    tokens = Tokens(max(usage.input_tokens - given, 0), max(usage.output_tokens - made, 0))
+    return Totals(places=[place], by_model={None: tokens}, covers=[claim for claim, _ in counted])
 
 
 class Replies:
@@ -103,6 +110,18 @@ class Replies:
         if interrupted and self._starts and (self._is_due or self._reply):
             self._starts[-1].unfinished = "open"
         self._reply, self._starts, self._bare_counts, self._is_due = None, [], 0, False
+
+    def totals(self) -> list[Totals]:
+        """The running total's last value, and its last before each resume that set it to zero."""
+        stretches: list[list[tuple[LlmClaim, Counts]]] = []
+        for one in self.counted:
+            if not stretches or one[1].before == (0, 0):
+                stretches.append([])
+            stretches[-1].append(one)
+        return [
+            stated(some[-1][0].places[-1], some[-1][1].total_token_usage, some)
+            for some in stretches
+        ]
 
     def _start(self, place: str, time: datetime | None) -> LlmClaim:
         claim = LlmClaim(places=[place], time=time, model=self.model, unfinished="cut")

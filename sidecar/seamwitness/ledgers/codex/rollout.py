@@ -42,6 +42,7 @@ class Rollout:
             self._read(place, line)
         self.replies.end_turn(self._place, self._time, interrupted=True)
         self.tools.close()
+        self.session.totals = self.replies.totals()
         self.account.tools_when_done = self.replies.lacks_items
         self.session.claims = [claim for claim in claims if id(claim) not in self.replies.void]
         self.account.claims, self.account.sessions = self.session.claims, [self.session]

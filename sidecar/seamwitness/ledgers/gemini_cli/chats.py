@@ -63,6 +63,8 @@ class Chats:
         self.sessions: dict[str, Session] = {}
         self.starts: dict[str, float] = defaultdict(lambda: 1)
         """By session: the most starts of the client that it can span."""
+        self.last_starts: dict[str, LlmClaim] = {}
+        """By session: the call that its file ends before."""
         self._notes = notes
         self._messages: dict[str, _Message] = {}
         self._prompts: set[tuple[str, str]] = set()
@@ -83,6 +85,9 @@ class Chats:
         self._session = self.sessions[id]
         for place, line in objects.each(file, self._notes):
             self._line(place, line)
+        # The older form may lack a whole reply that has no text.
+        if self._due and header.get("kind") != "subagent" and "messages" not in header:
+            self.last_starts[id] = self._due
         self._interrupt()
         if file.data.strip() and not objects.head(file):
             self._notes.unreadable(label(file.name), "is not a whole session file")

@@ -123,6 +123,8 @@ def _starts(file: Source, notes: Notes, claims: list[Claim]) -> list[_Start]:
                 claim = tools.claim(tools.Call(use.tool_id, use.tool_name, use.parameters), place)
                 claim.time, uses[use.tool_id] = time, claim
                 claims.append(claim)
+        elif kind == "error":
+            start.failed = True
         elif kind == "tool_result" and (first := uses.get(str(line.get("tool_id")))):
             # Its `output` is what the terminal shows, not what the model is sent.
             revise(first, ToolClaim(places=[place], status=tools.status(line.get("status"))), notes)
@@ -130,7 +132,7 @@ def _starts(file: Source, notes: Notes, claims: list[Claim]) -> list[_Start]:
             shape: type[_Streamed | _Printed] = _Streamed if kind else _Printed
             if stats := shaped(line["stats"], shape, place, notes, "the totals"):
                 start.by_model, start.place, start.ended = stats.by_model(), place, time
-                start.failed = "error" in line
+                start.failed |= "error" in line
     return starts
 
 
@@ -149,6 +151,8 @@ def _session(id: str, starts: list[_Start], chats: Chats) -> Session:
     is_whole = chats.starts[id] == len(ended) and not all(start.began for start in ended)
     covers = replies if is_whole else _during(ended, replies)
     session.totals = [Totals(places=[s.place for s in ended], by_model=by_model, covers=covers)]
+    if (last := chats.last_starts.get(id)) and _during([s for s in ended if not s.failed], [last]):
+        last.unfinished = "cut"  # The client ended well, so a whole reply would be in its file.
     # A call that was cut is in no totals.
     session.is_open = len(covers) < len(replies) or any(s.failed or not s.place for s in starts)
     return session

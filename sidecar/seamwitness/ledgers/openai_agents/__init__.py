@@ -26,9 +26,11 @@ def read(files: list[Source], notes: Notes) -> list[Account]:
             for here, item in _items(place, line):
                 if _is_ours(item):
                     spans.add(here, item)
-    claims = spans.claims()
-    terms = ("llm", "tool", "mcp")
-    return [Account(kind="openai-agents", must_report=terms, claims=claims, tools_when_done=True)]
+    account = Account(
+        kind="openai-agents", must_report=("llm", "tool", "mcp"), tools_when_done=True
+    )
+    account.claims, account.sessions = spans.claims(), spans.sums.sessions
+    return [account]
 
 
 def _items(place: str, line: Json) -> Iterator[tuple[str, Any]]:

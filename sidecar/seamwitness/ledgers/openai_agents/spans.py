@@ -11,6 +11,7 @@ from seamwitness.ledgers.native import times
 from seamwitness.ledgers.notes import Notes
 from seamwitness.ledgers.objects import Json
 from seamwitness.ledgers.openai_agents import replies, results
+from seamwitness.ledgers.openai_agents.sums import Sums
 from seamwitness.ledgers.shapes import revise, shaped
 from seamwitness.log.rows import cap
 from seamwitness.wire import canonical, tool_results
@@ -42,6 +43,7 @@ class _Function(Struct):
 
 class Spans:
     def __init__(self, notes: Notes) -> None:
+        self.sums = Sums()
         self._notes = notes
         self._claims: list[Claim] = []
         self._seen: dict[Hashable, list[Claim]] = {}
@@ -63,6 +65,13 @@ class Spans:
             key = span.trace_id, span.id
             if key not in self._seen:
                 self._seen[key] = [self._join(span, claim) for claim in told]
+                self.sums.add(
+                    place,
+                    key,
+                    (span.trace_id, span.parent_id),
+                    span.span_data,
+                    [] if span.error else told,
+                )
             elif [*map(type, told)] == [*map(type, self._seen[key])]:  # An upload was repeated.
                 for first, claim in zip(self._seen[key], told, strict=True):
                     revise(first, claim, self._notes)
