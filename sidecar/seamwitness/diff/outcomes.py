@@ -14,6 +14,8 @@ MAX_PLACES = 5
 @dataclass(slots=True)
 class Gap:
     note: Note
+    output_tokens: int | None = None
+    """By which totals exceed the wire, so that an operator's rule can bound it."""
 
 
 @dataclass(slots=True)
