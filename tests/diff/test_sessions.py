@@ -392,6 +392,19 @@ def test_a_tool_that_has_not_ended_is_a_gap_only_where_ledgers_wait_for_that(wor
     assert says(judge(waiting)) == ["unreported tool"]
 
 
+def test_a_stream_that_was_given_up_clouds_only_its_own_tools(world, judge):
+    world.call(message("msg_1", tool_use()))
+    world.call(message("msg_2", tool_use("toolu_2")))
+    report = judge(account(llm("msg_1", given_up=True), llm("msg_2")))
+    assert says(report) == ["unreported tool", "gap unfinished"]
+
+
+def test_a_result_does_not_report_its_call(world, judge):
+    world.call(message("msg_1", tool_use()))
+    bare = ToolClaim(places=["l:2"], tool_call_id="toolu_1", result=canonical.result("ok"))
+    assert says(judge(account(llm("msg_1"), bare))) == ["gap missing_field"]
+
+
 def test_a_hint_names_a_cause_and_excuses_nothing(world, judge):
     world.call(message("msg_0"))
     world.call(message("msg_1", tool_use(name="Agent")))

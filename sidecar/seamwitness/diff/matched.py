@@ -103,6 +103,10 @@ class Matched:
             on_server = isinstance(claim, McpClaim) and bool(matching.server_call(claim))
             self._judge(claim, use, by, partial(compare, use=use, on_server=on_server))
             self._note_resends(use)
+            is_bare = by == "tool_call_id" and claim.result and not claim.name
+            if is_bare and not any(told.name for told in matching.accounts(claim)):
+                summary = f"The ledger has the result of the {described(use)}, but not the call."
+                self._out.gap(use, "missing_field", summary)
 
     def _mcp(
         self,

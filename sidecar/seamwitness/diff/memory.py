@@ -10,7 +10,7 @@ from seamwitness.log import rows
 from seamwitness.log.history import History
 from seamwitness.wire import canonical
 
-_REMARKS = ("unfinished", "counts_start", "earlier", "bare_result")
+_REMARKS = ("unfinished", "given_up", "counts_start", "earlier", "bare_result")
 """What a reader says of a claim, which changes as an honest ledger grows."""
 
 

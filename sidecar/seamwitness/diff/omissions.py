@@ -52,6 +52,11 @@ class Omissions:
         self._housekeeping = Housekeeping(self._out, matching, conversations, self._salts)
         self._causes = Causes(ledger.hints, matching)
         self._ledger = ledger
+        self._given_up = {
+            call
+            for c, call, _ in matching.llm.pairs
+            if any(a.given_up for a in matching.accounts(c))
+        }
         if "llm" in must_report:
             self._model_calls(matching.llm)
             self._housekeeping.close(list(self._unreported), self._pruned_runs)
@@ -93,7 +98,9 @@ class Omissions:
             self._omitted(tool)
         elif tool.call.partial:
             pass
-        elif self._ledger.tools_when_done and tool.issuer not in self._unreported:
+        elif tool.issuer in self._given_up or (
+            self._ledger.tools_when_done and tool.issuer not in self._unreported
+        ):
             summary = f"The {described(tool)} has no result, and the ledger has only what ended."
             self._out.gap(tool, "unfinished", summary)
         else:

@@ -46,6 +46,8 @@ class LlmClaim(Claim):
     unfinished: Literal["cut", "open"] | None = None
     """The ledger has only the call's start. `cut`: it goes on as if no whole reply had come.
     `open`: it ends there, or says that a person interrupted, so the reply may be whole."""
+    given_up: bool = False
+    """Its writer stopped reading, so the reply may have gone on to tool calls that nobody saw."""
     counts_start: bool = False
     """Its writer is known to add the count at a stream's start to `output_tokens`."""
 

@@ -45,7 +45,9 @@ def account(
     for own_id, claim in told:
         if not (starts and id(claim) in starts.ended):
             found.claims.append(claim)
-            sessions.setdefault(own_id, Session(client=client, id=own_id)).claims.append(claim)
+            # Events tell of housekeeping too, so none of it waits for totals.
+            session = Session(client=client, id=own_id, is_open=False)
+            sessions.setdefault(own_id, session).claims.append(claim)
     found.sessions = list(sessions.values())
     return found
 

@@ -30,6 +30,8 @@ def read(signals: list[Signal], notes: Notes) -> list[Account]:
 def _accounts(calls: list[Told]) -> list[Account]:
     dumps = [dump for told in calls if (dump := openinference.dumped_reply(told))]
     _respell_item_ids(calls + dumps)
+    for told in calls:
+        told.claim.given_up = told.is_partial and not told.signal.failed
     demanded = ("llm", "tool") if _has_every_reply(calls + dumps) else ("llm",)
     return [
         Account(
@@ -37,8 +39,6 @@ def _accounts(calls: list[Told]) -> list[Account]:
             must_report=demanded,
             claims=_claims(own),
             hints=hints.of(own),
-            # A stream that was given up may have gone on to a tool call that nobody read.
-            tools_when_done=any(told.is_partial and not told.signal.failed for told in own),
         )
         for part, some in (("calls", calls), ("dumps", dumps))
         for writer, own in stacking.by_writer((told.signal, told) for told in some).items()
