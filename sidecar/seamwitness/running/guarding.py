@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from seamwitness import settings as settings_module
 from seamwitness.audit import outputs
 from seamwitness.errors import SeamwitnessError
 from seamwitness.log.report import Report
@@ -23,8 +22,8 @@ def sandbox_for(settings: Settings, config: Path | None) -> Sandbox:
             # A certificate's file may hold its key.
             (hidden if name.endswith(("_key", "_cert", "_secret_file")) else fixed).append(value)
     for file in filter(Path.is_file, {config or CONFIG_FILE, CONFIG_FILE}):
-        has_secrets = SECRETS.keys() & settings_module._read_file(file).keys()
-        (hidden if has_secrets else fixed).append(file)
+        text = file.read_text(errors="replace").replace("-", "_")  # Comments too.
+        (hidden if any(name in text for name in SECRETS) else fixed).append(file)
     return Sandbox(hidden, [*fixed, settings.certs / "ca.pem"])
 
 
