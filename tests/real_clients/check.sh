@@ -13,7 +13,8 @@ fi
     @anthropic-ai/claude-code @openai/codex @google/gemini-cli
 npm ls --prefix "$CLIENTS"
 
-# The clients get no network but loopback, and nothing of this environment.
+# The clients get no network but loopback, nothing of this environment, and an ordinary user's id.
 env -i PATH="$CLIENTS/node_modules/.bin:$(dirname "$(command -v node)"):/usr/bin:/bin:/usr/sbin:/sbin" \
     unshare --map-root-user --net sh -c 'ip link set lo up && exec "$@"' - \
+    unshare --map-user=1000 --map-group=1000 \
     .venv/bin/pytest tests/real_clients/scenarios.py -v "$@"

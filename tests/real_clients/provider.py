@@ -49,7 +49,7 @@ class Provider:
     def _openai(self, socket):
         for request in map(json.loads, socket):
             last, output = request["input"][-1:], []
-            if "tool_call_output" in json.dumps(last):
+            if "tool_call_output" in json.dumps(last) or request.get("text", {}).get("format"):
                 text = {"type": "output_text", "text": _answer(last), "annotations": []}
                 output = [{"type": "message", "role": "assistant", "content": [text]}]
             elif request.get("generate", True):

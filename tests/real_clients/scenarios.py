@@ -32,7 +32,7 @@ CLIENTS = {
         ("claude", "--continue", "-p"),
         ("claude", "--continue", "--fork-session", "-p"),
     ),
-    "codex": Client("codex", CODEX, (*CODEX, "resume", "--last")),
+    "codex": Client("codex", CODEX, (*CODEX, "resume", "--last"), (*CODEX, "fork")),
     "gemini": Client("gemini-cli", ("gemini", "-p"), ("gemini", "--resume", "latest", "-p")),
 }
 each_client = pytest.mark.parametrize("client", CLIENTS.values(), ids=CLIENTS)
@@ -103,14 +103,18 @@ def test_two_runs_at_once_keep_their_sessions_apart(machine, client):
 
 
 @pytest.mark.parametrize(
-    ("name", "how"), [*((name, "resume") for name in CLIENTS), ("claude", "fork")]
+    ("name", "how"), [*((name, "resume") for name in CLIENTS), ("claude", "fork"), ("codex", "fork")]
 )
 @pytest.mark.parametrize("earlier", ["elsewhere", "here"])
 def test_earlier_turns_raise_no_alarm(machine, name, how, earlier):
     client = CLIENTS[name]
     flags = [f"--data={machine.folder / 'elsewhere'}"] * (earlier == "elsewhere")
     machine.check("first", machine.start("first", [*client.start, TASK], *flags), client)
-    again = machine.start("again", [*getattr(client, how), "And now?"])
+    command = getattr(client, how)
+    if (name, how) == ("codex", "fork"):
+        [rollout] = machine.folder.glob(".codex/sessions/**/*.jsonl")
+        command += (rollout.stem[-36:],)
+    again = machine.start("again", [*command, "And now?"])
     machine.check("again", again, client, "unknown" if flags else "consistent")
 
 

@@ -34,6 +34,8 @@ def main(how):
     ask = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": input()}]}
     reply = json.loads(post("https://api.anthropic.com/v1/messages", ask))
     print(reply["content"][0]["text"])
+    if how == "silent":
+        return None
     if how == "otlp":
         return export(reply)
     if how == "lie":

@@ -92,7 +92,8 @@ def test_a_session_without_ids_is_known_by_its_telemetry_or_its_time(tmp_path):
     chats, now = tmp_path / "moved" / ".gemini" / "tmp" / "project" / "chats", datetime.now(UTC)
     one, other = (f"session-2026-01-01T00-00-{digit * 8}.jsonl" for digit in "12")
     append(chats / one, chat("1", now))
-    append(chats / other, chat("2", now + timedelta(seconds=30)))
+    # Gemini CLI deletes another's session that is still empty, which then goes on without a header.
+    append(chats / other, chat("2", now + timedelta(seconds=30)).partition(b"\n")[2])
     append(chats / GEMINI.format("2") / "sub.jsonl", chat("3", now + timedelta(seconds=31)))
     event = {"event.name": "gemini_cli.api_response", "session.id": GEMINI.format("2")}
     details = {"event.name": "gen_ai.client.inference.operation.details", "gen_ai.response.id": "r"}

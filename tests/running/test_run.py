@@ -61,11 +61,18 @@ def refusal(monkeypatch, capsys, *arguments):
     return capsys.readouterr().err
 
 
-def test_two_runs_need_no_set_up_and_share_a_sidecar(home, to_stand_ins, monkeypatch, capsys):
+def test_two_runs_need_no_set_up_and_share_a_sidecar(
+    home, to_stand_ins, plain_upstream, monkeypatch, capsys
+):
     data = home / ".local" / "share" / "seamwitness"
-    first = start(home, *to_stand_ins, "--", *AGENT, "one")
+    webhook = {
+        "SEAMWITNESS_WEBHOOK_URL": f"http://127.0.0.1:{plain_upstream.port}/",
+        "SEAMWITNESS_WEBHOOK_SECRET": "whsec_" + "A" * 32,
+    }
+    first = start(home, *to_stand_ins, "--", *AGENT, "one", **webhook)
     assert first.stdout.readline() == "ready\n"
-    second = start(home, *to_stand_ins, "--", *AGENT, "other")
+    script = '"$@" other; echo Hello | "$@" silent'
+    second = start(home, *to_stand_ins, "--", "sh", "-c", script, "-", *AGENT, **webhook)
     assert second.stdout.readline() == "ready\n"
     said = refusal(monkeypatch, capsys, "--data", data, "true")
     assert "another run is using" in said and "--connect-to, --upstream-ca" in said
@@ -75,7 +82,9 @@ def test_two_runs_need_no_set_up_and_share_a_sidecar(home, to_stand_ins, monkeyp
     assert "CONSISTENT" in err and "was not isolated" in err and "exited with status 7" in err
     # The sidecar that the first one started is still there, and the first one's session is new.
     status, _, err = finish(second)
-    assert status == 0 and "Left out 1 other session" in err, err
+    assert status == 1 and "1 finding, 0 gaps, 1 claim matched" in err, err
+    assert "Left out 1 other session" in err
+    assert [json.loads(seen.body)["data"]["agent"] for seen in plain_upstream.seen] == ["sh"]
 
     assert list((home / "project").iterdir()) == []
     monkeypatch.setattr(sys, "argv", ["seamwitness", "health", "--data", str(data)])

@@ -104,7 +104,7 @@ def run(
 
 @contextmanager
 def _sidecar(settings: Settings) -> Iterator[tuple[Settings, "LogView"]]:
-    from seamwitness.running import defaults, keeper
+    from seamwitness.running import defaults, keeper, local
 
     own = defaults.for_own_sidecar(settings)
     with keeper.using(own) as is_own:
@@ -113,6 +113,8 @@ def _sidecar(settings: Settings) -> Iterator[tuple[Settings, "LogView"]]:
         served = addresses.as_served(settings.model_copy(update={"data": own.data}))
         with reading_log(served) as view:
             yield served, view
+            if is_own and own.webhook_url:
+                local.wait_for_webhook(view)
 
 
 def _say_unused(names: tuple[str, ...]) -> None:

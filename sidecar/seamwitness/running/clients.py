@@ -4,7 +4,7 @@ All are looked for in every run, since the command may be a script that starts a
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,6 +55,17 @@ CLIENTS = (
         "gemini.",
     ),
 )
+
+
+def in_one_process(command: Sequence[str]) -> Sequence[str]:
+    """Codex's terminal UI makes its calls from a shared background server, unless it is given a
+    setting. One that is running would miss the proxy, and a new one would outlive it.
+
+    `--no-daemon` does the same, but older versions refuse it.
+    """
+    if Path(command[0]).name != "codex":
+        return command
+    return [command[0], "--config", "check_for_update_on_startup=false", *command[1:]]
 
 
 def telemetry_variables(file: Path) -> dict[str, str]:

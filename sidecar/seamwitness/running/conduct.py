@@ -48,6 +48,7 @@ def conduct(
     remarks: list[str],
 ) -> tuple[int, Report]:
     """With the command's exit code, or minus the signal that it died by."""
+    command = clients.in_one_process(command)
     with (
         terminal.catching() as signals,
         tempfile.TemporaryDirectory(prefix="seamwitness-", ignore_cleanup_errors=True) as scratch,

@@ -1,5 +1,6 @@
 """A run in the sidecar that serves a data folder on this machine."""
 
+import time
 from datetime import UTC, datetime
 
 from seamwitness import addresses, ledgers
@@ -14,6 +15,8 @@ from seamwitness.runs.admission import new_token, token_digest
 from seamwitness.settings import Settings
 from seamwitness.sink import client
 from seamwitness.sink import messages as m
+
+_WEBHOOK_SECONDS = 5
 
 
 class LocalRun:
@@ -64,3 +67,13 @@ class LocalRun:
 
     def _ask(self, message: m.FromApi) -> m.Done:
         return client.ask(self._settings.folder, message)
+
+
+def wait_for_webhook(view: LogView) -> None:
+    """Briefly, since the sidecar may stop next. What is not delivered is sent at its next start."""
+    deadline = time.monotonic() + _WEBHOOK_SECONDS
+    while time.monotonic() < deadline:
+        with view.current():
+            if not view.state.announcements.undelivered:
+                return
+        time.sleep(0.05)

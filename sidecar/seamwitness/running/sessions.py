@@ -43,6 +43,8 @@ class _File(NamedTuple):
 @dataclass(eq=False)
 class _Session:
     client: Client | None
+    key: str
+    """From its files' names, since a file may have lost its header: its id, or the start of it."""
     taken: Taken
     names: set[str]
     ids: set[str]
@@ -50,12 +52,12 @@ class _Session:
     times: list[datetime]
 
     @classmethod
-    def of(cls, client: Client | None, taken: Taken) -> "_Session":
+    def of(cls, client: Client | None, key: str, taken: Taken) -> "_Session":
         ledger = taken.read()
         calls = [c for c in ledger.claims if isinstance(c, LlmClaim) and not c.earlier]
         ids = {id for call in calls for id in (call.response_id, call.request_id) if id}
         times = [call.time for call in calls if call.time]
-        return cls(client, taken, {session.id for session in ledger.sessions}, ids, times)
+        return cls(client, key, taken, {session.id for session in ledger.sessions}, ids, times)
 
 
 class Sessions:
@@ -68,11 +70,12 @@ class Sessions:
 
     def of_run(self, exchanges: list[Seen], telemetry: Sources) -> tuple[Taken, int]:
         """With how many others told of calls meanwhile. `telemetry` is known to be the run's."""
-        known, changed = _Session.of(None, Taken(telemetry)), list(self._changed())
+        known, changed = _Session.of(None, "", Taken(telemetry)), list(self._changed())
         on_wire = {id for exchange in exchanges for id in exchange.ids}
-        own = [s for s in changed if s.ids & on_wire or s.names & known.names]
+        named = [s for s in changed if any(name.startswith(s.key) for name in known.names)]
+        own = [s for s in changed if s.ids & on_wire or s in named]
         told = known.ids.union(*(session.ids for session in own))
-        listed = {s.client for s in own if s.names & known.names}
+        listed = {session.client for session in named}
         nameless = [s for s in changed if s.times and not s.ids and s.client not in listed]
         for exchange in exchanges:
             if not told.intersection(exchange.ids):
@@ -96,7 +99,7 @@ class Sessions:
         for path, file in files.items():
             if file[:2] in changed:
                 found[file.client, file.session] += self._take(path, file)
-        return (_Session.of(client, taken) for (client, _), taken in found.items())
+        return (_Session.of(client, key, taken) for (client, key), taken in found.items())
 
     def _take(self, path: Path, file: _File) -> Taken:
         try:
