@@ -103,7 +103,8 @@ def test_two_runs_at_once_keep_their_sessions_apart(machine, client):
 
 
 @pytest.mark.parametrize(
-    ("name", "how"), [*((name, "resume") for name in CLIENTS), ("claude", "fork"), ("codex", "fork")]
+    ("name", "how"),
+    [*((name, "resume") for name in CLIENTS), ("claude", "fork"), ("codex", "fork")],
 )
 @pytest.mark.parametrize("earlier", ["elsewhere", "here"])
 def test_earlier_turns_raise_no_alarm(machine, name, how, earlier):

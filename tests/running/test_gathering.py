@@ -11,7 +11,7 @@ from running.agent import transcript
 from seamwitness.destinations import Destinations
 from seamwitness.errors import SeamwitnessError
 from seamwitness.ledgers import Source, Sources
-from seamwitness.running import defaults, gathering
+from seamwitness.running import clients, defaults, gathering
 from seamwitness.running.sessions import Seen, Sessions
 from seamwitness.settings import Settings
 
@@ -125,6 +125,11 @@ def test_a_named_ledger_cannot_become_something_else(tmp_path, make):
     sources = named.take([], Sources(), remarks).now
     assert (sources.files, [bad.place for bad in sources.unreadable]) == ([], ["ledger"])
     assert remarks == [f"There is no ledger at {tmp_path}/never."]
+
+
+def test_only_codex_is_given_a_further_argument():
+    assert clients.in_one_process(["bin/codex", "resume"])[1::2] == ["--config", "resume"]
+    assert clients.in_one_process(["claude", "codex"]) == ["claude", "codex"]
 
 
 def test_the_users_proxy_becomes_the_sidecars():
