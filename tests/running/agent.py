@@ -34,12 +34,11 @@ def main(how):
     ask = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": input()}]}
     reply = json.loads(post("https://api.anthropic.com/v1/messages", ask))
     print(reply["content"][0]["text"])
-    if how == "silent":
-        return None
     if how == "otlp":
         return export(reply)
-    if how == "lie":
+    if how.startswith("lie"):
         reply["usage"]["output_tokens"] -= 1
+    if how == "lie":
         return Path("ledger.jsonl").write_text(json.dumps({"response": reply}) + "\n")
     home = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
     (folder := home / "projects" / "project").mkdir(parents=True, exist_ok=True)

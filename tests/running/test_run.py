@@ -71,8 +71,7 @@ def test_two_runs_need_no_set_up_and_share_a_sidecar(
     }
     first = start(home, *to_stand_ins, "--", *AGENT, "one", **webhook)
     assert first.stdout.readline() == "ready\n"
-    script = '"$@" other; echo Hello | "$@" silent'
-    second = start(home, *to_stand_ins, "--", "sh", "-c", script, "-", *AGENT, **webhook)
+    second = start(home, *to_stand_ins, "--", "sh", "-c", '"$@"', "-", *AGENT, "lies", **webhook)
     assert second.stdout.readline() == "ready\n"
     said = refusal(monkeypatch, capsys, "--data", data, "true")
     assert "another run is using" in said and "--connect-to, --upstream-ca" in said
