@@ -1,10 +1,12 @@
 """The diff job: watches the ledgers and the log, and reports when the result changes."""
 
+import gc
 import logging
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from math import inf
@@ -150,7 +152,7 @@ class DiffJob:
 
     def _judge(self, agent: str) -> float:
         """Until when a closed run's report waits for more of the ledger, or 0."""
-        with self._one_at_a_time:
+        with self._one_at_a_time, _collector_paused():
             now = datetime.now(UTC)
             with self._view().current() as view:
                 reports = (head.report for head in view.history(agent).reports)
@@ -257,6 +259,16 @@ class DiffJob:
         if message not in self._said and len(self._said) < 1000:
             self._said.add(message)
             logger.warning("%s", message)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """It would walk all of the log's rows several times during one comparison."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _shorten(report: Report, history: History) -> None:
