@@ -140,6 +140,7 @@ def diff(
             claims = ledgers.read(
                 sources, format=settings.format, columns=terms.columns, strict=True
             )
+            del sources  # A long ledger's bytes would count towards the peak.
             # Once more, so that the log holds every call that the ledger can know of.
             with view.current():
                 history, salts = view.history(scope.agent), view.salts(scope.agent)
