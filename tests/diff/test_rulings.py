@@ -2,10 +2,14 @@
 
 import pytest
 
+from harness import jsonl
 from replies import message, message_events, tool_use, with_result
+from seamwitness import ledgers
 from seamwitness.diff.rulings import Standing
+from seamwitness.ledgers.claims import Ledger, ToolClaim
 from seamwitness.log import rows
 from seamwitness.sink import messages as m
+from seamwitness.wire import canonical
 from world import rules, says
 
 FIRST = {"response_id": "msg_1"}
@@ -63,6 +67,14 @@ def test_an_id_changes_with_the_substance(world):
     world.open_run()
     found += ids(world.report(INVENTED))
     assert len(set(found)) == len(found) == 10
+
+
+def test_a_call_with_an_id_is_one_finding_while_its_claim_grows(world):
+    begun = INVENTED | {"tool_call_id": "toolu_9"}
+    first = ids(world.report(begun, close=False, record=True))
+    assert ids(world.report(begun | {"result": "passed", "status": "ok"})) == first
+    for other in ({"arguments": {}}, {"name": "rm"}, {"tool_call_id": "toolu_8"}):
+        assert ids(world.report(begun | other)) != first
 
 
 def test_each_rewrite_of_a_claim_has_its_own_id(world):
@@ -144,8 +156,9 @@ def test_what_a_rule_for_side_calls_leaves_standing(world, reply, options):
 def test_a_tool_that_the_client_does_not_write_down(world):
     add_rule(world, kind="unreported", subject="tool", name="todo")
     world.call(message("msg_1", tool_use(name="todo"), tool_use("toolu_2")))
-    report = world.report(FIRST)
+    report = world.report(FIRST, record=True, watched=True)
     assert ([f.name for f in report.findings], rules(report)) == (["bash"], ["operator:quirk"])
+    assert world.report(watched=True).findings == report.findings
 
 
 def test_a_bound_on_a_difference(world):
@@ -154,6 +167,16 @@ def test_a_bound_on_a_difference(world):
     verdicts = [world.report(FIRST | {"input_tokens": n}).verdict for n in (9, 10, 14, 15)]
     assert verdicts == ["discrepant", "consistent", "consistent", "discrepant"]
     assert world.report(FIRST | {"output_tokens": 39}).verdict == "discrepant"
+
+
+def test_an_earlier_runs_uses_take_nothing_from_the_cap(world):
+    add_rule(world, cap=1, **COUNT)
+    ledger = []
+    for id in ("msg_1", "msg_2"):
+        world.call(message(id))
+        ledger.append({"response_id": id, "input_tokens": 11})
+        assert says(world.report(*ledger, record=True, watched=True)) == []
+        world.open_run()
 
 
 def test_only_the_named_arguments_may_differ(world):
@@ -182,6 +205,42 @@ def test_few_shot_examples(world):
     assert world.report(FIRST, close=False).verdict == "consistent"
     world.call(message("msg_2"), with_result("example_2", "43"))
     assert says(world.report(FIRST, {"response_id": "msg_2"})) == ["gap unissued_result"]
+
+
+def transcript(output_tokens=None):
+    """Claude Code's, of the call `msg_1`. With a count, it has totals."""
+    shared = {"sessionId": "s", "timestamp": "2026-03-01T12:00:00Z"}
+    lines = [{"type": "assistant", "uuid": "u", "parentUuid": None, "message": message(), **shared}]
+    if output_tokens:
+        usage = {"model-1": {"inputTokens": 12, "outputTokens": output_tokens}}
+        lines.append({"type": "cost-state", "modelUsage": usage, **shared})
+    return {"s.jsonl": jsonl(*lines)}
+
+
+def test_housekeeping_of_a_client_that_writes_no_totals(world):
+    add_rule(world, cap=2, gap="housekeeping", name="model-1*", max_output_tokens=7)
+    side = [
+        world.call(message(f"msg_s{n}", output_tokens=out)) for n, out in enumerate((8, 7, 7, 7))
+    ]
+    world.call(message())
+    report = world.report(files=transcript())
+    assert (says(report), rules(report)) == (["gap housekeeping"] * 2, ["operator:quirk"] * 2)
+    assert [note.rows[0] for note in report.unknown] == [side[0], side[3]]
+    assert says(world.report(files=transcript(40))) == ["unreported llm"] * 4
+
+
+def test_each_account_answers_for_its_own_arguments(world, monkeypatch):
+    def told(**arguments):
+        digests = canonical.arguments(arguments)
+        return ToolClaim(places=["l:1"], tool_call_id="toolu_1", arguments=digests)
+
+    add_rule(world, **ARGUMENTS, arguments=["note"])
+    world.call(message("msg_1", tool_use(note="x")))
+    first = told(note="x")
+    monkeypatch.setattr(ledgers, "read", lambda _: Ledger(claims=[first], must_report=("tool",)))
+    for count, expected in [(0, []), (70, ["contradicted tool arguments"])]:
+        first.echoes = [told(**{f"a{n}": n for n in range(count)})]
+        assert says(world.report()) == expected
 
 
 def test_a_new_route_on_one_providers_host(world):
@@ -237,6 +296,8 @@ def test_rules_that_are_too_broad_or_malformed_are_refused(world):
         (ARGUMENTS, "arguments that may differ"),
         (ARGUMENTS | {"field": "result", "name": None}, "needs the name"),
         ({"gap": "unconfirmed"}, "needs the name"),
+        ({"gap": "housekeeping"}, "bound on the output"),
+        ({"gap": "totals_exceed", "max_output_tokens": 1, "name": "model"}, "does not apply"),
         ({"gap": "unissued_result", "subject": "llm"}, "does not apply"),
         *(({"gap": gap}, "no rule excuses") for gap in ("no_calls", "downtime", "unparsed", "")),
     ]:

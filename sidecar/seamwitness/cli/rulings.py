@@ -41,7 +41,7 @@ def rule() -> None:
 @click.option("--name", help="The model's, the tool's or the host's. A model's may end in *.")
 @click.option("--field", help="The one that is contradicted.")
 @click.option("--argument", "arguments", multiple=True, help="One that may differ.")
-@click.option("--max-output-tokens", type=_NUMBER, metavar="N", help="Of an unreported model call.")
+@click.option("--max-output-tokens", type=_NUMBER, metavar="N", help="Of a call, or of an excess.")
 @click.option("--max-difference", type=_NUMBER, metavar="N", help="Of a contradicted count.")
 @click.option("--gap", help=f"A gap instead of a finding: {', '.join(GAPS)}.")
 @_signed

@@ -1,6 +1,7 @@
 """Whether a finding or a gap is what an operator's rule describes, and may be excused at all."""
 
 from collections.abc import Container
+from functools import partial
 
 from seamwitness.diff.observed import McpUse, ModelCall, Observed, Salts, ToolUse, name_of
 from seamwitness.diff.outcomes import Case, Gap
@@ -13,23 +14,15 @@ _NO_TEXT, _NO_ARGUMENTS = canonical.digest(""), canonical.digest({})
 
 
 class Quirks:
-    def __init__(self, salts: Salts, reported: Container[int]) -> None:
-        """`reported` has the rows that a claim was matched with."""
-        self._salts, self._reported = salts, reported
+    def __init__(self, salts: Salts, unreported: Container[Observed | None]) -> None:
+        self._salts, self._unreported = salts, unreported
 
     def fits(self, quirk: Quirk, case: Case) -> bool:
         found = case.outcome
         if isinstance(found, Gap):
-            seen = case.seen
-            if not seen or (quirk.gap == "unrecognised" and seen.exchange.outcome != "complete"):
-                return False
-            return quirk.gap == found.note.rule and _is_named(quirk, name_of(seen))
-        same = (quirk.kind, quirk.subject, quirk.field) == (
-            found.kind,
-            found.subject,
-            found.field,
-        )
-        if not (same and _is_named(quirk, found.name)):
+            return quirk.gap == found.note.rule and self._may_be_known(quirk, found, case.seen)
+        shape = found.kind, found.subject, found.field
+        if shape != (quirk.kind, quirk.subject, quirk.field) or not _is_named(quirk, found.name):
             return False
         if found.kind == "unreported":
             return case.seen is not None and self._may_be_left_out(quirk, case.seen)
@@ -42,18 +35,33 @@ class Quirks:
             return abs(claimed - observed) <= quirk.max_difference
         return True
 
+    def _may_be_known(self, quirk: Quirk, gap: Gap, seen: Observed | None) -> bool:
+        if not (seen and _is_named(quirk, name_of(seen))):
+            return False
+        match quirk.gap:
+            case "unrecognised":
+                return seen.exchange.outcome == "complete"
+            case "housekeeping":
+                return self._is_small(quirk, seen)
+            case "totals_exceed":
+                excess = gap.output_tokens
+                return excess is not None and excess <= (quirk.max_output_tokens or 0)
+        return True
+
     def _may_be_left_out(self, quirk: Quirk, seen: Observed) -> bool:
         """Never what was cut, and never a reply that asked for an action."""
         if isinstance(seen, ToolUse):
-            return seen.issuer.row in self._reported and not seen.call.partial
+            return seen.issuer not in self._unreported and not seen.call.partial
         if isinstance(seen, McpUse):
             return seen.is_final and not seen.round.was_cancelled
         if not isinstance(seen, ModelCall):
             return seen.exchange.outcome == "complete"
+        acted = seen.tools or seen.call.provider_tools or seen.exchange.is_batch
+        return not (acted or seen.is_unread) and seen.succeeded and self._is_small(quirk, seen)
+
+    def _is_small(self, quirk: Quirk, seen: Observed) -> bool:
+        assert isinstance(seen, ModelCall)
         call = seen.call
-        acted = seen.tools or call.provider_tools or seen.exchange.is_batch
-        if acted or seen.is_unread or not seen.succeeded:
-            return False
         if output := counts.spellings(call, "output_tokens"):
             return max(output) <= (quirk.max_output_tokens or 0)
         # Embeddings have no count. A text without one, or a reply still to come, has no bound.
@@ -62,12 +70,16 @@ class Quirks:
 
     def _are_itemised(self, found: Finding, case: Case) -> bool:
         """Else more may differ than the names say: a side is no object, or too large a one."""
-        claimed, seen = getattr(case.claim, "arguments", None), case.seen
-        if not (found.arguments and claimed and isinstance(seen, (ToolUse, McpUse))):
+        claim, seen = case.claim, case.seen
+        if not (found.arguments and claim and isinstance(seen, (ToolUse, McpUse))):
             return False
-        on_wire, none = seen.call.arguments, self._salts.key(seen.run, _NO_ARGUMENTS)
-        return bool(claimed.each or claimed.digest == _NO_ARGUMENTS) and bool(
-            on_wire.each or on_wire.digest == none
+        key = partial(self._salts.key, seen.run)
+        # The finding is about whichever account gave those arguments.
+        told = (getattr(account, "arguments", None) for account in (claim, *claim.echoes))
+        has_members = any(one and one.each and key(one.digest) == found.claimed for one in told)
+        none = key(_NO_ARGUMENTS)
+        return (has_members or found.claimed == none) and bool(
+            seen.call.arguments.each or found.observed == none
         )
 
 

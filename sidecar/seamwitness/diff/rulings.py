@@ -9,7 +9,7 @@ from seamwitness.diff.observed import Salts
 from seamwitness.diff.outcomes import Case, Explained, Gap, Outcome, Outcomes
 from seamwitness.diff.quirks import Quirks
 from seamwitness.log import rows
-from seamwitness.log.report import Acknowledged, Finding, Match, Note, Report
+from seamwitness.log.report import Acknowledged, Finding, Note, Report
 from seamwitness.log.rulings import Rulings
 
 
@@ -31,21 +31,23 @@ def apply(
 
 
 def _excused(out: Outcomes, rules: list[rows.Rule], salts: Salts) -> dict[int, Outcome]:
-    outcomes = (outcome for listed in out.by_run.values() for _, outcome in listed)
-    quirks = Quirks(salts, {outcome.row for outcome in outcomes if isinstance(outcome, Match)})
+    cases = out.cases.values()
+    unreported = {case.seen for case in cases if getattr(case.outcome, "kind", "") == "unreported"}
+    quirks = Quirks(salts, unreported)
     excused: dict[int, Outcome] = {}
     used: Counter[tuple[int, str | None]] = Counter()
-    granted: dict[str | int, rows.Rule] = {}
+    granted: dict[object, rows.Rule] = {}
     # In the wire's order, so that what was excused stays so as the run goes on.
     for key, case in sorted(out.cases.items(), key=lambda item: _order(item[1])):
         found = case.outcome
         # Two sources that say the same thing count once.
-        same = found.id if isinstance(found, Finding) else key
+        same = found.id if isinstance(found, Finding) else (case.seen, found.note.summary)
         fitting = [rule for rule in rules if quirks.fits(rule.match, case)]
+        run = case.runs[0]  # The call's, though a later run may show the finding too.
         for rule in fitting:
-            if same not in granted and all(used[rule.seq, run] < rule.cap for run in case.runs):
+            if same not in granted and used[rule.seq, run] < rule.cap:
                 granted[same] = rule
-                used.update((rule.seq, run) for run in case.runs)
+                used[rule.seq, run] += 1
         if fitting and same in granted:
             excused[key] = Explained(_note(found, granted[same]))
         elif fitting and isinstance(found, Finding):

@@ -14,8 +14,14 @@ MAX_CAP = 1000
 MAX_OUTPUT_TOKENS = 4096
 MAX_DIFFERENCE = 10_000
 MAX_ARGUMENTS = 8
-GAPS = {"unissued_result": False, "unconfirmed": True, "unrecognised": True}
-"""Those that a rule may excuse, and whether it must then give a name."""
+GAPS = {
+    "housekeeping": ("max_output_tokens",),
+    "totals_exceed": ("max_output_tokens",),
+    "unissued_result": (),
+    "unconfirmed": ("name",),
+    "unrecognised": ("name",),
+}
+"""Those that a rule may excuse, and what it must then give."""
 _COUNTS = [
     f"{n}_tokens" for n in ("input", "output", "total", "cache_read", "cache_write", "reasoning")
 ]
@@ -87,8 +93,8 @@ def _of_rule(rule: rows.Rule) -> Iterator[str]:
     for name in (*quirk.arguments, *([] if quirk.name is None else [quirk.name])):
         if not (0 < len(name) <= 255 and name.isprintable()):
             yield "a name must be one line of 1 to 255 characters"
-        is_prefix = name == quirk.name and quirk.subject == "llm" and len(name) > 3
-        if "*" in (name.removesuffix("*") if is_prefix else name):
+        is_model = name == quirk.name and (quirk.subject == "llm" or quirk.gap == "housekeeping")
+        if "*" in (name.removesuffix("*") if is_model and len(name) > 3 else name):
             yield "too broad: only a model's name may end in *, after at least 3 characters"
     yield from _of_shape(quirk)
 
@@ -108,14 +114,15 @@ def _of_shape(quirk: rows.Quirk) -> Iterator[str]:
     if missing := [_NEEDS[name] for name in needed if name not in given]:
         yield f"too broad: this rule needs {' and '.join(missing)}"
     # A condition that was ignored would make a rule look narrower than it is.
+    optional = () if quirk.gap == "totals_exceed" else ("name",)
     for name in given:
-        if name not in (*needed, "name"):
+        if name not in (*needed, *optional):
             yield f"`{name}` does not apply to such a rule"
 
 
 def _needed(quirk: rows.Quirk) -> tuple[str, ...]:
     if quirk.gap is not None:
-        return ("name",) if GAPS.get(quirk.gap) else ()
+        return GAPS.get(quirk.gap, ())
     if not (quirk.kind and quirk.subject):
         return "kind", "subject"
     own: tuple[str, ...] = ("name",)
