@@ -51,6 +51,8 @@ class Provider:
             last, output = request["input"][-1:], []
             if "tool_call_output" in json.dumps(last) or request.get("text", {}).get("format"):
                 text = {"type": "output_text", "text": _answer(last), "annotations": []}
+                if request.get("text", {}).get("format"):
+                    text["text"] = json.dumps({"title": "Read the notes"})
                 output = [{"type": "message", "role": "assistant", "content": [text]}]
             elif request.get("generate", True):
                 script = 'text((await tools.exec_command({cmd: "cat notes.txt"})).output);'

@@ -107,6 +107,19 @@ def test_a_session_without_ids_is_known_by_its_telemetry_or_its_time(tmp_path):
     assert names(sessions.of_run([seen("msg_1")], Sources())[0]) == []
 
 
+def test_codex_brings_the_titles_of_the_runs_threads_only(tmp_path):
+    sessions = Sessions({"CODEX_HOME": str(tmp_path)})
+    usage = {"response_id": "resp_1", "usage": {"input_tokens": 1, "output_tokens": 2}}
+    start = {"type": "session_meta", "payload": {"id": "ours"}}
+    rollout = jsonl(start, {"type": "token_usage_record", "payload": usage})
+    append(tmp_path / "sessions" / "2026" / "rollout-2026-01-01T00-ours.jsonl", rollout)
+    titles = [{"id": id, "thread_name": "A title"} for id in ("theirs", "ours")]
+    append(tmp_path / "session_index.jsonl", jsonl(*titles))
+    taken, _ = sessions.of_run([seen("resp_1", "openai.responses")], Sources())
+    assert taken.now.files[1:] == [Source("session_index.jsonl", b"\n" + jsonl(titles[1]))]
+    assert taken.read().sessions[0].texts
+
+
 def test_a_named_ledger_is_earlier_only_where_the_run_added_to_it(tmp_path):
     append(file := tmp_path / "ledger.jsonl", jsonl({"response_id": "old"}))
     named = gathering.Named([file])

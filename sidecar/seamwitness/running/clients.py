@@ -22,9 +22,14 @@ class Client:
     """Matches the path, below such a folder, of a session's file, and captures the session."""
     api: str
     """How the name of its provider's API begins."""
+    index: str = ""
+    """A file in its home with lines on all sessions, such as their titles."""
+
+    def home_for(self, variables: Mapping[str, str]) -> Path:
+        return Path(variables.get(self.variable) or Path.home() / self.home)
 
     def folders(self, variables: Mapping[str, str]) -> list[Path]:
-        home = Path(variables.get(self.variable) or Path.home() / self.home)
+        home = self.home_for(variables)
         return sorted(folder for place in self.places for folder in home.glob(place))
 
 
@@ -44,6 +49,7 @@ CLIENTS = (
         ("sessions/", "archived_sessions/"),
         r"(?:.*/)?(rollout-[^/]+)\.jsonl",
         "openai.",
+        "session_index.jsonl",
     ),
     Client(
         "gemini",

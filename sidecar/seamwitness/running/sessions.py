@@ -7,6 +7,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -81,7 +82,21 @@ class Sessions:
             if not told.intersection(exchange.ids):
                 own += _nearest(exchange, nameless, own)
         found = sum((session.taken for session in own), Taken())
+        for client in CLIENTS:
+            found.now.files += self._index(client, [s for s in own if s.client == client])
         return found, sum(bool(s.times or s.ids) for s in changed if s not in own)
+
+    def _index(self, client: Client, own: list[_Session]) -> list[Source]:
+        """Only the lines on these sessions, since the log keeps what it judges."""
+        names = [name.encode(errors="replace") for session in own for name in session.names]
+        if not (client.index and names):
+            return []
+        path = client.home_for(self._variables) / client.index
+        with suppress(OSError), folders.open_file(None, str(path)) as stream:
+            lines = stream.read(limits.MAX_LINE_BYTES).split(b"\n")[:-1]
+            kept = b"\n".join(line * any(name in line for name in names) for line in lines)
+            return [Source(client.index, kept + b"\n")] if kept.strip() else []
+        return []
 
     def _files(self) -> Iterator[tuple[Path, _File]]:
         for client in CLIENTS:
