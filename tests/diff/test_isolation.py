@@ -25,6 +25,15 @@ def test_a_scope_is_isolated_only_if_each_of_its_runs_is(world):
     assert not world.report(CLAIM, scope=Scope(agent="default")).isolated
 
 
+def test_a_run_that_is_opened_as_not_isolated_is_not_whatever_holds_for_others(world):
+    declare(world, True)
+    world.run = world.operator.handle(m.OpenRun("default", "token", isolated=False)).run
+    world.call(message())
+    assert not world.report(CLAIM, close=False).isolated
+    declare(world, True)
+    assert says(world.report(CLAIM)) == ["gap downtime"]
+
+
 def test_enforced_egress_counts_for_as_long_as_it_is_declared(world):
     declare(world, True)
     assert not world.report().isolated

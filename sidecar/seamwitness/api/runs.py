@@ -23,8 +23,8 @@ class NewRun(BaseModel):
 
     agent: Annotated[str, Field(pattern=f"^{AGENT_NAME.pattern}$", description="New or known.")]
     isolated: Annotated[
-        bool, Field(strict=True, description="Declares that the proxy is its only way out.")
-    ] = False
+        bool | None, Field(strict=True, description="Whether the proxy is its only way out.")
+    ] = None
     own_report: Annotated[
         bool, Field(strict=True, description="You will post its ledger; the diff job skips it.")
     ] = False

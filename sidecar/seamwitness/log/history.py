@@ -27,7 +27,8 @@ class Run:
     def is_isolated(self) -> bool:
         """A sidecar that was restarted without the declaration says so in its downtime."""
         downtimes = (row for row in self.blind if row.cause == "downtime")
-        declared = self.opened.isolated or self.opened.egress_enforced
+        own = self.opened.isolated
+        declared = self.opened.egress_enforced if own is None else own
         return declared and all(row.egress_enforced for row in downtimes)
 
     @property

@@ -17,7 +17,7 @@ class OpenRun:
     agent: str
     by_operator: bool
     active: datetime
-    isolated: bool = False
+    isolated: bool | None = None
     count: int = 0
     exchanges: set[int] = field(default_factory=set)
     results: set[tuple[object, ...]] = field(default_factory=set)

@@ -66,7 +66,7 @@ class Lifecycle:
             by="operator" if asked else "traffic",
             salt_sha256=self._writer.salt_sha256(run_id),
             token_sha256=rows.cap(asked.token_sha256) if asked else None,
-            isolated=bool(asked and asked.isolated),
+            isolated=asked.isolated if asked else None,
             own_report=bool(asked and asked.own_report),
             egress_enforced=self._settings.egress_enforced,
         )
@@ -136,7 +136,7 @@ class Lifecycle:
         for run in self._state.runs.values():
             if run.id not in self._told_of_downtime:
                 self._told_of_downtime.add(run.id)
-                enforced = self._settings.egress_enforced or run.isolated
+                enforced = self._settings.egress_enforced if run.isolated is None else run.isolated
                 row = rows.Blind(cause="downtime", since=self._down_since, egress_enforced=enforced)
                 self._writer.add(row, "sink", run=run)
 

@@ -74,7 +74,7 @@ class RevokeAgent(Message):
 class OpenRun(Message):
     agent: str
     token_sha256: str
-    isolated: bool = False
+    isolated: bool | None = None
     own_report: bool = False
 
 

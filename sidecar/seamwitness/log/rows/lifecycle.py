@@ -34,10 +34,10 @@ class RunOpened(Row, tag="run_opened", kw_only=True):
     by: Literal["operator", "traffic"]
     salt_sha256: str
     token_sha256: str | None = None
-    isolated: bool = False
-    """Whoever opened it declares that the proxy is this agent's only way out."""
+    isolated: bool | None = None
+    """Whoever opened it declares whether the proxy is this agent's only way out."""
     egress_enforced: bool = False
-    """The sidecar's operator declares the same of every agent."""
+    """The sidecar's operator declares that it is, for runs that do not say."""
     own_report: bool = False
     """Whoever opened it brings its ledger and report, so the diff job leaves it alone."""
 
