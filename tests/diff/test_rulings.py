@@ -5,9 +5,12 @@ import pytest
 from harness import jsonl
 from replies import message, message_events, tool_use, with_result
 from seamwitness import ledgers
+from seamwitness.audit.job import DiffJob
+from seamwitness.audit.view import LogView
 from seamwitness.diff.rulings import Standing
 from seamwitness.ledgers.claims import Ledger, ToolClaim
 from seamwitness.log import rows
+from seamwitness.sink import client
 from seamwitness.sink import messages as m
 from seamwitness.wire import canonical
 from world import rules, says
@@ -273,6 +276,33 @@ def test_after_pruning_a_ruling_revises_a_report_only_if_nothing_else_is_cleared
     assert not revises()
     acknowledge(world, old.findings[1])
     assert revises()
+
+
+def test_a_later_finding_does_not_wash_out_one_that_was_pruned(world, tmp_path, monkeypatch):
+    def ask(_, request):
+        answer = world.operator.handle(request)
+        world.writer.checkpoint()
+        return answer
+
+    def judged(*lines):
+        (tmp_path / "default/l.jsonl").write_bytes(jsonl(*lines))
+        job.judge_now("default")
+        with view.current():
+            return view.report(view.reports[-1].seq)
+
+    monkeypatch.setattr(client, "ask", ask)
+    (tmp_path / "default").mkdir()
+    view, hasty = LogView(world.folder), world.settings.model_copy(update={"report_seconds": 0})
+    job = DiffJob(hasty, tmp_path, lambda: view)
+    world.call(message())
+    world.close_run()
+    (lie,) = judged(FIRST, INVENTED).findings
+    (harmless,) = judged(INVENTED | {"name": "ls"}).findings
+    acknowledge(world, harmless)
+    assert judged().verdict == "discrepant"
+    acknowledge(world, lie)
+    cleared = judged()
+    assert (cleared.verdict, cleared.id) == ("consistent", judged().id)
 
 
 def test_rules_that_are_too_broad_or_malformed_are_refused(world):

@@ -7,7 +7,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from math import inf
 from pathlib import Path
@@ -22,7 +22,7 @@ from seamwitness.diff.rulings import Standing
 from seamwitness.errors import SeamwitnessError, SinkDownError, TamperedError, describe
 from seamwitness.faults import where
 from seamwitness.ledgers.claims import Ledger, Unreadable
-from seamwitness.log.history import History
+from seamwitness.log.history import History, Run
 from seamwitness.log.report import Report, Scope
 from seamwitness.runs.admission import DEFAULT_AGENT
 from seamwitness.settings import Settings
@@ -59,6 +59,7 @@ class Result:
     gaps: frozenset[tuple[object, ...]]
     counts: tuple[int, dict[str, int]]
     standing: Standing
+    pruned: bool = field(compare=False)
 
     @classmethod
     def of(cls, report: Report) -> "Result":
@@ -67,6 +68,7 @@ class Result:
             frozenset((n.rule, n.summary, *n.rows) for n in report.unknown),
             (report.matched, report.left_out),
             Standing.of(report),
+            any(note.rule == "pruned" for note in report.explained),
         )
 
 
@@ -238,12 +240,10 @@ class DiffJob:
         new = Result.of(report)
         if report.supersedes is None:
             return bool(new.findings or report.matched or {gap[0] for gap in new.gaps} - _PASSING)
-        if report.supersedes not in self._results:
-            self._results[report.supersedes] = Result.of(view.report(report.supersedes))
-        old = self._results[report.supersedes]
-        if new.standing.revises(old.standing, history.rulings):
+        old, run = self._result(report.supersedes, view), history.runs.get(report.scope.run or "")
+        if new.standing.revises(old.standing, history.rulings, self._since_whole(run, view)):
             return True
-        if not (report.scope.run and history.runs[report.scope.run].closed):
+        if not (run and run.closed):
             return new != old
         if new.findings - old.findings:
             return True
@@ -254,6 +254,19 @@ class DiffJob:
         if clouded and pruned and old.findings:
             return False
         return clouded or (not pruned and bool(old.findings - new.findings or old.gaps - new.gaps))
+
+    def _result(self, report: int, view: LogView) -> Result:
+        if report not in self._results:
+            self._results[report] = Result.of(view.report(report))
+        return self._results[report]
+
+    def _since_whole(self, run: Run | None, view: LogView) -> Iterator[str]:
+        """The findings of a run's reports, back to the last whose ledger was not pruned."""
+        for head in reversed(run.reports if run else ()):
+            result = self._result(head.seq, view)
+            yield from result.findings
+            if not result.pruned:
+                return
 
     def _say_once(self, message: str) -> None:
         if message not in self._said and len(self._said) < 1000:

@@ -1,6 +1,7 @@
 """Applies the operator's rules and acknowledgements to what a comparison found."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -101,13 +102,14 @@ class Standing:
         gaps = frozenset((*note.rows,) for note in report.unknown)
         return cls(frozenset(finding.id for finding in report.findings), gaps, frozenset(ruled))
 
-    def revises(self, old: Self, rulings: Rulings) -> bool:
+    def revises(self, old: Self, rulings: Rulings, lost: Iterable[str] = ()) -> bool:
         """Whether rulings changed it, with nothing gone that they do not account for.
 
         So a ruling counts after the ledger was pruned, and clears nothing else by that.
+        `lost` has the findings that pruning took before `old`.
         """
         gone = old.findings - self.findings
-        unexcused = gone - {finding for _, finding, _ in self.ruled}
+        unexcused = {*gone, *lost} - self.findings - {finding for _, finding, _ in self.ruled}
         if not all(finding in rulings.acknowledgements for finding in unexcused):
             return False
         if old.gaps - self.gaps - {rows for _, finding, rows in self.ruled if not finding}:
