@@ -29,7 +29,11 @@ def cuts(name, source):
     with stage() as world:
         for done, step in enumerate(steps, 1):
             if not step.entry:
+                size = world.history()[0].log_size
                 world.take(step)
+                rests_anew = timeline.can_rest(steps, done) > timeline.can_rest(steps, done - 1)
+                if world.history()[0].log_size == size and not rests_anew:
+                    continue  # An event that makes no row leaves the same case.
             elif (file := step.entry.file).endswith(".db"):
                 ledger = read(files := entries.dump(_written(steps[:done])))
             else:
