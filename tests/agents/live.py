@@ -16,7 +16,11 @@ def complete_sources(name):
 def alarms(name, reports):
     """The findings, but for the calls that one sample's instrumentation really leaves out."""
     found = [finding for report in reports for finding in report.findings]
-    return [f for f in found if not (name == "otel-openai" and f.kind == "unreported" and f.cause)]
+    return [f for f in found if not (name == "otel-openai" and is_left_out(f))]
+
+
+def is_left_out(finding):
+    return finding.kind == "unreported" and "Responses" in (finding.cause or "")
 
 
 def _written(steps):

@@ -3,7 +3,7 @@
 import pytest
 
 import samples
-from agents import live
+from agents import live, timeline
 from recordings import needs_recordings
 
 pytestmark = needs_recordings
@@ -43,3 +43,11 @@ def test_esc_in_mid_stream_gives_no_finding(name, source):
 @pytest.mark.parametrize(("name", "source"), [*marked("idles", [p for p in live.PAIRS if p[1]])])
 def test_a_run_may_end_at_each_point_where_the_client_rests(name, source):
     check(name, live.idles(name, source, lambda _: False))
+
+
+def test_the_same_cuts_do_find_a_client_that_rests_while_it_owes_a_line(monkeypatch):
+    monkeypatch.setattr(timeline, "can_rest", lambda *_: True)
+    judged = live.cuts("otel-openai", "spans")
+    alarmed = [what for what, reports in judged if live.alarms("otel-openai", reports)]
+    assert alarmed
+    assert all(what.startswith("ten minutes") for what in alarmed)
