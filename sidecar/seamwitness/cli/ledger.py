@@ -63,14 +63,15 @@ def push(
     """
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP) if follow else ():
-        signal.signal(number, lambda number, _: signals.append(number))
+        if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, lambda number, _: signals.append(number))
     from seamwitness.observers.push import Pusher
 
     if under is not None and not intake.NAME.fullmatch(under):
         raise SeamwitnessError("--under takes 1 to 64 letters, digits, dots, `_` and `-`")
     if "" in paths:  # An unset variable would otherwise stand for the whole working folder.
         raise SeamwitnessError("a PATH is empty")
-    found = [Path(path).expanduser() for path in paths]
+    found = [Path(os.path.expanduser(path)) for path in paths]  # noqa: PTH111 (never raises)
     ca_file = ca_file or next(iter(surroundings.ca_files(os.environ).values()), None)
     pusher = Pusher(_proxy(proxy_url), ca_file, found, under, _say)
     for path in (path for path in found if not path.exists()):
