@@ -13,8 +13,10 @@ import pytest
 
 from harness import COMMAND, cli, free_port, wait_for
 from seamwitness import intake, ledgers
+from seamwitness.cli import ledger as command
 from seamwitness.errors import SeamwitnessError, TooLargeError
 from seamwitness.ledgers import limits
+from seamwitness.ledgers.received import index
 from seamwitness.ledgers.received.pushes import EMPTY, Push
 from seamwitness.observers.intake_client import IntakeClient
 from seamwitness.observers.push import Pusher, mirror
@@ -54,8 +56,8 @@ class Agent:
 
     @contextmanager
     def following(self, name):
-        command = [COMMAND, "ledger", "push", "--follow", self.home / name]
-        with subprocess.Popen(command, env=self.sidecar.environment(self.run)) as process:
+        words = [COMMAND, "ledger", "push", "--follow", self.home / name]
+        with subprocess.Popen(words, env=self.sidecar.environment(self.run)) as process:
             try:
                 wait_for((self.folder / "index.json").exists)
                 yield process
@@ -118,6 +120,38 @@ def test_the_copy_follows_any_changes_and_is_never_seen_half_made(agent, monkeyp
             continue
         assert agent.received() == states[-1]
     assert len(seen) > 60 and all(state in states for state in seen)
+
+
+def test_files_that_start_alike_both_arrive(agent, monkeypatch):
+    monkeypatch.setattr(mirror, "_PIECE_BYTES", 4)
+    agent.write("session", b"same start, one end")
+    agent.write("fork", b"same start, another")
+    agent.push(agent.pusher())
+    assert agent.received() == agent.on_disk()
+
+
+def test_a_push_that_broke_off_is_not_in_the_way_of_the_next(agent, monkeypatch):
+    monkeypatch.setattr(mirror, "_PIECE_BYTES", 4)
+    agent.write("l", b"one two")
+    agent.write("m", b"last")
+    send = mirror.Mirror._send
+
+    def break_off(self, push):
+        if push.pieces and push.listing:
+            raise SeamwitnessError("broke off")
+        if push.pieces:  # What the last try left takes no room.
+            left.append(len(index.load(agent.folder).staged))
+        return send(self, push)
+
+    for data in (b" three", b" four"):
+        left = []
+        with monkeypatch.context() as patch, pytest.raises(SeamwitnessError, match="broke off"):
+            patch.setattr(mirror.Mirror, "_send", break_off)
+            agent.push(agent.pusher())
+        assert left[0] == 0
+        agent.write("l", data, "ab")
+    agent.push(agent.pusher())
+    assert agent.received() == agent.on_disk()
 
 
 def test_a_named_file_brings_what_rotating_it_leaves(agent):
@@ -234,11 +268,27 @@ def test_following_waits_for_the_folder_and_outlasts_the_run(agent):
     assert agent.received() == agent.on_disk()
 
 
-@pytest.mark.parametrize(
-    ("arguments", "words"),
-    [(["nowhere"], "does not exist"), ([""], "empty"), (["."], "Connection refused")],
-)
-def test_a_failure_names_its_cause(tmp_path, arguments, words):
+def push_to_nobody(*arguments):
     url = f"http://bot:swt_secret@127.0.0.1:{free_port()}"
-    result = cli("ledger", "push", "--retry-seconds=0", *arguments, cwd=tmp_path, HTTPS_PROXY=url)
-    assert result.returncode == 2 and words in result.stderr and "swt_" not in result.stderr
+    command.push(["--retry-seconds=0", f"--proxy-url={url}", *arguments], standalone_mode=False)
+
+
+def test_following_under_nohup_outlasts_the_terminal(monkeypatch):
+    handlers = {signal.SIGHUP: signal.SIG_IGN}
+    with monkeypatch.context() as patch:
+        patch.setattr(signal, "getsignal", handlers.get)
+        patch.setattr(signal, "signal", handlers.__setitem__)
+        patch.setattr(Pusher, "follow", lambda *_: None)
+        push_to_nobody("--follow", "l.jsonl")
+    assert handlers[signal.SIGHUP] is signal.SIG_IGN and callable(handlers[signal.SIGTERM])
+
+
+@pytest.mark.parametrize(
+    ("path", "words"),
+    [("~nobody-at-all/l", "does not exist"), ("", "empty"), (".", "Connection refused")],
+)
+def test_a_failure_names_its_cause(tmp_path, monkeypatch, path, words):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SeamwitnessError, match=words) as failure:
+        push_to_nobody(path)
+    assert "swt_" not in str(failure.value)

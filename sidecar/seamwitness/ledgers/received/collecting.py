@@ -1,5 +1,6 @@
 """Taking an agent's received files, while the proxy may be changing them."""
 
+import fcntl
 import os
 from pathlib import Path
 
@@ -13,14 +14,12 @@ _PLACE = "the files handed over"
 
 def collect_received(root: Path, agent: str) -> Sources:
     """All that the agent has handed over. Never raises: what cannot be taken is listed."""
+    if stamp_received(root, agent) is None:
+        return Sources()
     try:
-        held = index.load(root / agent)
-        while True:
-            try:
-                return _take(root / agent, held)
-            except FileNotFoundError:  # A blob goes once a newer index does without it.
-                if held == (held := index.load(root / agent)):
-                    raise
+        # Were a reader to start again after a change instead, an agent could keep it at that.
+        with index.locked(root / agent, fcntl.LOCK_SH) as held:
+            return _take(root / agent, held)
     except OSError as error:
         return Sources(unreadable=[folders.unreadable(_PLACE, error)])
 

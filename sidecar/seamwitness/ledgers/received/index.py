@@ -1,5 +1,9 @@
 """What an agent's received folder holds."""
 
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -29,6 +33,17 @@ class Index(msgspec.Struct):
     """The digests of the newest OTLP exports, since one whose answer was lost comes again."""
     lacking: dict[str, str] = {}
     """By origin, why some of what it has to send is not here."""
+
+
+@contextmanager
+def locked(folder: Path, mode: int) -> Iterator[Index]:
+    """`mode` is that of `flock`."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, mode)
+        yield load(folder)
+    finally:
+        os.close(descriptor)
 
 
 def load(folder: Path) -> Index:

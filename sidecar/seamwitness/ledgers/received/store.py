@@ -4,6 +4,7 @@ import fcntl
 import os
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -34,6 +35,7 @@ def export(folder: Path, lines: Mapping[str, bytes], digest: str) -> None:
             if old.size:  # Past the end lies only what a crash kept from being listed.
                 os.truncate(folder / old.blob, old.size)
             held.files[name] = _extend(folder, old, line)
+        _sync_blobs(folder, [held.files[name] for name in lines])
         held.exports = [*held.exports, digest][-_REMEMBERED:]
 
 
@@ -42,26 +44,34 @@ def push(folder: Path, sent: Push) -> list[str]:
     with _changing(folder, sent.origin) as held:
         if sent.too_large:
             raise TooLargeError(f"{limits.LEDGER_TOO_LARGE}, or has too many files")
-        _make_room(held, sent)
+        if sent.pieces:
+            _make_room(folder, held, sent)
         known = {c.version: c for c in (*held.staged, *held.files.values(), _NOTHING)}
-        missing = []
+        missing, written = [], []
         for piece in sent.pieces:
             if piece.version in known:
                 continue
             if content := _stage(folder, known.get(piece.base), piece, sent.origin):
                 known[piece.version] = content
-                held.staged.append(content)
+                written.append(content)
             else:
                 missing.append(piece.base)
+        _sync_blobs(folder, written)
+        held.staged += written
         if sent.listing is not None and not missing:
             missing = [version for version in sent.listing.values() if version not in known]
-            if not missing:
+            if missing:  # The sender starts those files again.
+                whole = {*sent.listing.values()}
+                held.staged = [
+                    c for c in held.staged if c.origin != sent.origin or c.version in whole
+                ]
+            else:
                 _list(held, sent, {name: known[version] for name, version in sent.listing.items()})
         return missing
 
 
 def _stage(folder: Path, base: Content | None, piece: Piece, origin: str) -> Content | None:
-    # A blob that went on in another way cannot be used: readers may rely on those bytes.
+    # A blob that went on in another way cannot be used: another file may have those bytes.
     if base is None or (base.size and (folder / base.blob).stat().st_size != base.size):
         return None
     return replace(_extend(folder, base, piece.data), version=piece.version, origin=origin)
@@ -78,14 +88,22 @@ def _list(held: Index, sent: Push, listed: Mapping[str, Content]) -> None:
         _lack(held, sent.origin, f"`ledger push` could not read {sent.unread} files or folders")
 
 
-def _make_room(held: Index, sent: Push) -> None:
+def _make_room(folder: Path, held: Index, sent: Push) -> None:
     """A whole ledger may wait beside the one that it replaces. Others' leftovers give way."""
     added = sum(len(piece.data) for piece in sent.pieces)
+    with os.scandir(folder) as entries:  # A blob can be longer than anything that names it.
+        sizes = {entry.name: entry.stat().st_size for entry in entries}
+
+    def taken(contents: Iterable[Content]) -> int:
+        return added + sum(sizes.get(blob, 0) for blob in {content.blob for content in contents})
+
     own = [content for content in held.staged if content.origin == sent.origin]
     for staged in (held.staged, own):
-        sizes = {content.blob: content.size for content in staged}  # The last is the longest.
-        fits = sum(sizes.values()) + added <= limits.MAX_LEDGER_BYTES
-        if fits and len(staged) <= 2 * limits.MAX_FILES:
+        if (
+            taken(staged) <= limits.MAX_LEDGER_BYTES
+            and taken([*staged, *held.files.values()]) <= 2 * limits.MAX_LEDGER_BYTES
+            and len(staged) <= 2 * limits.MAX_FILES
+        ):
             held.staged = staged
             return
     raise TooLargeError(limits.LEDGER_TOO_LARGE)
@@ -116,10 +134,7 @@ def _changing(folder: Path, origin: str) -> Iterator[Index]:
         layout.make_private_folder(folder)
         _sync(folder.parent)
         _sync(folder.parent.parent)
-    lock = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        held = index.load(folder)
+    with index.locked(folder, fcntl.LOCK_EX) as held:
         before = msgspec.json.encode(held) if (folder / index.NAME).exists() else None
         try:
             yield held
@@ -128,19 +143,16 @@ def _changing(folder: Path, origin: str) -> Iterator[Index]:
             _lack(held, origin, f"the intake turned some of it away: {error}")
             _save(folder, held, before)
             raise
-        except OSError:
-            _sweep(
-                folder, index.load(folder)
-            )  # Each try would otherwise leave more on a full disk.
+        except OSError:  # Each try would otherwise leave more on a full disk.
+            _sweep(folder, index.load(folder))
             raise
         _save(folder, held, before)
-    finally:
-        os.close(lock)
 
 
 def _save(folder: Path, held: Index, before: bytes | None) -> None:
     if (text := msgspec.json.encode(held)) != before:
         _write(folder / "draft", "wb", text)
+        _sync(folder / "draft")
         _sync(folder)  # New blobs, before the index that names them.
         (folder / "draft").replace(folder / index.NAME)
     _sync(folder)
@@ -149,20 +161,23 @@ def _save(folder: Path, held: Index, before: bytes | None) -> None:
 
 def _sweep(folder: Path, held: Index) -> None:
     kept = {index.NAME, *(content.blob for content in (*held.files.values(), *held.staged))}
-    for path in folder.iterdir():
-        if path.name not in kept:
-            path.unlink()
+    for name in {*os.listdir(folder)} - kept:  # noqa: PTH208
+        (folder / name).unlink()
 
 
 def _write(path: Path, mode: str, data: bytes) -> None:
     with open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
 
 
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def _sync_blobs(folder: Path, contents: Iterable[Content]) -> None:
+    """Side by side, so that the disk is waited for once for many."""
+    with ThreadPoolExecutor(32) as pool:
+        list(pool.map(_sync, {folder / content.blob for content in contents}))
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

@@ -1,6 +1,7 @@
 """The sidecar's copy, as far as this process knows it, and the pushes that bring it up to date."""
 
 import gzip
+import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from hashlib import sha256
@@ -43,7 +44,7 @@ class Mirror:
         wanted = {*listing.values()} - held if self.copies else self._send(last)
         if wanted or self.copies:
             names = {listing[name]: name for name in changed if listing[name] in wanted}.values()
-            pieces = (piece for name in names for piece in _cut(changed[name], starts[name]))
+            pieces = (p for n in names for p in _cut(changed[n], starts[n], copies[n]))
             total = sum(copies[name].size - starts[name].size for name in names)
             if not self._send_all(pieces, total, last):
                 copies = {}
@@ -91,9 +92,10 @@ def _compare(old: Copy, data: bytes) -> tuple[Copy, Copy]:
     return start, Copy(len(data), digest.hexdigest())
 
 
-def _cut(data: bytes, start: Copy) -> Iterator[Piece]:
-    digest = sha256(memoryview(data)[: start.size])
-    for at in range(start.size, len(data), _PIECE_BYTES):
-        base, part = digest.hexdigest(), data[at : at + _PIECE_BYTES]
-        digest.update(part)
-        yield Piece(base, digest.hexdigest(), part)
+def _cut(data: bytes, start: Copy, end: Copy) -> Iterator[Piece]:
+    """A version can be continued in one way only, so no two files or tries share one midway."""
+    base = start.version
+    for at in range(start.size, end.size, _PIECE_BYTES):
+        version = secrets.token_hex(32) if at + _PIECE_BYTES < end.size else end.version
+        yield Piece(base, version, data[at : at + _PIECE_BYTES])
+        base = version
