@@ -12,7 +12,7 @@ from mitmproxy import http
 
 from seamwitness import intake
 from seamwitness.errors import SeamwitnessError, TooLargeError, describe
-from seamwitness.ledgers.received import otlp, pushes, store
+from seamwitness.ledgers.received import apart, otlp, pushes, store
 from seamwitness.runs.admission import DEFAULT_AGENT
 from seamwitness.wire.encoding import Decoder
 from seamwitness_addons.identity import Identity, hands_over
@@ -66,7 +66,7 @@ def _receive(folder: Path, request: http.Request, signal: str | None) -> http.Re
 def _export(folder: Path, signal: str, media_type: str, body: bytes) -> http.Response:
     if media_type not in (otlp.PROTOBUF, otlp.JSON):
         raise SeamwitnessError(f"OTLP's Content-Type is {otlp.PROTOBUF} or {otlp.JSON}")
-    if lines := otlp.lines(signal, media_type, body):
+    if lines := apart.lines(signal, media_type, body):
         store.export(folder, lines, sha256(body).hexdigest())
     return http.Response.make(200, otlp.accepted(media_type), {"Content-Type": media_type})
 

@@ -77,7 +77,7 @@ def test_the_python_exporters_deliver(sidecar, run, way):
 
 
 def test_json_is_kept_as_it_came_and_a_retry_only_once(sidecar, run):
-    bodies = [export("../a b", traceId="AB" * 16, name="cut \ud83d\n"), export("../a b", new=1)]
+    bodies = [export("../a b", spanId="AAbbCCddEEf=", name="cut \ud83d\n"), export("../a b", new=1)]
     with sidecar.client(run) as client:
         for body in [*bodies, bodies[0]]:
             answer = client.post(
@@ -91,7 +91,7 @@ def test_json_is_kept_as_it_came_and_a_retry_only_once(sidecar, run):
             assert (answer.status_code, answer.json()) == (200, {})
     [(name, lines)] = received(sidecar, run).items()
     assert name == "otlp/___a_b.traces.jsonl"
-    assert spans(lines) == [{"traceId": "ab" * 16, "name": "cut \ud83d\n"}, {"new": 1}]
+    assert spans(lines) == [{"spanId": "AAbbCCddEEf=", "name": "cut \ud83d\n"}, {"new": 1}]
 
 
 def test_metrics_and_empty_exports_are_accepted_and_leave_nothing(sidecar, run):
@@ -113,6 +113,7 @@ BAD = {
     "not JSON": (b"{", JSON, 400, "not an OTLP export"),
     "a list": (b"[]", JSON, 400, "not an OTLP export"),
     "wrong type": (b'{"resourceSpans": [{"scopeSpans": [1]}]}', JSON, 400, "not an OTLP export"),
+    "another signal": (b'{"resourceLogs": []}', JSON, 400, "not an OTLP export of traces"),
     "deep": (b'{"a":' * 300 + b"1" + b"}" * 300, JSON, 400, "not an OTLP export"),
     "no type": (b"{}", {}, 400, "Content-Type"),
     "cut gzip": (gzip.compress(b"{}")[:-4], GZIP, 400, "Content-Encoding"),

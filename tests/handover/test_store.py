@@ -1,5 +1,6 @@
 """The received folder under limits, crashes and several writers."""
 
+import fcntl
 import os
 from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
@@ -8,9 +9,9 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from seamwitness import ledgers
-from seamwitness.errors import TooLargeError
+from seamwitness.errors import SeamwitnessError, TooLargeError
 from seamwitness.ledgers import limits
-from seamwitness.ledgers.received import index, otlp, store
+from seamwitness.ledgers.received import apart, index, otlp, store
 from seamwitness.ledgers.received.pushes import EMPTY, Piece, Push
 
 
@@ -67,12 +68,17 @@ def test_a_write_that_fails_at_any_sync_can_be_tried_again(folder, monkeypatch, 
     assert len(list(folder.iterdir())) == 3
 
 
-def test_a_reader_whose_blob_is_replaced_takes_the_new_one(folder, monkeypatch):
+def test_no_writer_can_take_a_blob_from_under_a_reader(folder, monkeypatch):
     push(folder, b"old")
-    stale, load = [index.load(folder)], index.load
-    push(folder, b"new")
-    monkeypatch.setattr(index, "load", lambda folder: stale.pop() if stale else load(folder))
-    assert held(folder) == ({"/l": b"new"}, [])
+    pread = os.pread
+
+    def contested(*arguments):
+        with pytest.raises(BlockingIOError), index.locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            pass
+        return pread(*arguments).upper()
+
+    monkeypatch.setattr(os, "pread", contested)
+    assert held(folder) == ({"/l": b"OLD"}, [])
 
 
 @pytest.mark.parametrize("damage", [b"", b'{"files": {"/l": ["../../secret", 1]}}', None])
@@ -104,6 +110,29 @@ def test_the_limits_hold_for_all_that_an_agent_sends(folder, monkeypatch):
             too_much()
     files, reasons = held(folder)
     assert files == {"/l": b"abcdef"} and len(reasons) == 2
+
+
+def test_bytes_that_no_file_names_take_room_too(folder, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_LEDGER_BYTES", 100)
+    listing = {}
+    with pytest.raises(TooLargeError):
+        for number in range(5):
+            listing[f"/{number}"] = version = str(number) * 64
+            pieces = [Piece(EMPTY, version, b"x"), Piece(version, "f" * 64, bytes(89))]
+            store.push(folder, Push("0" * 64, pieces, listing))
+    assert sum(path.stat().st_size for path in folder.glob("?" * 32)) == 180
+
+
+def test_a_large_export_is_decoded_by_another_process(monkeypatch):
+    text = b"x" * (1 << 20)
+    body = b'{"resourceLogs":[{"scopeLogs":[{"logRecords":[{"eventName":"%s"}]}]}]}' % text
+    monkeypatch.delattr(otlp, "lines")
+    assert apart.lines("logs", otlp.JSON, body) == {"otlp/unknown_service.logs.jsonl": body + b"\n"}
+    with pytest.raises(SeamwitnessError, match="not an OTLP export of logs"):
+        apart.lines("logs", otlp.JSON, body[:-1])
+    monkeypatch.setattr("sys.executable", "false")
+    with pytest.raises(OSError, match=r"Broken pipe|status 1"):
+        apart.lines("logs", otlp.JSON, body)
 
 
 def test_an_export_is_limited_by_its_parts_and_not_by_its_text(monkeypatch):

@@ -27,7 +27,7 @@ _SIGNALS: dict[str, tuple[type[Message], tuple[str, str, str]]] = {
     "traces": (ExportTraceServiceRequest, ("resourceSpans", "scopeSpans", "spans")),
     "logs": (ExportLogsServiceRequest, ("resourceLogs", "scopeLogs", "logRecords")),
 }
-_IDS = ("traceId", "spanId", "parentSpanId")
+_IDS = {"traceId", "spanId", "parentSpanId"}
 _FIXED_BYTES = {1: 8, 5: 4}
 """By protobuf's wire type."""
 _MAX_SERVICES = 256
@@ -43,11 +43,13 @@ def lines(signal: str, media_type: str, body: bytes) -> dict[str, bytes]:
     by_service = defaultdict(list)
     try:
         export = _from_protobuf(request(), body) if media_type == PROTOBUF else _from_json(body)
+        if export and resources not in export:  # Accepted, it would be lost without a word.
+            raise ValueError
         for resource in _objects(export, resources):
             found = [r for scope in _objects(resource, scopes) for r in _objects(scope, records)]
-            for record in found:
+            for record in found if media_type == PROTOBUF else ():
                 for holder in (record, *_objects(record, "links")):
-                    _spell_ids(holder, media_type)
+                    _spell_ids(holder)
             if found:
                 by_service[_service(resource)].append(resource)
     except (ValueError, DecodeError):
@@ -71,10 +73,12 @@ def status(media_type: str, message: str) -> bytes:
     return json.dumps({"message": message}).encode()
 
 
-def _from_json(body: bytes) -> Any:
+def _from_json(body: bytes) -> Json:
     if canonical.brackets(body) > MAX_CONTAINERS:
         raise TooLargeError(_TOO_MANY_PARTS)
-    return canonical.parse(body)
+    if not isinstance(export := canonical.parse(body), dict):
+        raise ValueError
+    return export
 
 
 def _from_protobuf(request: Message, body: bytes) -> Json:
@@ -121,11 +125,10 @@ def _objects(holder: Any, key: str) -> list[Json]:
     return found
 
 
-def _spell_ids(holder: Json, media_type: str) -> None:
+def _spell_ids(holder: Json) -> None:
     """In hex, where protobuf's own JSON has base64."""
-    for key in _IDS:
-        if isinstance(id := holder.get(key), str):
-            holder[key] = b64decode(id).hex() if media_type == PROTOBUF else id.lower()
+    for key in _IDS & holder.keys():
+        holder[key] = b64decode(holder[key]).hex()
 
 
 def _service(resource: Json) -> str:
