@@ -220,6 +220,17 @@ def transcript(output_tokens=None):
     return {"s.jsonl": jsonl(*lines)}
 
 
+def test_two_sources_with_the_same_wrong_totals_give_one_id(world):
+    world.call(message())
+    usage = {"model-1": {"inputTokens": 12, "outputTokens": 39}}
+    printed = jsonl(
+        {"type": "assistant", "session_id": "s", "message": message()},
+        {"type": "result", "subtype": "success", "session_id": "s", "modelUsage": usage},
+    )
+    alone = ids(world.report(files=transcript(39)))
+    assert ids(world.report(files=transcript(39) | {"out.jsonl": printed})) == alone * 2 != []
+
+
 def test_housekeeping_of_a_client_that_writes_no_totals(world):
     add_rule(world, cap=2, gap="housekeeping", name="model-1*", max_output_tokens=7)
     side = [

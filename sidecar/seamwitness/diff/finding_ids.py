@@ -19,8 +19,8 @@ def assign(cases: Iterable[Case], agent: str, salts: Salts) -> None:
     for case in cases:
         if isinstance(finding := case.outcome, Finding):
             finding.id = _digest((agent, *_substance(finding, case, salts)))
-            # With no row to tell them apart, each further copy is a finding of its own.
-            if not case.seen:
+            # With no row to tell them apart, each further copy of a claim is a finding of its own.
+            if case.claim and not case.seen:
                 repeats[finding.id] += 1
                 finding.id = _digest((finding.id, repeats[finding.id]))
 
