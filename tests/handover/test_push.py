@@ -1,5 +1,6 @@
 """`ledger push`, through a running proxy."""
 
+import itertools
 import os
 import random
 import shutil
@@ -266,6 +267,15 @@ def test_following_waits_for_the_folder_and_outlasts_the_run(agent):
         process.send_signal(signal.SIGCONT)
         assert process.wait() == 0
     assert agent.received() == agent.on_disk()
+
+
+def test_a_costly_push_does_not_put_off_the_next_until_a_close_stops_waiting(agent, monkeypatch):
+    pauses = []
+    monkeypatch.setattr("time.thread_time", itertools.count(step=60).__next__)
+    monkeypatch.setattr(Pusher, "_pause", lambda _, seconds, stopped: pauses.append(seconds))
+    monkeypatch.setattr("seamwitness.observers.push.pusher._LINGER_SECONDS", 0)
+    agent.pusher().follow(lambda: bool(pauses), 10)
+    assert pauses == [2]
 
 
 def push_to_nobody(*arguments):

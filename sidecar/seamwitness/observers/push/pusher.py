@@ -17,6 +17,8 @@ from seamwitness.observers.surroundings import Proxy
 _POLL_SECONDS = 0.25
 _RESTLESS_SECONDS = 5
 """Files that never hold still are sent all the same after this long."""
+_REST_SECONDS = 2
+"""The files get a fifth of a core, unless that would keep a closed run waiting for them."""
 _CHECK_SECONDS = 30
 """Without a change, the listing is sent this often, in case the sidecar has lost its copy."""
 _LINGER_SECONDS = 2
@@ -83,8 +85,7 @@ class Pusher:
             except (SinkDownError, TooLargeError) as error:
                 problem = self._say_change(problem, f"{error}; trying again")
                 self._pause(_CHECK_SECONDS if isinstance(error, TooLargeError) else 0, stopped)
-            # However large the files are, they get a fifth of a core at most.
-            self._pause(4 * (time.thread_time() - worked), stopped)
+            self._pause(min(4 * (time.thread_time() - worked), _REST_SECONDS), stopped)
         self.flush(retry_seconds)
 
     def _scan(self) -> Scan:
