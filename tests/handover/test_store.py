@@ -92,6 +92,14 @@ def test_a_damaged_folder_is_a_gap(folder, damage):
     assert files == {} and "cannot be read" in reason
 
 
+def test_an_agent_whose_folder_was_emptied_still_owes_a_ledger(folder):
+    assert ledgers.stamp_received(folder.parent, folder.name) is None
+    push(folder, b"data")
+    for path in folder.iterdir():
+        path.unlink()
+    assert ledgers.stamp_received(folder.parent, folder.name) and held(folder) == ({}, [])
+
+
 def test_the_limits_hold_for_all_that_an_agent_sends(folder, monkeypatch):
     monkeypatch.setattr(limits, "MAX_LEDGER_BYTES", 10)
     monkeypatch.setattr(limits, "MAX_FILES", 3)

@@ -28,8 +28,8 @@ def stamp_received(root: Path, agent: str) -> object:
     """None until the agent hands something over. Then it changes with what was handed over."""
     try:
         status = (root / agent / index.NAME).stat()
-    except FileNotFoundError:
-        return None
+    except FileNotFoundError:  # An agent whose folder was emptied still owes its next ledger.
+        return (root / agent).exists() or None
     except OSError as error:
         return error.strerror
     return status.st_ino, status.st_size, status.st_mtime_ns
@@ -50,5 +50,5 @@ def _read(folder: Path, content: index.Content) -> bytes:
     with folders.open_file(None, str(folder / content.blob)) as file:
         data = os.pread(file.fileno(), content.size, 0)
     if len(data) < content.size:
-        raise OSError(0, "a file was cut short; delete the folder")
+        raise OSError(0, "a file was cut short; empty the folder")
     return data

@@ -53,4 +53,4 @@ def load(folder: Path) -> Index:
     except FileNotFoundError:
         return Index()
     except msgspec.DecodeError:
-        raise OSError(0, "its index is damaged; delete the folder", str(folder)) from None
+        raise OSError(0, "its index is damaged; empty the folder", str(folder)) from None
