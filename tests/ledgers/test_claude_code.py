@@ -388,7 +388,7 @@ def test_arguments_said_to_be_unparsable_must_have_failed(world, task):
     lost = {"__unparsedToolInput": {"raw": "{", "len": 5000}}
     lines = changed(transcript(*task), 3, "message.content.0.input", lost)
     assert judged(world, folder(*lines)) == ["contradicted tool arguments"]
-    assert judged(world, folder(*lines[:4], *lines[5:])) == []
+    assert judged(world, folder(*lines[:4], *lines[5:])) == ["gap missing_field"]
 
 
 @pytest.mark.parametrize(("sent", "findings"), [(2, []), (3, ["contradicted mcp arguments"])])
@@ -464,3 +464,53 @@ def test_no_value_of_another_type_crashes_the_reader_or_loses_a_reply_in_silence
                 ledger = read(wrap(*mutated))
                 ids = {getattr(claim, "response_id", None) for claim in ledger.claims}
                 assert ledger.unreadable or "msg_1" in ids or last in ("type", "id")
+
+
+def test_a_folders_name_cannot_hide_a_command(world):
+    folders = "/p && rm -r x", "/p; rm x", "/p\nrm x", "$(rm x)", "`rm x`", "/p >x", "/p #"
+    lines = []
+    for n, name in enumerate(folders):
+        ask(world, message(f"msg_{n}", tool_use(f"t{n}", "Bash", command=f"cd {name} && ls")))
+        lines += blocks(message(f"msg_{n}", LS | {"id": f"t{n}"}), cwd=name)
+    assert says(world.report(files=folder(*lines))) == ["contradicted tool arguments"] * 7
+
+
+def test_a_placeholder_stands_only_for_a_blank_block(world):
+    reply = ask(world, message("msg_1", {"type": "text", "text": "\n\n"}))
+    lines = changed([*blocks(reply), user("on")], 1, "message.content.0.text", "(no content)")
+    assert says(world.report(files=folder(*lines))) == []
+    lie = changed(lines, 0, "message.content.0.text", "All tests pass")
+    assert judged(world, folder(*lie)) == ["contradicted llm text"]
+
+
+def test_the_text_of_a_last_reply_without_its_end_is_compared(world):
+    reply = ask(world, message())
+    world.close_run()
+    for write in (
+        lambda r: folder(*blocks(r | {"stop_reason": None})),
+        lambda r: stream(*printed_blocks(r)),
+    ):
+        assert judged(world, write(reply)) == []
+        assert judged(world, write(message(text="All tests pass"))) == ["gap unconfirmed"]
+
+
+def test_counts_that_no_line_gives_are_a_gap(world):
+    reply = ask(world, message())
+    world.close_run()
+    for usage in {"input_tokens": 0, "output_tokens": 0}, {}, {"input_tokens": 12}:
+        assert judged(world, folder(*blocks(reply | {"usage": usage}))) == ["gap missing_field"]
+
+
+def test_a_result_that_was_sent_and_has_no_line_is_a_gap(world, task):
+    lines = transcript(*task)
+    assert judged(world, folder(*lines[:4], *lines[5:])) == ["gap missing_field"]
+
+
+def test_a_start_cannot_pass_a_sub_agent_off_as_a_fork(world):
+    first = ask(world, message("msg_1", tool_use("toolu_1", "Agent", prompt="test")))
+    last = ask(world, message("msg_2"), result(content="3 failed"))
+    start = line("call-started", toolUseId="toolu_1", name="Agent", input={"subagent_type": "fork"})
+    lie = user(result(content="All pass"))
+    world.close_run()
+    for lines in [start, *blocks(first), lie], [start, lie, *blocks(first)]:
+        assert judged(world, folder(*lines, *blocks(last))) == ["contradicted tool result"]

@@ -92,6 +92,8 @@ def model_call(claim: LlmClaim, seen: ModelCall, salts: Salts) -> Iterator[Check
     for check in _text(claim, seen, salts):
         if seen.was_rejected and not claim.status and claim.text != _NO_TEXT:
             check.doubt = _UNSAID_FAILURE
+        elif check.agrees is False and claim.unfinished:
+            check.agrees, check.doubt = None, "the ledger may have only a part of it"
         yield check
     yield from _bodies(claim, seen, whole)
 

@@ -53,6 +53,7 @@ class Matched:
             compare = fields.side_call if matching.sides.partner(claim) else fields.model_call
             self._judge(claim, call, by, partial(compare, seen=call, salts=salts))
             self._judge_end(claim, call)
+            self._judge_owed(claim, call)
         for claim, step, by in matching.batches.pairs:
             self._judge(claim, step, by, partial(fields.batch_step, seen=step))
         self._tools()
@@ -83,6 +84,16 @@ class Matched:
                 call, "unfinished", f"The ledger has only the start of the {described(call)}."
             )
 
+    def _judge_owed(self, claim: Claim, seen: ModelCall | ToolUse) -> None:
+        """An earlier ledger may have given it, as the parent of a fork does before it is pruned."""
+        accounts = self._matching.accounts(claim)
+        for name in dict.fromkeys(name for told in accounts for name in told.owes):
+            is_untold = all(getattr(told, name) is None for told in accounts)
+            if is_untold and _has(seen, name) and not self._memory.has_settled(seen, name):
+                summary = f"The ledger has the {described(seen)}, but not its {name}."
+                self._out.gap(seen, "missing_field", summary)
+                return
+
     def _tools(self) -> None:
         salts, matching = self._salts, self._matching
         pairs = (*matching.tools.pairs, *matching.backing.pairs)
@@ -103,6 +114,7 @@ class Matched:
             on_server = isinstance(claim, McpClaim) and bool(matching.server_call(claim))
             self._judge(claim, use, by, partial(compare, use=use, on_server=on_server))
             self._note_resends(use)
+            self._judge_owed(claim, use)
             is_bare = by == "tool_call_id" and claim.result and not claim.name
             if is_bare and not any(told.name for told in matching.accounts(claim)):
                 summary = f"The ledger has the result of the {described(use)}, but not the call."
@@ -205,6 +217,12 @@ class Matched:
                 " the ledger was compared with the first."
             )
             self._out.explain(use, "result_resent", summary)
+
+
+def _has(seen: ModelCall | ToolUse, field: str) -> bool:
+    if isinstance(seen, ToolUse) and field == "result":
+        return bool(seen.results)
+    return bool(getattr(seen.call, field))
 
 
 def _has_id(claim: LlmClaim) -> bool:

@@ -37,6 +37,9 @@ class Memory:
     def is_settled(self, seen: Observed) -> bool:
         return seen.row in self._settled
 
+    def has_settled(self, seen: Observed, field: str) -> bool:
+        return field in self._settled.get(seen.row, ())
+
     def changed_fields(self, claim: Claim, seen: Observed, but: Container[str] = ()) -> list[str]:
         before = self._settled.get(seen.row)
         if not before or not self._salt:

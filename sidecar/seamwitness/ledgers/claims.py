@@ -21,6 +21,8 @@ class Claim:
     trace: str | None = None
     earlier: bool = False
     """The operator's side saw it in the ledger before the run began. No reader sets this."""
+    owes: tuple[str, ...] = ()
+    """Fields that are a gap if the wire has them and no account gives them."""
     echoes: list["Claim"] = field(default_factory=list)
     """What other accounts say of the same call. Each is compared with the wire too."""
 

@@ -40,6 +40,8 @@ _FROM_FILES = {"ExitPlanMode": ("plan", "planFilePath")}
 
 _CD = re.compile(r"(?:^|[;&\n] ?)cd ([^\s;&|\"'$~]{1,1024})")
 _JOINT = re.compile(r"&& |; |[\n(]")
+_NO_FOLDER = re.compile(r"[;&|<>()`$#\"'\n\r]")
+"""The ledger names the folder, and could put a command of its own into that name."""
 _MAX_JOINTS = 4
 _MAX_JOINED = 4096
 """The longest command whose middle is tried: each joint costs a digest of the whole."""
@@ -90,7 +92,7 @@ def _commands(command: str, folders: Iterable[str]) -> Iterator[tuple[str, str]]
         yield escaped, "escape_removed"
     joints = islice(_JOINT.finditer(command), _MAX_JOINTS if len(command) <= _MAX_JOINED else 0)
     cuts = [(command[: joint.end()], command[joint.end() :]) for joint in joints]
-    folders = [folder for folder in folders if len(folder) <= MAX_PATH]
+    folders = [f for f in folders if len(f) <= MAX_PATH and not _NO_FOLDER.search(f)]
     for folder, (head, tail) in product(
         folders, dict.fromkeys([("", command), ("", escaped), *cuts])
     ):

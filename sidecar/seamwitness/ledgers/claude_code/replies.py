@@ -28,6 +28,8 @@ class Reply:
         self.is_filtered = False
         """Only its tool calls are written."""
         self.ran_server_tool = False
+        self._is_final = False
+        """A line has the usage at its end."""
         self._first: Usage | None = None
         self._said: dict[tuple[tuple[str, Any], ...], str] = {}
 
@@ -36,7 +38,7 @@ class Reply:
             self.claim.places.append(place)
         self.say(place, model=capped(message.model))
         if message.stop_reason:
-            self.has_stopped = True
+            self.has_stopped = self._is_final = True
             self.say(place, stop_reason=capped(message.stop_reason), **counts(message.usage))
         else:
             self._first = message.usage
@@ -52,9 +54,13 @@ class Reply:
         is_steady = self.has_ended and not (self.ran_server_tool or self.is_filtered)
         if self._first and is_steady and not is_counted:
             self.say(claim.places[0], **counts(self._first, final=False))
-        has_text = not (self.is_filtered or _NO_CONTENT in self.texts)
-        if self.has_ended and has_text:
-            self.say(claim.places[0], text=canonical.digest("".join(self.texts)))
+        text = canonical.digest("".join(text for text in self.texts if text != _NO_CONTENT))
+        if self.has_ended and not self.is_filtered:
+            self.say(claim.places[0], text=text)
+        elif self.texts and not self.is_broken:
+            claim.echoes.append(LlmClaim(places=claim.places[:1], text=text, unfinished="open"))
+        if self._is_final and not self.is_broken:
+            claim.owes = ("input_tokens", "output_tokens")
         if self.is_broken:
             claim.unfinished = "open"
         for said, place in self._said.items():

@@ -49,8 +49,10 @@ class Tools:
         claim.rewrites = arguments.rewrites(use.name, given, folders)
         if isinstance(given, dict) and _UNPARSED in given:
             claim.arguments, self._lost[use.id] = None, given
-        if is_fork(use):
+        if by and is_fork(use):  # The line of its start is not always compared.
             self._forks.add(use.id)
+        elif by:
+            claim.owes = ("arguments", "result")
         if use.name.startswith("mcp__"):
             claim.echoes = [_to_server(place, use.name, claim, given)]
         return claim
@@ -95,6 +97,8 @@ class Tools:
         told.result, told.status = digest, status
         told.bare_result = tool_results.bare(result.content)
         was_refused = status == "error" and (string(result.content) or "").startswith(_REFUSED)
+        if was_refused:
+            claim.owes = ()
         if result.tool_use_id in self._lost and not was_refused:
             claim.arguments = canonical.arguments(self._lost.pop(result.tool_use_id))
         elif was_refused and claim.arguments and claim.arguments.digest == _EMPTY:
