@@ -8,18 +8,6 @@ from recordings import needs_recordings
 
 pytestmark = needs_recordings
 TOGETHER = [(name, live.complete_sources(name)[-1]) for name in samples.NAMES]
-OPEN = {
-    ("escapes", "codex"): "a prewarm that the client cuts is unreported",
-    ("idles", "gemini-cli"): "housekeeping three runs from its session's calls is unreported",
-    ("idles", "claude-code-auto-mode"): "likewise",
-}
-"""False alarms that still stand. `make accuracy` fails on them."""
-
-
-def marked(judge, pairs):
-    for name, source in pairs:
-        why = OPEN.get((judge, name))
-        yield pytest.param(name, source, marks=[pytest.mark.xfail(reason=why)] if why else [])
 
 
 def check(name, judged):
@@ -33,14 +21,14 @@ def test_a_sample_cut_at_any_moment_has_no_finding(name, source):
     check(name, live.cuts(name, source))
 
 
-@pytest.mark.parametrize(("name", "source"), [*marked("escapes", live.ESCAPABLE)])
+@pytest.mark.parametrize(("name", "source"), live.ESCAPABLE)
 def test_esc_in_mid_stream_gives_no_finding(name, source):
     """At every point of the terminal clients' samples, and at some of each other."""
     is_whole = "interactive" in name or "claude" not in name
     check(name, live.escapes(name, source, lambda step: is_whole or step % 8 == 0))
 
 
-@pytest.mark.parametrize(("name", "source"), [*marked("idles", [p for p in live.PAIRS if p[1]])])
+@pytest.mark.parametrize(("name", "source"), [pair for pair in live.PAIRS if pair[1]])
 def test_a_run_may_end_at_each_point_where_the_client_rests(name, source):
     check(name, live.idles(name, source, lambda _: False))
 

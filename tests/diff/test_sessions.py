@@ -419,3 +419,82 @@ def test_what_was_written_before_the_run_is_a_gap_and_takes_no_call(world, judge
     world.call(message())
     report = judge(account(llm(output_tokens=3, earlier=True)))
     assert says(report) == ["unreported llm", "gap before_recording"]
+
+
+def named(name, *claims, **known):
+    made = session(*claims, **known)
+    made.sessions[0].id = name
+    return made
+
+
+def test_the_sessions_of_a_run_account_for_its_housekeeping_together(world, judge):
+    for n, given in enumerate((3, 9)):
+        side_call(world, f"msg_side{n}", input_tokens=given)
+        world.call(message(f"msg_{n}"), TURN)
+    world.close_run()
+    for second, expected in (9, []), (8, ["unreported llm", "gap totals_exceed"]):
+        one = named("a", llm("msg_0"), totals=MAIN | {"small": (3, 7)})
+        other = named("b", llm("msg_1"), totals=MAIN | {"small": (second, 7)})
+        assert says(judge(other, one, close=False)) == expected
+
+
+def test_each_start_of_a_session_accounts_for_its_own_housekeeping(world, judge):
+    for n in range(2):
+        side_call(world, f"msg_side{n}")
+        world.call(message(f"msg_{n}"), TURN)
+    assert says(judge(*(session(llm(f"msg_{n}"), totals=BOTH) for n in range(2)))) == []
+
+
+@pytest.mark.parametrize("other", [[], [named("killed", llm("msg_other"))]])
+def test_a_session_without_totals_takes_none_that_a_later_run_needs(world, judge, other):
+    side_call(world, "msg_its")
+    world.call(message("msg_other"), TURN)
+    world.call(message("msg_0"), TURN)
+    for _ in range(4):
+        world.next_run()
+    side_call(world)
+    world.call(message(), TURN)
+    resumed = session(llm("msg_0"), llm("msg_1"), totals=BOTH | {"model-1": (24, 80)})
+    assert says(judge(resumed, *other)) == []
+
+
+def test_an_idle_sessions_housekeeping_may_fall_into_anothers_run(world, judge):
+    world.call(message("msg_0"), TURN)
+    world.next_run()
+    side_call(world)
+    world.call(message(), TURN)
+    idle, busy = named("idle", llm("msg_0"), totals=BOTH), session(llm("msg_1"), totals=MAIN)
+    assert says(judge(idle, busy)) == []
+
+
+@pytest.mark.parametrize("totals", [None, {"small": (900, 900)}])
+def test_a_session_from_before_the_recording_accounts_for_nothing(world, judge, totals):
+    side_call(world)
+    world.call(message(), TURN)
+    old = named("old", llm("msg_old", earlier=True), totals=totals)
+    assert says(judge(old, session(llm("msg_1"), totals=MAIN)))[0] == "unreported llm"
+
+
+def test_a_session_of_nothing_but_housekeeping_is_held_to_its_totals(world, judge):
+    side_call(world)
+    world.call(message(), TURN)
+    world.close_run()
+    for given, expected in (5, []), (900, ["gap totals_exceed"]):
+        bare = named("bare", totals={"small": (given, 7)})
+        assert says(judge(bare, session(llm("msg_1"), totals=MAIN), close=False)) == expected
+
+
+def test_each_session_of_a_run_may_have_a_title(world, judge):
+    for n in range(52):
+        side_call(world, f"msg_side{n}")
+        world.call(message(f"msg_{n}"), TURN)
+    assert says(judge(*(named(f"{n}", llm(f"msg_{n}"), totals=BOTH) for n in range(52)))) == []
+
+
+def test_a_check_before_a_search_leaves_the_search_its_rule(world, judge):
+    world.call(message("msg_1", tool_use(name="WebSearch")), TURN)
+    side_call(world, "msg_check")
+    side_call(world, "msg_search", ask=SMALL | {"tools": [{"name": "web_search"}]})
+    told = session(llm("msg_1"), tool(name="WebSearch"), totals=MAIN | {"small": (10, 14)})
+    report = judge(told)
+    assert (says(report), rules(report)) == ([], ["permission_check", "web_search"])

@@ -7,17 +7,29 @@ accounts for its text or its tokens. No header is read, since the agent sets tho
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Container
+from dataclasses import dataclass
+from functools import cache
 
+from seamwitness.diff.leftovers import Leftovers
 from seamwitness.diff.matching import Matching
 from seamwitness.diff.observed import ModelCall, Salts, ToolUse
 from seamwitness.diff.outcomes import Explained, Gap, NotCompared, Outcomes, described
 from seamwitness.diff.rules import HOUSEKEEPING, Chore
 from seamwitness.diff.sessions import Conversation, Conversations
-from seamwitness.diff.totals import Balance
+from seamwitness.diff.totals import Balance, tokens_of
 from seamwitness.log.report import Finding, Note
 from seamwitness.log.rows import cap
 
 _MAX_WAITING = 64
+
+
+@dataclass(slots=True)
+class _Client:
+    """Its sessions near one run."""
+
+    leftovers: Leftovers
+    is_open: bool
+    texts: Counter[str | None]
 
 
 class Housekeeping:
@@ -28,7 +40,7 @@ class Housekeeping:
         self._results = {use: claim.result for claim, use, _ in matching.tools.pairs}
         self._tools = sorted(matching.wire.tool_uses, key=lambda use: use.row)
         self._used: Counter[tuple[str, object]] = Counter()
-        self._texts: dict[str | None, Counter[str | None]] = {}
+        self._near = cache(self._clients)
         unclaimed = matching.llm.observed
         self._broken = {c.run for c in matching.wire.model_calls if _was_broken(c)}
         self._told_of = {call.run for _, call, _ in matching.llm.pairs}
@@ -39,24 +51,41 @@ class Housekeeping:
         if call in self._in_totals:
             summary = f"The ledger has totals, but no line for the {described(call)}."
             return Gap(_note(call, "totals_only", summary))
-        near = self._conversations.during(call.run)
-        for client in dict.fromkeys(conversation.client for conversation in near):
-            for chore in HOUSEKEEPING.get(client, ()):
+        for name, client in self._near(call.run).items():
+            for chore in HOUSEKEEPING.get(name, ()):
                 if _has_shape(call, chore) and (occasion := self._occasion(call, chore)):
                     self._used[chore.rule, occasion] += 1
-                    own = [conversation for conversation in near if conversation.client == client]
-                    return self._account_for(call, chore, occasion, own)
+                    return self._account_for(call, chore, occasion, client)
         return None
 
     def may_be(self, call: ModelCall) -> bool:
         """By its shape alone."""
-        clients = {conversation.client for conversation in self._conversations.during(call.run)}
-        return any(_has_shape(call, chore) for c in clients for chore in HOUSEKEEPING.get(c, ()))
+        chores = (chore for name in self._near(call.run) for chore in HOUSEKEEPING.get(name, ()))
+        return any(_has_shape(call, chore) for chore in chores)
+
+    def in_order(self, calls: list[ModelCall]) -> list[ModelCall]:
+        """A session that is missing, or has no totals yet, must not use up those of another run."""
+        late = {call.run for call in calls if call.succeeded and not self.may_be(call)}
+        for run in {call.run for call in calls}:
+            if run not in self._told_of or any(c.is_open for c in self._conversations.during(run)):
+                late.add(run)
+        return sorted(calls, key=lambda call: call.run in late)
+
+    def _clients(self, run: str | None) -> dict[str, _Client]:
+        near, clients = self._conversations.near(run), {}
+        for name in dict.fromkeys(conversation.client for conversation in near):
+            own = [conversation for conversation in near if conversation.client == name]
+            told = (text for c in own for session in c.accounts for text in session.texts)
+            texts = Counter(self._salts.key(run, text) for text in told)
+            clients[name] = _Client(Leftovers(own), any(c.is_open for c in own), texts)
+        return clients
 
     def close(self, unreported: list[ModelCall], pruned_runs: Container[str | None]) -> None:
         """Judges the totals. Calls that are findings already do not make them a second one."""
+        runs = {call.run for call in unreported}
+        leftovers = {run: Leftovers(self._conversations.during(run)) for run in runs}
         for call in unreported:
-            _draw(call, self._conversations.during(call.run))
+            leftovers[call.run].draw(call)
         for conversation in self._conversations.all:
             for balance in conversation.balances if conversation.is_itemised else ():
                 self._judge_totals(conversation, balance)
@@ -66,7 +95,10 @@ class Housekeeping:
     def _occasion(self, call: ModelCall, chore: Chore) -> ToolUse | str | None:
         """What the cap is counted for, if it has room."""
         occasions: list[ToolUse | str | None] = [call.run]
-        if chore.during is not None:
+        most = chore.cap
+        if chore.during is None:
+            most += len(self._conversations.during(call.run))
+        else:
             end = bisect_left(self._tools, call.row, key=lambda use: use.row)
             occasions = [
                 use
@@ -74,21 +106,21 @@ class Housekeeping:
                 if (not chore.during or use.call.name in chore.during)
                 and (not use.results or use.results[0].carrier.seq > call.row)
             ]
-        free = [one for one in occasions if self._used[chore.rule, one] < chore.cap]
+        free = [one for one in occasions if self._used[chore.rule, one] < most]
         return next((one for one in free if self._is_result(call, one)), next(iter(free), None))
 
     def _account_for(
-        self, call: ModelCall, chore: Chore, occasion: ToolUse | str, own: list[Conversation]
+        self, call: ModelCall, chore: Chore, occasion: ToolUse | str, client: _Client
     ) -> Explained | Gap | None:
         rule, what = chore.rule, f"The {described(call)} has the shape of {chore.rule}"
-        by_tokens = _draw(call, own)
-        if call.succeeded and (self._is_result(call, occasion) or self._take_text(call)):
+        by_tokens = client.leftovers.draw(call)
+        if call.succeeded and (self._is_result(call, occasion) or _take_text(call, client.texts)):
             return Explained(_note(call, rule, f"{what}, and the ledger has its text."))
         if by_tokens:
             return Explained(_note(call, rule, f"{what}, and its tokens are in the totals."))
         if not call.succeeded:
             return Gap(_note(call, "cut", f"{what}, and the client cut it, as when it exits."))
-        if not chore.in_totals or any(conversation.is_open for conversation in own):
+        if not chore.in_totals or client.is_open:
             summary = f"{what}, but the client has not written totals that hold it."
             return Gap(_note(call, "housekeeping", summary))
         return None
@@ -96,15 +128,6 @@ class Housekeeping:
     def _is_result(self, call: ModelCall, occasion: ToolUse | str | None) -> bool:
         result = self._results.get(occasion) if isinstance(occasion, ToolUse) else None
         return self._salts.key(call.run, result) == call.call.text is not None
-
-    def _take_text(self, call: ModelCall) -> bool:
-        if call.run not in self._texts:
-            near = self._conversations.during(call.run)
-            told = (text for c in near for session in c.accounts for text in session.texts)
-            self._texts[call.run] = Counter(self._salts.key(call.run, text) for text in told)
-        texts = self._texts[call.run]
-        texts[call.call.text] -= 1
-        return bool(call.call.text) and texts[call.call.text] >= 0
 
     def _by_totals_alone(self, calls: list[ModelCall]) -> set[ModelCall]:
         """Only in runs where no call has a line, or bare totals could cloud any finding."""
@@ -118,7 +141,7 @@ class Housekeeping:
         left_in, left_out = map(sum, zip(*(b.surplus for b in balances), strict=True))
         covered = set()
         for call in reversed(untold):  # An older run's totals may have been overwritten.
-            used = (call.call.input_tokens or 0, call.call.output_tokens or 0)
+            used = tokens_of(call)
             if not call.succeeded:
                 covered.add(call)
             elif used[0] <= left_in and used[1] <= left_out:
@@ -174,7 +197,7 @@ def _note(call: ModelCall, rule: str, summary: str) -> Note:
 def _has_shape(call: ModelCall, chore: Chore) -> bool:
     said = call.call
     return (
-        (call.exchange.request.tool_count or 0) <= chore.offers
+        chore.needs <= (call.exchange.request.tool_count or 0) <= chore.offers
         and (chore.searches or not said.provider_tools)
         and (call.exchange.request.aside or not chore.aside)
         and not (chore.silent and (said.text or not call.succeeded))
@@ -187,8 +210,6 @@ def _was_broken(call: ModelCall) -> bool:
     return not call.succeeded and not call.was_rejected
 
 
-def _draw(call: ModelCall, conversations: list[Conversation]) -> bool:
-    """From each statement of the first session that has room."""
-    if not call.succeeded or call.call.output_tokens is None:
-        return False
-    return any(sum(balance.draw(call) for balance in c.balances) for c in conversations)
+def _take_text(call: ModelCall, texts: Counter[str | None]) -> bool:
+    texts[call.call.text] -= 1
+    return bool(call.call.text) and texts[call.call.text] >= 0

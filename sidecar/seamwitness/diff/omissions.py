@@ -80,8 +80,7 @@ class Omissions:
             if self._is_pruned(call)
             and (call.run not in told_of or not self._housekeeping.may_be(call))
         )
-        # Other sessions' housekeeping must not use up the totals of those that the ledger has.
-        for call in sorted(calls, key=lambda call: call.run not in told_of):
+        for call in self._housekeeping.in_order(calls):
             if call in asked_by:
                 self._sampled(call, asked_by[call])
             elif _is_prewarm(call):
@@ -152,6 +151,9 @@ class Omissions:
             self._out.gap(call, "cut", f"A {what} was cut by {by}; it may have taken effect.")
         elif exchange.api == GRPC:
             pass
+        elif exchange.cause == "client" and call.exchange.request.aside and _is_silent(call):
+            summary = f"The {what} may be a prewarm, and the client cut it before any output."
+            self._out.gap(call, "cut", summary)
         elif exchange.cause == "client":
             self._untold(call)
         elif exchange.cause or call.call.error:
@@ -234,12 +236,15 @@ class Omissions:
 
 def _is_prewarm(call: ModelCall) -> bool:
     """Codex sends its prompt ahead with `generate: false`. Only the provider's answer counts."""
-    silent = not (
-        call.call.output_tokens or call.call.text or call.tools or call.call.provider_tools
-    )
     ended_well = call.succeeded and not call.is_unread and call.call.stop_reason == "completed"
+    return ended_well and _is_silent(call)
+
+
+def _is_silent(call: ModelCall) -> bool:
+    """On a socket of the API that has prewarms."""
+    said = call.call.output_tokens or call.call.text or call.tools or call.call.provider_tools
     on_socket = call.exchange.request.socket is not None and call.call.api == "openai.responses"
-    return on_socket and ended_well and silent
+    return on_socket and not said
 
 
 def _identity(use: McpUse) -> tuple[str | None, str, str, str]:

@@ -27,12 +27,14 @@ class Chore:
 
     rule: str
     cap: int
-    """For each tool call that it is made `during`, else for each run."""
+    """For each tool call that it is made `during`, else for each run, and one more a session."""
     output_tokens: int
     during: tuple[str, ...] | None = None
     """It begins while a call of one of these tools waits for its result. Empty for any tool."""
     offers: float = 0
     """The most tools that its request offers."""
+    needs: int = 0
+    """The fewest, so that a check before a search does not use up the search's cap."""
     searches: bool = False
     """The provider may run a tool of its own."""
     silent: bool = False
@@ -46,7 +48,7 @@ class Chore:
 HOUSEKEEPING = {
     "claude-code": (
         Chore("web_fetch", 1, 32_000, during=("WebFetch",)),
-        Chore("web_search", 1, 32_000, during=("WebSearch",), offers=1, searches=True),
+        Chore("web_search", 1, 32_000, during=("WebSearch",), offers=1, needs=1, searches=True),
         Chore("permission_check", 20, 8_192, during=()),
         Chore("title", 50, 200),
         Chore("aside", 200, 8_192, offers=inf, aside=True),

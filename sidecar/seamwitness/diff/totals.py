@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from seamwitness.diff.matching import Matching
 from seamwitness.diff.observed import ModelCall
@@ -25,8 +26,10 @@ class Balance:
     def __init__(self, totals: Totals, matching: Matching, own: Iterable[ModelCall]) -> None:
         """`own` are all the calls of its session, which other accounts may know more of."""
         self.totals = totals
+        self.layer = 0
+        """Statements of one layer add up. Those of different layers tell of the same calls."""
         found = [matching.model_call(claim) for claim in totals.covers]
-        covered = dict.fromkeys(filter(None, found))
+        self.covered = covered = dict.fromkeys(filter(None, found))
         self.last = max(covered, key=lambda call: call.row, default=None)
         # Clients guess at a broken stream's usage, or leave it out.
         whole = [call for call in covered if call.succeeded]
@@ -44,7 +47,7 @@ class Balance:
             self._subtract(self._name(call, self._left), call)
         self.shortfalls = list(self._shortfalls())
         self._in_use = {self._name(call, self._left) for call in whole}
-        self._draw_all([call for call in own if call.succeeded and call not in covered])
+        self._draw_all(call for call in own if call not in covered and call.succeeded)
 
     @property
     def surplus(self) -> tuple[int, int]:
@@ -52,24 +55,29 @@ class Balance:
         left = self._left.values()
         return sum(max(both[0], 0) for both in left), sum(max(both[1], 0) for both in left)
 
-    def draw(self, call: ModelCall) -> bool:
-        """Takes a call's tokens from what is left, if they are there."""
-        name = self._name(call, self._left)
-        unused = [model for model in self._left if model is None or model not in self._in_use]
-        for model in unused[:_MAX_MODELS] if name is None else [name]:
-            if all(have >= need for have, need in zip(self._left[model], _used(call), strict=True)):
-                self._subtract(model, call)
+    def left_for(self, call: ModelCall) -> list[list[int]]:
+        """The input and output that are left under each name that may be its model's."""
+        if (name := self._name(call, self._left)) is not None:
+            return [self._left[name]]
+        unused = (model for model in self._left if model is None or model not in self._in_use)
+        return [self._left[model] for model in islice(unused, _MAX_MODELS)]
+
+    def _draw(self, call: ModelCall) -> bool:
+        given, made = tokens_of(call)
+        for left in self.left_for(call):
+            if left[0] >= given and left[1] >= made:
+                left[:] = left[0] - given, left[1] - made
                 return True
         return False
 
-    def _draw_all(self, calls: list[ModelCall]) -> None:
+    def _draw_all(self, calls: Iterable[ModelCall]) -> None:
         """All or none: if some do not fit, they are of another start of the client."""
         before = {model: [*both] for model, both in self._left.items()}
-        if not all(map(self.draw, calls)):
+        if not all(map(self._draw, calls)):
             self._left = before
 
     def _subtract(self, model: str | None, call: ModelCall) -> None:
-        left, used = self._left[model], _used(call)
+        left, used = self._left[model], tokens_of(call)
         left[:] = left[0] - used[0], left[1] - used[1]
 
     def _shortfalls(self) -> Iterator[Shortfall]:
@@ -89,5 +97,5 @@ def _is_counted_plainly(call: ModelCall) -> bool:
     return call.call.output_tokens is not None and not call.call.extra_usage
 
 
-def _used(call: ModelCall) -> tuple[int, int]:
+def tokens_of(call: ModelCall) -> tuple[int, int]:
     return call.call.input_tokens or 0, call.call.output_tokens or 0

@@ -187,11 +187,11 @@ def _results(request: Json, fields: Fields) -> Iterator[Result]:
 
 
 def _is_aside(request: Json) -> bool:
-    """Codex asks for a title and a recap by these schemas."""
+    """Codex asks for a title and a recap by these schemas, and sends its prompt ahead."""
     fields = Fields()
     form = fields.mapping(fields.mapping(request.get("text")).get("format"))
     asked = fields.mapping(fields.mapping(form.get("schema")).get("properties"))
-    return "title" in asked or "summary" in asked
+    return "title" in asked or "summary" in asked or request.get("generate") is False
 
 
 def _is_request(request: Json) -> bool:
