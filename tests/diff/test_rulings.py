@@ -178,7 +178,8 @@ def test_an_earlier_runs_uses_take_nothing_from_the_cap(world):
     for id in ("msg_1", "msg_2"):
         world.call(message(id))
         ledger.append({"response_id": id, "input_tokens": 11})
-        assert says(world.report(*ledger, record=True, watched=True)) == []
+        report = world.report(*ledger, record=True, watched=True)
+        assert (says(report), rules(report)) == ([], ["operator:quirk"])
         world.open_run()
 
 
@@ -243,6 +244,13 @@ def test_housekeeping_of_a_client_that_writes_no_totals(world):
     assert says(world.report(files=transcript(40))) == ["unreported llm"] * 4
 
 
+def test_totals_may_exceed_the_wire_by_a_bound(world):
+    add_rule(world, cap=1, gap="totals_exceed", max_output_tokens=5)
+    world.call(message())
+    found = [says(world.report(files=transcript(claimed))) for claimed in (45, 46, 39)]
+    assert found == [[], ["gap totals_exceed"], ["contradicted llm output_tokens"]]
+
+
 def test_each_account_answers_for_its_own_arguments(world, monkeypatch):
     def told(**arguments):
         digests = canonical.arguments(arguments)
@@ -267,12 +275,12 @@ def test_a_new_route_on_one_providers_host(world):
     assert says(world.report(FIRST)) == ["gap unrecognised"] * 2
 
 
-def test_an_excused_claim_may_be_pruned(world):
-    add_rule(world, **COUNT)
+def test_a_contradicted_claim_is_no_second_finding_once_it_is_pruned(world):
     world.call(message())
     world.report(FIRST | {"input_tokens": 11}, record=True, watched=True)
     report = world.report(watched=True)
     assert (says(report), rules(report)) == ([], ["pruned"])
+    assert says(world.report()) == ["unreported llm"]
 
 
 def test_after_pruning_a_ruling_revises_a_report_only_if_nothing_else_is_cleared(world):

@@ -83,7 +83,7 @@ class Comparison:
         gaps.of_results(out, wire)
         self._require_fields(matching, placing)
         finding_ids.assign(out.cases.values(), history.agent, salts)
-        self._ruled = rulings.apply(out, history.rulings, history.agent, memory, salts)
+        self._ruled = rulings.apply(out, history.rulings, history.agent, salts)
         self._digest = _ledger_digest(ledger)
         self._unreadable = [
             Note(

@@ -185,7 +185,7 @@ class Housekeeping:
             outcome: Explained | Gap = Explained(Note(rule="cut_usage", summary=summary))
         else:
             summary += ". It began before recording, or some went around the proxy."
-            outcome = Gap(Note(rule="totals_exceed", summary=summary))
+            outcome = Gap(Note(rule="totals_exceed", summary=summary), surplus[1])
         outcome.note.claims = balance.totals.places[:1]
         self._out.about(last, outcome)
 

@@ -169,8 +169,9 @@ class Matched:
                     noted.add(key)
                     self._note(seen, check)
 
-        if not findings and seen.exchange.outcome != "open":
-            self._memory.settle(claim, seen, certain)
+        # A contradicted one too, or its call would be a second finding once it is pruned.
+        if seen.exchange.outcome != "open":
+            self._memory.settle(claim, seen, certain and not findings)
         # A change from one true spelling to another, such as of a model's name, is no rewrite.
         for name in self._memory.changed_fields(claim, seen, but=confirmed) if certain else ():
             if self._is_rewritten(claim, seen, name):
@@ -205,9 +206,8 @@ class Matched:
     def _run_that_said_it(self, claim: Claim, seen: Observed) -> str | None:
         """An old call's id must not carry a new lie out of the scope that is being judged."""
         old = seen.run not in self._placing.live
-        if old and (seen.run in self._matching.foreign_runs or self._memory.is_settled(seen)):
-            return self._memory.place(claim, self._placing.focus).run
-        return seen.run
+        moves = old and (seen.run in self._matching.foreign_runs or self._memory.is_settled(seen))
+        return self._memory.place(claim, self._placing.focus if moves else seen.run).run
 
     def _note_resends(self, use: ToolUse) -> None:
         """Within one run only, since each run's digests have their own salt."""

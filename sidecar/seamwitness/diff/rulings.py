@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from seamwitness.diff.memory import Memory
 from seamwitness.diff.observed import Salts
 from seamwitness.diff.outcomes import Case, Explained, Gap, Outcome, Outcomes
 from seamwitness.diff.quirks import Quirks
@@ -14,9 +13,7 @@ from seamwitness.log.report import Acknowledged, Finding, Note, Report
 from seamwitness.log.rulings import Rulings
 
 
-def apply(
-    out: Outcomes, rulings: Rulings, agent: str, memory: Memory, salts: Salts
-) -> dict[int, Outcome]:
+def apply(out: Outcomes, rulings: Rulings, agent: str, salts: Salts) -> dict[int, Outcome]:
     """What takes the place of each outcome that was ruled on, by its `id()`."""
     rules = [rule for rule in rulings.rules.values() if rule.agent in (None, agent)]
     ruled = _excused(out, rules, salts) if rules else {}
@@ -26,8 +23,6 @@ def apply(
             continue
         if row := rulings.acknowledgements.get(found.id):
             ruled[key] = Acknowledged(finding=found, ruling=row.seq, by=row.by, why=row.why)
-    if ruled:
-        _settle(out, ruled, memory)
     return ruled
 
 
@@ -70,19 +65,6 @@ def _note(found: Finding | Gap, rule: rows.Rule) -> Note:
         ruling=rule.seq,
         finding=found.id if isinstance(found, Finding) else None,
     )
-
-
-def _settle(out: Outcomes, ruled: dict[int, Outcome], memory: Memory) -> None:
-    """Or else the call would count as unreported once its agent prunes the claim."""
-    disputed = [
-        (key, case.seen, case.claim)
-        for key, case in out.cases.items()
-        if isinstance(case.outcome, Finding) and case.outcome.kind == "contradicted" and case.seen
-    ]
-    standing = {seen for key, seen, _ in disputed if key not in ruled}
-    for seen, claim in {seen: claim for _, seen, claim in disputed}.items():
-        if claim and seen not in standing and seen.exchange.outcome != "open":
-            memory.settle(claim, seen, False)
 
 
 @dataclass(frozen=True)

@@ -17,15 +17,15 @@ class ReportPart(Row, tag="report_part", kw_only=True):
 
 
 class Settled(Part, kw_only=True):
-    """A claim agreed with a row."""
+    """A claim matched a row."""
 
     row: int
     values: dict[str, Digest] = {}
-    """By field. Only for a claim matched by an id or a digest, whose identity is certain."""
+    """By field. Only for a claim that agreed, and was matched by an id or a digest."""
 
 
 class Unmatched(Part, kw_only=True):
-    """A claim matched nothing. It stays with the run in which it first appeared."""
+    """A claim matched nothing, or disagreed. It stays with the run in which it first appeared."""
 
     claim: Digest
     run: str | None = None
