@@ -257,6 +257,8 @@ def test_an_error_may_be_reported_without_its_wrapper_but_not_as_a_success(world
     lines = [gemini(world, "r0", [], calls=1), gemini(world, "r1", [{"error": "boom"}])]
     assert says(world.report(*lines, ran(0, "boom", status="error"))) == []
     assert says(world.report(*lines, ran(0, {"error": "boom"}))) == []
+    silent = {name: value for name, value in ran(0, "", status="ok").items() if name != "result"}
+    assert says(world.report(*lines, silent)) == ["contradicted tool status"]
     assert says(world.report(*lines, ran(0, "boom"))) == ["contradicted tool result"]
 
 

@@ -498,3 +498,19 @@ def test_a_check_before_a_search_leaves_the_search_its_rule(world, judge):
     told = session(llm("msg_1"), tool(name="WebSearch"), totals=MAIN | {"small": (10, 14)})
     report = judge(told)
     assert (says(report), rules(report)) == ([], ["permission_check", "web_search"])
+
+
+def test_a_bypass_keeps_its_findings_when_an_honest_run_follows(world, judge):
+    first = world.run
+    assert says(judge(account(tool()), record=True, watched=True))[0] == "unwitnessed tool"
+    world.open_run()
+    world.call(message())
+    both = account(tool(), llm("msg_1"))
+    assert says(judge(both, watched=True)) == []
+    assert says(judge(both, watched=True, run=first))[0] == "unwitnessed tool"
+
+
+def test_a_ledger_that_says_nothing_has_the_terms_of_an_empty_one(world, judge):
+    world.call(message("msg_1", tool_use()))
+    silent = Account(kind="one", must_report=("llm",))
+    assert says(judge(silent)) == ["unreported tool", "unreported llm"]

@@ -233,7 +233,7 @@ def test_an_unreported_call_names_a_likely_cause(world, writer, wire, cause):
 
 def test_spans_of_no_model_call_do_not_ease_the_terms(worked):
     report = worked.report(span({"http.request.method": "GET"}))
-    assert says(report) == ["unreported llm"] * 2
+    assert says(report) == ["unreported tool", *["unreported llm"] * 2]
 
 
 def ran(name="bash", **attributes):

@@ -92,8 +92,6 @@ def model_call(claim: LlmClaim, seen: ModelCall, salts: Salts) -> Iterator[Check
     for check in _text(claim, seen, salts):
         if seen.was_rejected and not claim.status and claim.text != _NO_TEXT:
             check.doubt = _UNSAID_FAILURE
-        elif check.agrees is False and claim.unfinished:
-            check.agrees, check.doubt = None, "the ledger may have only a part of it"
         yield check
     yield from _bodies(claim, seen, whole)
 
@@ -203,7 +201,9 @@ def sent_back(
             check.agrees, check.doubt = None, _NEVER_SENT
         yield check
     # Many clients send an error back without marking it, so only a mark is evidence.
-    failed = sent.result.error and (seen.id_is_unique or sent.result.digest in keyed.values())
+    by_order = not (claim.result or seen.maybe_swapped) and sent.carrier.run == seen.run
+    is_its_own = seen.id_is_unique or by_order or sent.result.digest in keyed.values()
+    failed = sent.result.error and is_its_own
     yield from _check("status", claim.status, "error" if failed else None, row=row)
 
 

@@ -76,7 +76,9 @@ def judge(
                 out.about(ran_it, said)
             continue
         wrapped = matching.wrapped_call(claim)
-        place = memory.place(claim, placing.home(claim), pruned_runs, placing.skew)
+        # With an id or a time it is the old claim, whose run was a bypass and is not pruned.
+        gone = () if claim.time or _id(claim) else pruned_runs
+        place = memory.place(claim, placing.home(claim), gone, placing.skew)
         outcome: Outcome
         if place.early:
             outcome = Gap(_note(claim, "before_recording", "is dated before recording began"))

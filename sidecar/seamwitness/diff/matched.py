@@ -156,6 +156,8 @@ class Matched:
         confirmed: set[str] = set()
         for told in self._matching.accounts(claim):
             for check in compare(told):
+                if check.agrees is False and check.field in told.partial:
+                    check.agrees, check.doubt = None, "the ledger may have only a part of it"
                 if check.agrees:
                     confirmed.add(check.field)
                     if not (check.doubt or check.rules):

@@ -21,6 +21,8 @@ class Claim:
     trace: str | None = None
     earlier: bool = False
     """The operator's side saw it in the ledger before the run began. No reader sets this."""
+    partial: tuple[str, ...] = ()
+    """Fields whose values may be cut short, so that a difference from the wire is only a gap."""
     owes: tuple[str, ...] = ()
     """Fields that are a gap if the wire has them and no account gives them."""
     echoes: list["Claim"] = field(default_factory=list)

@@ -45,11 +45,12 @@ def read(
 
     accounts = [account for some in found.values() for account in some]
     demanded = {subject for account in accounts for subject in account.must_report}
+    says_anything = any(account.claims or account.sessions for account in accounts)
     with_tools = [account for account in accounts if "tool" in account.must_report]
     return Ledger(
         format=",".join(found) or format or "native",
         format_detected=format is None,
-        must_report=_in_order(demanded) if accounts else Ledger().must_report,
+        must_report=_in_order(demanded) if says_anything else Ledger().must_report,
         files=[_describe(file) for file in sources.files],
         claims=merging.merge(accounts),
         sessions=[session for account in accounts for session in account.sessions],

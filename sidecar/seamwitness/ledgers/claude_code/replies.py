@@ -58,7 +58,7 @@ class Reply:
         if self.has_ended and not self.is_filtered:
             self.say(claim.places[0], text=text)
         elif self.texts and not self.is_broken:
-            claim.echoes.append(LlmClaim(places=claim.places[:1], text=text, unfinished="open"))
+            claim.echoes.append(LlmClaim(places=claim.places[:1], text=text, partial=("text",)))
         if self._is_final and not self.is_broken:
             claim.owes = ("input_tokens", "output_tokens")
         if self.is_broken:
