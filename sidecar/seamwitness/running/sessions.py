@@ -71,7 +71,8 @@ class Sessions:
 
     def of_run(self, exchanges: list[Seen], telemetry: Sources) -> tuple[Taken, int]:
         """With how many others told of calls meanwhile. `telemetry` is known to be the run's."""
-        known, changed = _Session.of(None, "", Taken(telemetry)), list(self._changed())
+        files = dict(self._files())
+        known, changed = _Session.of(None, "", Taken(telemetry)), list(self._changed(files))
         on_wire = {id for exchange in exchanges for id in exchange.ids}
         named = [s for s in changed if any(name.startswith(s.key) for name in known.names)]
         own = [s for s in changed if s.ids & on_wire or s in named]
@@ -82,9 +83,23 @@ class Sessions:
             if not told.intersection(exchange.ids):
                 own += _nearest(exchange, nameless, own)
         found = sum((session.taken for session in own), Taken())
+        found += self._parents(found.now.files, files)
         for client in CLIENTS:
             found.now.files += self._index(client, [s for s in own if s.client == client])
         return found, sum(bool(s.times or s.ids) for s in changed if s not in own)
+
+    def _parents(self, own: list[Source], files: dict[Path, _File]) -> Taken:
+        """A fork's totals go on from its parent's, which count calls that were not copied."""
+        forks = sorted(filter(None, (earlier.parent_of(file.data) for file in own)))
+        forked = {f"{session}.jsonl": time for session, time in forks}
+        wanted = forked.keys() - {file.name for file in own}
+        parents = [
+            Source(source.name, earlier.until(source.data, forked[file.name]))
+            for path, file in files.items()
+            if file.name in wanted
+            for source in self._take(path, file).now.files
+        ]
+        return Taken(Sources(parents), [*parents])
 
     def _index(self, client: Client, own: list[_Session]) -> list[Source]:
         """Only the lines on these sessions, since the log keeps what it judges."""
@@ -107,9 +122,8 @@ class Sessions:
                         if (match := re.fullmatch(client.session, name)) and (now := _status(path)):
                             yield path, _File(client, match[1], name, now.st_size, now.st_mtime_ns)
 
-    def _changed(self) -> Iterator[_Session]:
+    def _changed(self, files: dict[Path, _File]) -> Iterator[_Session]:
         found: dict[tuple[Client, str], Taken] = defaultdict(Taken)
-        files = dict(self._files())
         changed = {file[:2] for path, file in files.items() if file != self._before.get(path)}
         for path, file in files.items():
             if file[:2] in changed:
