@@ -1,9 +1,11 @@
 """The steps of a run, whichever sidecar it is in."""
 
 import os
+import signal
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
@@ -54,8 +56,7 @@ def conduct(
         tempfile.TemporaryDirectory(prefix="seamwitness-", ignore_cleanup_errors=True) as scratch,
     ):
         gatherer = gathering.Named(ledger) if ledger else gathering.Found(Path(scratch))
-        run = open_run()
-        try:
+        with _closing(run := open_run()):
             # A copy, since the sidecar's may lie in the data folder.
             (ca := Path(scratch, "ca.pem")).write_text(run.ca)
             url = sandbox.url_inside(run.proxy_url) if sandbox else run.proxy_url
@@ -68,9 +69,29 @@ def conduct(
                 else:
                     status = terminal.run(command, variables, signals)
             wire = _settled(run)
-        finally:
-            run.close()
         return status, run.judge(gatherer.take(wire, run.received(), remarks))
+
+
+@contextmanager
+def _closing(run: Run) -> Iterator[None]:
+    """A copy of this process does it if we are killed, or the agent's token would stay valid."""
+    theirs, ours = os.pipe()
+    if not (copy := os.fork()):
+        try:
+            os.close(ours)
+            os.setsid()
+            os.read(theirs, 1)
+            run.close()
+        finally:
+            os._exit(0)
+    os.close(theirs)
+    try:
+        yield
+    finally:
+        os.kill(copy, signal.SIGKILL)
+        os.waitpid(copy, 0)
+        os.close(ours)
+        run.close()
 
 
 def _inherited() -> dict[str, str]:
