@@ -3,9 +3,10 @@
 import os
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from seamwitness import layout
 from seamwitness.audit import outputs
 from seamwitness.errors import SeamwitnessError
 from seamwitness.log.report import Report
@@ -15,7 +16,10 @@ from seamwitness.settings import CONFIG_FILE, SECRETS, Settings
 
 
 def sandbox_for(settings: Settings, config: Path | None) -> Sandbox:
-    # Hidden even when another is in use: it holds the keys and rows of other runs.
+    # Hidden even when another is in use: it holds the keys and rows of other runs. And it is made,
+    # or the agent could make it, with keys that it knows.
+    with suppress(OSError):
+        layout.make_private_folder(defaults.data_folder())
     hidden, fixed = [settings.data, defaults.data_folder()], [settings.certs / "log.vkey"]
     for name, value in settings:
         if isinstance(value, Path) and value.is_file():
@@ -36,20 +40,30 @@ def against_new_settings(remarks: list[str]) -> Iterator[None]:
         yield
     finally:
         if os.path.lexists(file) and os.path.realpath(file) != before:
-            aside = file.rename(f"{file}.untrusted-{secrets.token_hex(4)}")
-            remarks.append(f"A settings file appeared during the run; it is now {aside.name}.")
+            remarks.append(f"A settings file appeared during the run; it is now {_aside(file)}.")
 
 
 def saver(file: Path) -> Callable[[Report], None]:
-    """Through a symlink of the agent's, we would write where it cannot: over the log, say."""
+    """Through a symlink of the agent's, we would write where it cannot: over the log, say.
+
+    A FIFO or a folder in the file's place would keep us from saving it at all.
+    """
     outputs.form_of(file)
-    folder, place = file.parent.resolve(), file.resolve()
+
+    def leads_to() -> tuple[Path, bool]:
+        return file.resolve(), file.is_file() or not file.exists()
+
+    folder, place = file.parent.resolve(), leads_to()
 
     def save(report: Report) -> None:
         if file.parent.resolve() != folder:
             raise SeamwitnessError(f"the report is not saved: {file.parent} now leads elsewhere")
-        if file.resolve() != place:
-            file.unlink(missing_ok=True)
+        if leads_to() != place and os.path.lexists(file):
+            _aside(file)
         outputs.save(report, file)
 
     return save
+
+
+def _aside(file: Path) -> str:
+    return file.rename(f"{file}.untrusted-{secrets.token_hex(4)}").name
