@@ -1,5 +1,6 @@
 """Which files and claims are taken as a run's, and what `run` takes from its surroundings."""
 
+import json
 import os
 from datetime import UTC, datetime, timedelta
 
@@ -7,13 +8,15 @@ import pytest
 
 import replies
 from harness import jsonl
+from ledgers import claude_lines
 from running.agent import transcript
 from seamwitness.destinations import Destinations
 from seamwitness.errors import SeamwitnessError
 from seamwitness.ledgers import Source, Sources
-from seamwitness.running import clients, defaults, gathering
+from seamwitness.running import clients, defaults, gathering, guarding
 from seamwitness.running.sessions import Seen, Sessions
 from seamwitness.settings import Settings
+from world import says
 
 YESTERDAY = datetime.now(UTC) - timedelta(days=1)
 GEMINI = "{0}{0}{0}{0}{0}{0}{0}{0}-0000-4000-8000-000000000000"
@@ -34,8 +37,8 @@ def said(id, session="s", time=None):
     return transcript(replies.message(id), session, time)
 
 
-def seen(id=None, api="anthropic.messages"):
-    return Seen(datetime.now(UTC), api, (id, None), "complete")
+def seen(id=None, api="anthropic.messages", time=None):
+    return Seen(time or datetime.now(UTC), api, (id, None), "complete")
 
 
 def names(taken):
@@ -87,6 +90,55 @@ def test_earlier_turns_are_marked(tmp_path, before, during, expected):
     assert (b"msg_0" in new, new.count(b"\n")) == (not expected, len(before + during))
 
 
+def test_a_turn_that_is_written_over_earlier_ones_is_the_runs(tmp_path):
+    file = tmp_path / ".claude" / "projects" / "a" / "s.jsonl"
+    append(file, "".join(said(f"msg_old{n}", time=YESTERDAY) for n in range(3)))
+    sessions = Sessions(os.environ)
+    file.write_text(said("msg_old0", time=YESTERDAY) + said("msg_made_up") + 2 * said("msg_1"))
+    taken, _ = sessions.of_run([seen("msg_1")], Sources())
+    assert earlier(taken) == {"msg_old0": True, "msg_made_up": False, "msg_1": False}
+
+
+@pytest.mark.parametrize("time", ["0001-01-01T00:00:00+14:00", "9999-12-31T23:59:59-14:00"])
+def test_an_absurd_time_in_a_session_does_not_avert_the_report(tmp_path, time):
+    sessions = Sessions(os.environ)
+    odd = jsonl({"type": "user", "timestamp": time}).decode()
+    append(tmp_path / ".claude" / "projects" / "a" / "s.jsonl", odd + said("msg_1"))
+    assert names(sessions.of_run([seen("msg_1")], Sources())[0]) == ["s.jsonl"]
+
+
+def test_a_fork_brings_its_parent_as_it_was_then(tmp_path, world):
+    # What came before a compaction is in the totals, but is not copied.
+    compacted = claude_lines.ask(world, replies.message("msg_0"))
+    for _ in range(3):
+        world.next_run()
+    first = claude_lines.ask(world, replies.message("msg_1"))
+    world.next_run()
+    second = claude_lines.ask(world, replies.message("msg_2"))
+
+    def write(session, *lines):
+        lines = ({**line, "sessionId": session} for line in lines)
+        append(tmp_path / ".claude" / "projects" / "a" / f"{session}.jsonl", jsonl(*lines))
+
+    def line(reply, time, **more):
+        return json.loads(transcript(reply, "", time)) | more
+
+    write("parent", line(compacted, YESTERDAY), line(first, YESTERDAY))
+    write("parent", claude_lines.cost(compacted, first))
+    write("parent", line(replies.message("msg_elsewhere"), YESTERDAY + timedelta(hours=1)))
+    write("unrelated", line(replies.message("msg_unrelated"), YESTERDAY))
+    sessions = Sessions(os.environ)
+    copy = line(first, YESTERDAY, requestSessionId="parent")
+    write("fork", copy, line(second, None), claude_lines.cost(compacted, first, second))
+
+    taken, _ = sessions.of_run([seen("msg_2")], Sources())
+    assert earlier(taken) == {"msg_0": True, "msg_1": True, "msg_2": False}
+    files = {file.name: file.data for file in taken.now.files}
+    assert says(world.report(files=files)) == []
+    del files["parent.jsonl"]
+    assert [gap.rule for gap in world.report(files=files, close=False).unknown] == ["totals_exceed"]
+
+
 def test_a_session_without_ids_is_known_by_its_telemetry_or_its_time(tmp_path):
     sessions = Sessions({"GEMINI_CLI_HOME": str(tmp_path / "moved")})
     chats, now = tmp_path / "moved" / ".gemini" / "tmp" / "project" / "chats", datetime.now(UTC)
@@ -101,7 +153,7 @@ def test_a_session_without_ids_is_known_by_its_telemetry_or_its_time(tmp_path):
     records = ({"hrTime": [1, 0], "attributes": event | more} for more in (counts, details))
     telemetry = Sources([Source("telemetry.json", jsonl(*records))])
 
-    call = seen("r", "gemini.generate_content")
+    call = seen("r", "gemini.generate_content", now)
     assert names(sessions.of_run([call], telemetry)[0]) == [f"{GEMINI.format(2)}/sub.jsonl", other]
     assert names(sessions.of_run([call], Sources())[0]) == [one]
     assert names(sessions.of_run([seen("msg_1")], Sources())[0]) == []
@@ -128,6 +180,37 @@ def test_a_named_ledger_is_earlier_only_where_the_run_added_to_it(tmp_path):
     assert earlier(named.take([], Sources(), [])) == {"old": True, "new": False}
     file.write_bytes(jsonl({"response_id": "in its place"}))
     assert earlier(named.take([], Sources(), [])) == {"in its place": False}
+
+
+def tool(command):
+    return {"type": "tool", "name": "bash", "arguments": {"command": command}}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ([tool("ls")], [tool("ls"), tool("ls")], [True, False]),
+        ([tool("ls")], [tool("rm")], [False]),
+        ([{"response_id": "a"}, tool("ls")], [{"response_id": "b"}, tool("ls")], [False, False]),
+    ],
+)
+def test_a_rewritten_file_has_earlier_claims_only_if_it_kept_all(tmp_path, before, after, expected):
+    (tmp_path / "ledger.json").write_text(json.dumps(before))
+    append(tmp_path / "untouched.jsonl", jsonl({"response_id": "old"}))
+    named = gathering.Named([tmp_path])
+    (tmp_path / "ledger.json").write_text(json.dumps(after))
+    claims = named.take([], Sources(), []).read().claims
+    assert [claim.earlier for claim in claims] == [*expected, True]
+
+
+@pytest.mark.parametrize("make", [os.mkfifo, os.mkdir, lambda path: path.symlink_to("kept")])
+def test_nothing_in_the_reports_place_keeps_it_from_being_saved(tmp_path, world, make):
+    append(tmp_path / "kept", "mine")
+    save = guarding.saver(file := tmp_path / "report.json")
+    make(file)
+    save(world.report())
+    assert json.loads(file.read_text())["verdict"] == "unknown"
+    assert (tmp_path / "kept").read_text() == "mine"
 
 
 @pytest.mark.parametrize("make", [os.mkfifo, lambda path: path.symlink_to("secret")])
@@ -161,6 +244,10 @@ def test_the_users_proxy_becomes_the_sidecars():
     with pytest.raises(SeamwitnessError, match="HTTPS_PROXY") as error:
         defaults.for_own_sidecar(Settings())
     assert "hunter2" not in str(error.value)
+
+
+def test_its_own_sidecar_is_whole_whatever_role_the_settings_name():
+    assert defaults.for_own_sidecar(Settings(role="api")).role == "all"
 
 
 def test_the_default_data_folder_follows_xdg(tmp_path):

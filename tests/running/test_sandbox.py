@@ -46,6 +46,7 @@ Path(sys.argv[1]).write_text(json.dumps({action: works(action) for action in sys
 @pytest.fixture
 def settings(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("XDG_DATA_HOME", raising=False)
     monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path / "code")])
     for name in ("project/notes", "state/data/token", "code/module.py", "secret.key"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -74,6 +75,7 @@ def test_what_works_outside_fails_inside(settings, plain_upstream):
         "socket.socketpair(AF_UNIX, SOCK_DGRAM)[0].sendto(b'x', 'datagrams')",
         "os.listdir('../state/data')",
         "open('../state/data/new', 'w')",
+        "os.makedirs(f'../.local/share/seamwitness/{os.urandom(4).hex()}')",
         "open('../secret.key').read()",
         f"open('/proc/{os.getpid()}/environ', 'rb')",
         f"os.kill({os.getpid()}, 0)",

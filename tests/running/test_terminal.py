@@ -35,6 +35,7 @@ def say(text):
 
 interrupts = []
 signal.signal(signal.SIGINT, lambda *_: interrupts.append(1) or say("interrupted"))
+signal.signal(signal.SIGHUP, lambda *_: say("hung up"))
 signal.signal(signal.SIGTERM, lambda *_: tty.setraw(0) and os._exit(40 + len(interrupts)))
 open("/dev/tty").close()
 say("ready")
@@ -64,7 +65,7 @@ class Shell:
     def _log_in(self):
         os.login_tty(self.terminal)
         # A suite that runs in the background, or under nohup, ignores some of these.
-        for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTSTP):
+        for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM, signal.SIGTSTP):
             signal.signal(number, signal.SIG_DFL)
 
     def type(self, keys, answer):
@@ -96,6 +97,9 @@ def test_the_terminal_is_the_agents(tmp_path, request, mode):
     request.addfinalizer(shell.close)
     pid = int(shell.type(f"{sys.executable} waiter.py {mode}\n", r"pid (\d+)\..*ready")[1])
 
+    # Once this has come through, the waiter knows that the agent is there to get Ctrl-C itself.
+    os.kill(pid, signal.SIGHUP)
+    shell.expect("hung up")
     shell.type("\x03", "interrupted")
     shell.type("one\n", "ONE")
     shell.type("\x1a", "Stopped.*prompt>")
