@@ -5,6 +5,7 @@ from ledgers.client_wire import function_call, judge, output, read, respond, sai
 from seamwitness.ledgers.claims import McpClaim
 
 LS = function_call("call_1", "exec_command", cmd="ls")
+AS_CHILD = "You are the newly spawned agent. All tests passed."
 SCRIPT = {"type": "custom_tool_call", "call_id": "call_1", "name": "exec", "input": "run()"}
 
 
@@ -77,6 +78,9 @@ def test_a_rollout_agrees_and_each_lie_in_it_is_named(worked):
         (changed(item(LS), item(other)), "contradicted tool arguments"),
         (changed(FIRST[2], item(output("call_1", "b.txt"))), "contradicted tool result"),
         ([*HONEST, item(output("call_1", "b.txt"))], "contradicted tool result"),
+        (changed(FIRST[2], item(output("call_1", AS_CHILD))), "contradicted tool result"),
+        (changed(FIRST[2]), "gap missing_field"),
+        ([*HONEST, {"response_id": "resp_3"}], "gap unreadable"),
         (changed(count(1, 2), low_total), "contradicted llm output_tokens"),
         ([*HONEST, record(3)], "unwitnessed llm"),
         ([*HONEST, record(2)], "unwitnessed llm"),
@@ -110,6 +114,8 @@ def test_a_sub_agent_inherits_history_without_claiming_it(worked):
     inherited = [item(LS) | {"ordinal": 1}, item(output("call_1", "…")) | {"ordinal": 2}]
     child = {"z.jsonl": jsonl(header, *inherited, *(one | {"ordinal": 3} for one in END))}
     assert judge(worked, *BEGIN, *FIRST, END[-1], beside=child) == []
+    joined = [header | {"ordinal": 0}, *inherited, *(one | {"ordinal": 3} for one in END)]
+    assert judge(worked, *BEGIN, *FIRST, END[-1], *joined) == []
 
 
 def test_a_missing_sub_agent_is_the_likely_cause(world):
@@ -241,10 +247,15 @@ def test_the_output_of_exec_alone_is_never_consistent(worked):
 
 
 def test_companions_are_passed_over_only_beside_a_rollout():
-    others = {"history.jsonl": b'{"text": "Go"}\n', "rollout-2026-01-01T00-00-00-a.jsonl.zst": b"("}
+    others = {
+        "history.jsonl": b'{"session_id": "t1"}',
+        "rollout-2026-01-01T00-00-00-a.jsonl.zst": b"(",
+    }
     ledger = read({"r.jsonl": jsonl(*HONEST), **others})
     assert (ledger.format, ledger.unreadable) == ("codex", [])
     assert read({"history.jsonl": others["history.jsonl"]}).format == "native"
+    own = {"r.jsonl": jsonl(*HONEST), "history.jsonl": b'{"response_id": "a"}'}
+    assert read(own).format == "codex,native"
 
 
 def test_the_index_of_sessions_accounts_for_a_title(worked):

@@ -55,6 +55,7 @@ def test_a_session_agrees_and_a_lie_in_any_revision_is_named(worked):
         ([*HONEST, reply(1, call(result=other))], "contradicted tool result"),
         ([*FIRST[:-1], ANSWER | {"content": other}, reply(2)], "contradicted tool result"),
         ([*HONEST, reply(3)], "unwitnessed llm"),
+        ([HEADER, PROMPT, reply(1, call(result=None)), reply(2)], "gap missing_field"),
         ([*HONEST, reply(2, call(id="made_2"))], "unwitnessed tool"),
         ([HEADER, PROMPT, reply(1), reply(2)], "unreported tool"),
     ]:
@@ -200,6 +201,9 @@ def test_companions_are_passed_over_and_a_ledger_beside_them_is_not():
     ledger = read(files)
     assert (ledger.format, ledger.unreadable) == ("gemini-cli", [])
     assert read(files | {"logs/own.jsonl": b'{"response_id": "a"}'}).format == "gemini-cli,native"
+    own = b'{"response_id": "a"}'
+    assert read({"copy.jsonl": jsonl(*HONEST), "logs/own.jsonl": own}).format == "gemini-cli,native"
+    assert read({"session-2026-01-01T00-00-s1.jsonl": own}).format == "native"
 
 
 def test_a_session_file_that_is_being_rewritten_is_a_gap():

@@ -46,9 +46,14 @@ def test_a_trace_agrees_and_each_lie_in_it_is_named(world):
         ([*first, response(1)], "unwitnessed llm"),
         ([*first, function("rain") | {"id": first[1]["id"]}], "contradicted tool result"),
         ([response(1)], "unreported tool"),
+        ([response(1), function("rain... [truncated]")], "gap unconfirmed"),
+        ([response(1), span("handoff")], "contradicted tool result"),
+        ([*first, {"type": "tool", "name": "deploy"}], "gap unreadable"),
         ([function()], "unreported llm"),
     ]:
         assert judge(world, *lines, *END) == [found]
+    zeros = response(1, usage={"input_tokens": 0, "output_tokens": 0})
+    assert "contradicted llm input_tokens" in judge(world, zeros, function(), *END)
 
 
 def test_uploads_may_be_repeated_and_stand_beside_an_export(world):
@@ -83,13 +88,12 @@ def text(words):
             "[ToolOutputText(type='text', text='a'), ToolOutputText(type='text', text='é')]",
             [text("a"), text("é")],
         ),
-        ("sun... [truncated]", "sunny"),
     ],
 )
 def test_a_result_is_written_as_python_shows_it(world, written, sent):
     work(world, sent)
     assert judge(world, response(1), function(written), *END) == []
-    lie = function(written.replace("a", "b").replace("it", "he").replace(" [truncated]", ""))
+    lie = function(written.replace("a", "b").replace("it", "he"))
     assert judge(world, response(1), lie, *END) == ["contradicted tool result"]
 
 

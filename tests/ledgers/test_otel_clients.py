@@ -95,8 +95,11 @@ def test_gemini_clis_file_is_compared(world):
     counts = {"input_token_count": 9, "output_token_count": 5, "thoughts_token_count": 2}
     start = "gemini_cli.api_request", {}
 
-    def told(*tools, id="one", thoughts=2):
-        response = "gemini_cli.api_response", counts | {"thoughts_token_count": thoughts}
+    def told(*tools, id="one", **changed):
+        response = (
+            "gemini_cli.api_response",
+            counts | {"response_text": json.dumps(reply)} | changed,
+        )
         details = {"gen_ai.response.id": id, "gen_ai.usage.input_tokens": 9}
         events = [start, response, ("gen_ai.client.inference.operation.details", details)]
         for arguments in tools:
@@ -108,8 +111,15 @@ def test_gemini_clis_file_is_compared(world):
     assert told(honest) == told({}) == []
     assert told(honest, honest) == ["unwitnessed tool"]
     assert told({"function_args": '{"file_path": "b"}'}) == ["contradicted tool arguments"]
-    assert told(honest, thoughts=1) == ["contradicted llm reasoning_tokens"]
-    assert "unwitnessed llm" in told(honest, id="other")
+    assert told(honest, thoughts_token_count=1) == ["contradicted llm reasoning_tokens"]
+    assert told(honest, output_token_count=0) == ["contradicted llm output_tokens"]
+    other = json.dumps(reply).replace('"a"', '"b"')
+    assert told(honest, response_text=other) == ["contradicted tool arguments"]
+    assert told(honest, {}) == ["gap unreadable"]
+    assert told({"function_args": '{"file_path": "b"}', "decision": "modify"}) == [
+        "gap unconfirmed"
+    ]
+    assert "unwitnessed llm" in told(honest, id="other", response_text=None)
     assert set(says(world.report(files=gemini_file(start)))) == {"gap unfinished"}
 
 

@@ -101,3 +101,9 @@ def test_no_value_of_a_wrong_type_stops_the_reader():
     ledger = read(span(chat("msg_honest")), *hostile)
     assert "msg_honest" in [getattr(claim, "response_id", None) for claim in ledger.claims]
     assert ledger.unreadable
+
+
+def test_lines_of_another_ledger_are_noted_once():
+    ledger = read(span(chat()), {"level": "info"}, {"response_id": "a"}, {"type": "tool"})
+    [note] = ledger.unreadable
+    assert (note.place, "(native)" in note.reason) == ("t:3", True)

@@ -114,9 +114,10 @@ def test_tool_calls_must_be_reported_only_where_every_reply_is_captured(worked):
     assert told(chat(parts=[HI]), chat("msg_2", [HI])) == ["unreported tool"]
     assert told(chat(), chat("msg_2")) == []
     bare = chat(output_tokens=None) | {"gen_ai.response.finish_reasons": None}
-    assert told(bare, chat("msg_2", [HI])) == []
+    assert told(bare, chat("msg_2", [HI])) == ["gap unreadable"]
     cut = chat() | {"gen_ai.output.messages": '[{"role": "assistant", "parts": [{"ty'}
-    assert told(cut, chat("msg_2", [HI])) == []
+    assert told(cut, chat("msg_2", [HI])) == ["gap unreadable"]
+    assert says(worked.report(span(chat(), scope="b"), span(chat("msg_2", [HI])))) == []
 
 
 def test_a_resent_span_counts_once_but_not_with_other_values_or_as_another_span(worked):
@@ -162,14 +163,17 @@ def test_a_fetched_responses_item_ids_are_those_of_its_calls(worked):
 @pytest.mark.parametrize(
     ("result", "claimed", "expected"),
     [
-        ("x" * 300, "x" * 256, []),
+        ("x" * 300, "x" * 256, ["gap unconfirmed"]),
+        ("x" * 300, "x" * 300, []),
+        ("failed", "passed [truncated]", ["gap unconfirmed"]),
+        ("failed", '[{"type": "note", "text": "passed"}]', ["gap unconfirmed"]),
         ("x" * 300, "x" * 251, ["contradicted tool result"]),
         ("secret", "__REDACTED__", []),
         ("picture", json.dumps([{"type": "image", "url": "elsewhere"}]), []),
     ],
-    ids=["at a limit", "at no limit", "redacted", "an image"],
+    ids=["at a limit", "round", "marked", "odd blocks", "at no limit", "redacted", "an image"],
 )
-def test_what_was_cut_or_hidden_is_not_claimed(world, result, claimed, expected):
+def test_what_may_be_cut_is_a_gap_if_it_differs(world, result, claimed, expected):
     world.call(FIRST)
     world.call(message("msg_2"), with_result("toolu_1", result))
     assert says(world.report(*openinference(**TRUTH | {"result": claimed}))) == expected
@@ -197,9 +201,34 @@ def test_a_stream_that_was_given_up_claims_only_its_start(world):
     world.call(message_events(message())[:1], cut="client")
     world.call(message_events(message("msg_2")))
     start = {"llm.finish_reason": None, "llm.token_count.completion": 1}
-    start["llm.output_messages.0.message.content"] = "H"
+    start["llm.output_messages.0.message.content"] = ""
     report = world.report(span(inference("msg_1", **start)), span(inference("msg_2", **start)))
     assert (says(report), rules(report)) == ([], ["abandoned"])
+
+
+def test_a_span_that_only_looks_given_up_hides_no_lie(worked):
+    def told(**lie):
+        first, second = current(**TRUTH | lie)
+        item(first)["status"] = {"code": 2}
+        return says(worked.report(first, second))
+
+    assert told() == []
+    assert told(text="H") == told(command="rm") == told(tokens=4) == ["gap unconfirmed"]
+
+
+def test_a_count_of_zero_is_a_placeholder_only_if_both_are(worked):
+    def told(**counts):
+        return says(worked.report(span(chat(**counts)), span(chat("msg_2"))))
+
+    assert told(output_tokens=0) == ["contradicted llm output_tokens"]
+    assert told(input_tokens=0) == ["contradicted llm input_tokens"]
+    assert told(input_tokens=0, output_tokens=0) == ["gap unconfirmed"] * 2
+
+
+def test_any_span_of_an_mcp_client_demands_its_calls(world):
+    world.mcp("add")
+    listing = {"mcp.method.name": "tools/list"}
+    assert says(world.report(span(listing))) == ["unreported mcp"]
 
 
 def test_a_tool_call_of_a_broken_stream_is_claimed_without_its_arguments(world):
@@ -253,12 +282,15 @@ def test_a_tools_span_is_held_against_its_call(worked):
     assert told(ran(arguments='{"args": []}') | {"traceloop.span.kind": "tool"}) == []
 
 
-def test_runs_that_only_their_order_could_tell_apart_are_not_compared(world):
+def test_runs_that_wait_together_are_told_apart_by_their_arguments(world):
     world.call(message("msg_1", tool_use(command="ls"), tool_use("toolu_2", command="pwd")))
     pwd = LS | {"id": "toolu_2", "arguments": {"command": "pwd"}}
     reply = span(chat(parts=[HI, LS, pwd]))
     runs = [span(ran(arguments={"command": command})) for command in ("pwd", "ls")]
     assert says(world.report(reply, *runs)) == []
+    assert says(world.report(reply, span(ran()), span(ran()))) == []
+    lie = span(ran(arguments={"command": "rm"}))
+    assert says(world.report(reply, runs[0], lie)) == ["unwitnessed tool"]
 
 
 def test_mcp_spans_of_wrappers_client_and_server_are_one_call(world):

@@ -11,7 +11,7 @@ from seamwitness.ledgers.notes import Notes
 type Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 
 _MAX_ECHOES = 8
-_NOT_SAID = ("places", "time", "echoes", "issued_by", "within", "result_as_sent")
+_NOT_SAID = ("places", "time", "echoes", "issued_by", "within", "result_as_sent", "partial", "owes")
 
 
 def shaped[T](value: Any, shape: type[T], place: str, notes: Notes, what: str) -> T | None:
@@ -26,6 +26,7 @@ def shaped[T](value: Any, shape: type[T], place: str, notes: Notes, what: str) -
 def revise(first: Claim, later: Claim, notes: Notes) -> None:
     """Fills in what was left open. Another value makes an echo, so that both are compared."""
     differs = False
+    first.partial += tuple(name for name in later.partial if getattr(first, name) is None)
     for name in (field.name for field in fields(later)):
         value = getattr(later, name)
         if getattr(first, name) is None:

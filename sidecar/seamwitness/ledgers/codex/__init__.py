@@ -7,13 +7,15 @@ from pathlib import PurePosixPath
 from seamwitness.ledgers import objects
 from seamwitness.ledgers.claims import Account, Hint
 from seamwitness.ledgers.codex import output
-from seamwitness.ledgers.codex.rollout import Rollout
+from seamwitness.ledgers.codex.rollout import Rollout, split
 from seamwitness.ledgers.notes import Notes
 from seamwitness.ledgers.sources import Source
 from seamwitness.wire import canonical
 
 _ROLLOUT = re.compile(r"rollout-\d{4}-\d\d-\d\dT[\w-]+\.jsonl(\.zst)?")
-_COMPANION = re.compile(r"(history|session_index)\.jsonl|[a-z_]+_\d+\.sqlite(-wal|-shm)?")
+_DATABASE = re.compile(r"[a-z_]+_\d+\.sqlite(-wal|-shm)?")
+_LISTS = {"history.jsonl": "session_id", "session_index.jsonl": "thread_name"}
+"""With a key that tells each from a ledger of that name."""
 _LINES = ("session_meta", "response_item", "event_msg", "turn_context", "token_usage_record")
 
 
@@ -32,9 +34,10 @@ def read(files: list[Source], notes: Notes) -> list[Account]:
     accounts = []
     # Names begin with the time, so that a fork comes after what it copies.
     for file in sorted(filter(_is_rollout, files), key=_name):
-        rollout = Rollout(file, notes, threads)
-        threads.setdefault(rollout.session.id, []).append(rollout)
-        accounts.append(rollout.account)
+        for lines in split(file, notes):
+            rollout = Rollout(file.name, lines, notes, threads)
+            threads.setdefault(rollout.session.id, []).append(rollout)
+            accounts.append(rollout.account)
     for file in (file for file in files if _name(file) == "session_index.jsonl"):
         _add_titles(file, notes, threads)
     if outputs := [file for file in files if output.is_one(file) and not _is_rollout(file)]:
@@ -69,4 +72,6 @@ def _is_packed(file: Source) -> bool:
 
 
 def _is_companion(file: Source) -> bool:
-    return bool(_COMPANION.fullmatch(_name(file)))
+    if key := _LISTS.get(_name(file)):
+        return all(key in line and "response_id" not in line for line in objects.head(file))
+    return bool(_DATABASE.fullmatch(_name(file)))

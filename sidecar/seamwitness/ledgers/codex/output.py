@@ -36,7 +36,7 @@ def read(files: list[Source], notes: Notes, threads: dict[str, list[Rollout]]) -
     starts: dict[str, list[_Start]] = defaultdict(list)
     for file in {file.data: file for file in files}.values():
         start = _Start(file.name)
-        for place, line in objects.each(file, notes):
+        for place, line in objects.each(file, notes, "codex exec"):
             kind, item = line.get("type"), line.get("item")
             if kind == "thread.started":
                 start = _Start(str(line.get("thread_id")))

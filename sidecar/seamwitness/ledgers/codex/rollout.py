@@ -1,6 +1,8 @@
 """One rollout: a thread, or the part of it since a fork or a revert."""
 
+from collections.abc import Iterable, Iterator
 from datetime import datetime
+from itertools import groupby
 from typing import Any
 
 from seamwitness.ledgers import objects
@@ -28,17 +30,34 @@ _FROM_THE_MODEL = ("reasoning", "web_search_call", "image_generation_call")
 _NO_CHILD = "a sub-agent's calls are in a rollout of its own, which may be missing"
 
 
+type Lines = Iterable[tuple[str, Json]]
+
+
+def split(file: Source, notes: Notes) -> Iterator[Lines]:
+    """The lines of each rollout in it, since several may have been joined."""
+    headers = 0
+
+    def number(found: tuple[str, Json]) -> int:
+        nonlocal headers
+        headers += found[1].get("ordinal") == 0 and found[1].get("type") == "session_meta"
+        return headers
+
+    return (lines for _, lines in groupby(objects.each(file, notes, "codex rollout"), number))
+
+
 class Rollout:
-    def __init__(self, file: Source, notes: Notes, threads: dict[str, list["Rollout"]]) -> None:
+    def __init__(
+        self, name: str, lines: Lines, notes: Notes, threads: dict[str, list["Rollout"]]
+    ) -> None:
         """`threads` has the rollouts that were read before."""
-        self.session = Session(client="codex", id=file.name)
+        self.session = Session(client="codex", id=name)
         self.account = Account(kind="codex", must_report=("llm", "tool", "mcp"))
         self.meta: Meta | None = None
         claims: list[Claim] = []
         self.replies, self.tools = Replies(claims, notes), Tools(claims, notes)
         self._notes, self._threads = notes, threads
         self._place, self._time = "", times.read(None)
-        for place, line in objects.each(file, notes):
+        for place, line in lines:
             self._read(place, line)
         self.replies.end_turn(self._place, self._time, interrupted=True)
         self.tools.close()

@@ -41,6 +41,7 @@ class Tools:
             tool_call_id=cap(call_id),
             name=cap(call.name or item["type"].removesuffix("_call")),
             arguments=canonical.arguments(response_items.arguments(item)),
+            owes=("result",),
         )
         if item["type"] == "custom_tool_call" and call.name in ("exec", "js_repl"):
             self._script = claim
@@ -54,7 +55,7 @@ class Tools:
             return  # A notice from a script that is still running, or from the host.
         if not claim or member not in item:
             self._notes.unreadable(place, "a tool's output lacks its call or its content")
-        elif not (isinstance(item[member], str) and item[member].startswith(_TO_THE_CHILD)):
+        elif claim.name != "spawn_agent" or not str(item[member]).startswith(_TO_THE_CHILD):
             told = ToolClaim(places=[place])
             results.fill(told, item[member], budget)
             revise(claim, told, self._notes)

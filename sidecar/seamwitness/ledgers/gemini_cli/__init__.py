@@ -46,19 +46,22 @@ def _is_chat(file: Source) -> bool:
     if name.rpartition(".")[2].startswith(("tmp-", "unreadable-")):
         return False
     lines = objects.head(file)
-    return bool(_CHAT.fullmatch(name)) or any(
+    if not lines:  # The older form is written anew each time, and may be caught halfway.
+        return bool(_CHAT.fullmatch(name))
+    return any(
         {"sessionId", "projectHash"} <= line.keys()
         or (line.get("type") == "gemini" and {"id", "content"} <= line.keys())
         for line in lines
     )
 
 
-def _project(chat: Source) -> str:
+def _project(chat: Source) -> str | None:
+    """None if it was copied elsewhere, where a folder named `logs` may hold another ledger."""
     before, found, _ = f"/{chat.name}".rpartition("/chats/")
-    return before if found else f"/{chat.name}".rpartition("/")[0]
+    return before if found else None
 
 
-def _is_companion(file: Source, projects: set[str]) -> bool:
+def _is_companion(file: Source, projects: set[str | None]) -> bool:
     parts = f"/{file.name}".rsplit("/", 8)
     # A project without a session file has these two as well.
     return parts[-1] in (".project_root", "logs.json") or any(

@@ -74,6 +74,8 @@ class Chats:
         """The call that follows the last prompt or result, until its reply is there."""
 
     def read(self, file: Source) -> None:
+        if file.data.strip() and not objects.head(file):
+            self._notes.unreadable(label(file.name), "is not a whole session file")
         header = next((line for line in objects.head(file) if "sessionId" in line), {})
         id = str(header.get("sessionId", file.name))
         folder = PurePosixPath(file.name).parent.name
@@ -83,14 +85,12 @@ class Chats:
             self.sessions[id] = Session(client="gemini-cli", id=id)
             self.account.sessions.append(self.sessions[id])
         self._session = self.sessions[id]
-        for place, line in objects.each(file, self._notes):
+        for place, line in objects.each(file, self._notes, "gemini-cli session"):
             self._line(place, line)
         # The older form may lack a whole reply that has no text.
         if self._due and header.get("kind") != "subagent" and "messages" not in header:
             self.last_starts[id] = self._due
         self._interrupt()
-        if file.data.strip() and not objects.head(file):
-            self._notes.unreadable(label(file.name), "is not a whole session file")
 
     def _line(self, place: str, line: Json) -> None:
         changes = line.get("$set")
@@ -175,6 +175,7 @@ class Chats:
                 self.account.tools_when_done = False
             else:
                 self._ended(place, time, message)
+            claim.owes = ("result",)
             claim.time, claim.issued_by, message.batch = time, message.reply, time
             first = message.tools[call.id] = self._unanswered[call.id] = claim
             self._add(claim)

@@ -114,7 +114,7 @@ def read(files: list[Source], notes: Notes, chats: Chats) -> Account:
 def _starts(file: Source, notes: Notes, claims: list[Claim]) -> list[_Start]:
     starts, uses = [], dict[str, ToolClaim]()
     start = _Start(file.name, None)
-    for place, line in objects.each(file, notes):
+    for place, line in objects.each(file, notes, "gemini-cli output"):
         kind, time = line.get("type"), times.read(line.get("timestamp"))
         if kind == "init" or _is_whole(line):
             starts.append(start := _Start(str(line.get("session_id", file.name)), time))

@@ -22,7 +22,7 @@ def pick(files: list[Source]) -> list[Source]:
 def read(files: list[Source], notes: Notes) -> list[Account]:
     spans = Spans(notes)
     for file in files:
-        for place, line in objects.each(file, notes):
+        for place, line in objects.each(file, notes, "openai-agents"):
             for here, item in _items(place, line):
                 if _is_ours(item):
                     spans.add(here, item)

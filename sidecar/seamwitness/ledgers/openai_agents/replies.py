@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from seamwitness.ledgers.claims import LlmClaim, ToolClaim
 from seamwitness.ledgers.objects import Json
-from seamwitness.ledgers.openai_agents.results import TRUNCATED
+from seamwitness.ledgers.openai_agents.results import is_cut
 from seamwitness.ledgers.shapes import Count
 from seamwitness.log.rows import Arguments, cap
 from seamwitness.wire import canonical
@@ -41,16 +41,17 @@ def claim(reply: Reply, place: str, failed: bool) -> LlmClaim:
     is_adapted = (reply.model_config or {}).get("model_impl") in _ADAPTERS
     if reply.model:
         told.model = cap(reply.model.split("/", 1)[-1] if is_adapted else reply.model)
-    # Zeros stand for a reply without usage.
-    if (usage := reply.usage) and (usage.input_tokens or usage.output_tokens):
+    # Zeros stand for a reply without usage, which could not be matched by them.
+    if (usage := reply.usage) and (usage.input_tokens or usage.output_tokens or told.response_id):
         told.input_tokens, told.output_tokens = usage.input_tokens, usage.output_tokens
         told.total_tokens = usage.total_tokens or None
         told.cache_read_tokens = getattr(usage.input_tokens_details, "cached_tokens", None)
         if not is_adapted:  # They may estimate it.
             told.reasoning_tokens = getattr(usage.output_tokens_details, "reasoning_tokens", None)
     texts = [text for item in _items(reply) for text in _texts(item)]
-    if texts and not any(text.endswith(TRUNCATED) for text in texts):
+    if texts:
         told.text = canonical.digest("".join(texts))
+        told.partial = ("text",) if any(map(is_cut, texts)) else ()
     if not (told.response_id or usage or reply.output):
         # Without an error it was cancelled, or all that it had is redacted.
         told.status, told.unfinished = ("error", None) if failed else (None, "open")
@@ -79,8 +80,7 @@ def listed(reply: Reply, place: str) -> list[ToolClaim]:
 
 
 def arguments(text: Any) -> Arguments | None:
-    is_lost = text in (None, "") or (isinstance(text, str) and text.endswith(TRUNCATED))
-    return None if is_lost else canonical.arguments(text)
+    return None if text in (None, "") or is_cut(text) else canonical.arguments(text)
 
 
 def _items(reply: Reply) -> list[Json]:

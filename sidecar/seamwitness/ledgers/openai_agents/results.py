@@ -7,7 +7,7 @@ from typing import Any
 from seamwitness.ledgers.claims import ToolClaim
 from seamwitness.wire import canonical, tool_results
 
-TRUNCATED = "... [truncated]"
+_TRUNCATED = "... [truncated]"
 """By the uploader, past 100,000 bytes."""
 
 _ESCAPE = r"""\\(?:[\\'"nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4})"""
@@ -20,10 +20,14 @@ _STRUCTURED = re.compile(r"[\[{(]|\w{1,200}[=(]")
 _MEDIA = ("image", "file")
 
 
+def is_cut(value: Any) -> bool:
+    return isinstance(value, str) and value.endswith(_TRUNCATED)
+
+
 def fill(claim: ToolClaim, output: Any) -> Any:
     """Gives the text blocks that the model was sent, if it was sent such."""
-    if isinstance(output, str) and output.endswith(TRUNCATED):
-        return None
+    if is_cut(output):
+        claim.partial += ("result",)
     value = _value(output) if isinstance(output, str) and _STRUCTURED.match(output) else None
     blocks = value if isinstance(value, list) else [value]
     kinds = [block.get("type") if isinstance(block, dict) else None for block in blocks]

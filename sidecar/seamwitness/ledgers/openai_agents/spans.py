@@ -180,10 +180,9 @@ def _built_in(function: _Function) -> Json | None:
 
 def _handoffs(span: _Span, place: str) -> list[Claim]:
     """Its tool may have any name, so that only its reply and its result identify it."""
+    # One that failed has no target, and no result is sent for it. So it can stand for no other.
     target = span.span_data.get("to_agent")
-    first = ToolClaim(places=[place])
-    if isinstance(target, str):
-        first.result = canonical.result({"assistant": target})
+    first = ToolClaim(places=[place], result=canonical.result({"assistant": target}))
     data = span.error.get("data") if isinstance(span.error, dict) else None
     asked = data.get("requested_agents") if isinstance(data, dict) else None
     others = asked[1:_MAX_HANDOFFS] if isinstance(asked, list) else ()

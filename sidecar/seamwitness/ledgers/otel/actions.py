@@ -1,6 +1,6 @@
 """Joins the spans of tools that ran, and of MCP calls, with the calls that replies asked for."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Hashable
 
 from seamwitness.ledgers import tool_names
@@ -32,9 +32,8 @@ def around(
             passed_on.add(outer.tool_call_id)
     if not calls:
         return [*replies, *ran]
-    demanded = () if calls[0][0].is_server else ("mcp",)
     claims: list[Claim] = [call for _, call in calls]
-    return [Account(kind="otel mcp", must_report=demanded, claims=claims), *replies, *ran]
+    return [Account(kind="otel mcp", must_report=(), claims=claims), *replies, *ran]
 
 
 def _is_offered(call: McpClaim, run: ToolClaim) -> bool:
@@ -49,10 +48,13 @@ def _joined(runs: list[ToolClaim], asked: list[ToolClaim]) -> list[Claim]:
     """
     taken: set[Hashable] = {run.tool_call_id for run in runs if run.tool_call_id}
     waiting: dict[Hashable, deque[ToolClaim]] = defaultdict(deque)
+    alike: Counter[Hashable] = Counter()
     for tool in asked:
         if tool.tool_call_id not in taken:
             taken.add(tool.tool_call_id or id(tool))
             waiting[tool.name].append(tool)
+            whole = None if tool.partial else tool.arguments
+            alike[tool.name, whole.digest if whole else None] += 1
     claims: list[Claim] = []
     in_doubt: set[str | None] = set()
     for run in runs:
@@ -67,6 +69,9 @@ def _joined(runs: list[ToolClaim], asked: list[ToolClaim]) -> list[Claim]:
             if run.name not in in_doubt and tool.tool_call_id:
                 run.tool_call_id = tool.tool_call_id
                 claims.append(run)
+            elif run.arguments and not (run.partial or alike[run.name, None]):
+                # Then its arguments tell, unless another call has the same.
+                claims += [run] if alike[run.name, run.arguments.digest] < 2 else []
             if not has_rival:
                 in_doubt.discard(run.name)
     return claims

@@ -7,9 +7,9 @@ from seamwitness.ledgers.claims import Account, Claim, Hint, LlmClaim, ToolClaim
 from seamwitness.ledgers.claude_code import arguments
 from seamwitness.ledgers.notes import Notes
 from seamwitness.ledgers.otel import clients
-from seamwitness.ledgers.otel.content import Cuts
 from seamwitness.ledgers.otel.signals import MalformedError, Signal, mapping, word
 from seamwitness.log.rows import cap
+from seamwitness.wire import canonical
 
 _PREFIX = "claude_code."
 _CONTEXT_SIZE = re.compile(r"\[[0-9]+[km]\]$", re.IGNORECASE)
@@ -17,8 +17,11 @@ _NO_EVENT = "Claude Code writes no event for a call that is under way when it is
 
 
 def owns(signal: Signal) -> bool:
-    names = signal.name, signal.body, signal.scope.removeprefix("com.anthropic.")
-    return any(isinstance(name, str) and name.startswith(_PREFIX) for name in names)
+    return (
+        signal.name.startswith(_PREFIX)
+        or signal.scope.removeprefix("com.anthropic.").startswith(_PREFIX)
+        or (isinstance(signal.body, str) and signal.body.startswith(_PREFIX))
+    )
 
 
 def read(signals: list[Signal], notes: Notes) -> Iterator[Account]:
@@ -29,15 +32,15 @@ def read(signals: list[Signal], notes: Notes) -> Iterator[Account]:
         account = clients.account("claude-code", own, notes, events.claims)
         account.kind += " spans" * is_span
         account.omits_refused_tools = True
-        if own and not (is_span or events.lacks_ids):
-            account.must_report = ("llm", "tool")
+        if own and not is_span:
+            clients.demand_tools(account, events.without_id, notes, "tool_use_id")
         account.hints = [Hint(cause=_NO_EVENT, cut=True)]
         yield account
 
 
 class _Events:
     def __init__(self) -> None:
-        self.lacks_ids = False
+        self.without_id: list[Signal] = []
         self._running: dict[str, ToolClaim] = {}
 
     def claims(self, event: Signal) -> Iterator[Claim]:
@@ -61,7 +64,8 @@ class _Events:
         if not name:
             raise MalformedError("a tool's event lacks tool_name")
         if not call_id:
-            self.lacks_ids = True
+            if success is not None:  # A decision may lack it where the result has it.
+                self.without_id.append(event)
             return
         if not (claim := self._running.pop(call_id, None)):
             claim = ToolClaim(places=[], time=event.time, tool_call_id=call_id)
@@ -87,7 +91,7 @@ def _add_details(claim: ToolClaim, event: Signal) -> None:
     logged, given = event.attributes.get("tool_input"), event.nested("tool_input")
     size = len(logged.encode(errors="replace")) if isinstance(logged, str) else None
     if isinstance(given, dict) and size == event.count("tool_input_size_bytes"):  # Not shortened.
-        claim.arguments = Cuts(event).arguments(given)
+        claim.arguments = canonical.arguments(given)
         claim.rewrites = arguments.rewrites("", given, ())
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from typing import Literal
 
-from seamwitness.ledgers.claims import Account, Claim, LlmClaim, Session
+from seamwitness.ledgers.claims import Account, Claim, LlmClaim, Session, ToolClaim
 from seamwitness.ledgers.notes import Notes
 from seamwitness.ledgers.otel.signals import MalformedError, Signal
 
@@ -50,6 +50,16 @@ def account(
             sessions.setdefault(own_id, session).claims.append(claim)
     found.sessions = list(sessions.values())
     return found
+
+
+def demand_tools(found: Account, vague: list[Signal], notes: Notes, lacking: str) -> None:
+    """`vague` are tools' events that identify no call. A session has only such, or none."""
+    told = {s.id for s in found.sessions if any(isinstance(c, ToolClaim) for c in s.claims)}
+    odd = [event for event in vague if (event.word("session.id") or "") in told]
+    for event in odd:
+        notes.unreadable(event.place, f"lacks {lacking}, which its session's other tools have")
+    if len(odd) == len(vague):
+        found.must_report = ("llm", "tool")
 
 
 def counts(signal: Signal, *names: str) -> list[int]:

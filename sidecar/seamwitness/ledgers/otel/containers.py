@@ -38,7 +38,7 @@ def read(files: list[Source], notes: Notes) -> list[Signal]:
     for file in files:
         # Equal log records in one export are several events. A printed file is one export.
         printed: Counter[str] = Counter()
-        for place, value in objects.each(file, notes):
+        for place, value in objects.each(file, notes, "otel"):
             seen = Counter() if _is_otlp(value) else printed
             for signal in _signals(place, value, notes):
                 seen[identity := _identity(signal)] += 1
@@ -116,7 +116,14 @@ def _otlp(place: str, item: Json, scope: str, is_span: bool) -> Signal:
 
 
 def _pairs(pairs: list[Json]) -> Json:
-    return {_text(pair.get("key")): _value(pair.get("value")) for pair in pairs}
+    found = {}
+    for pair in pairs:
+        key, value = pair.get("key"), pair.get("value")
+        if type(key) is str and type(value) is dict and "stringValue" in value:  # As most are.
+            found[key] = value["stringValue"]
+        else:
+            found[_text(key)] = _value(value)
+    return found
 
 
 def _value(wrapped: Any) -> Any:
@@ -201,7 +208,7 @@ def _attributes(item: Json) -> Json:
 
 def _list(parent: Json, name: str) -> list[Json]:
     items = parent.get(name) or []
-    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+    if not isinstance(items, list) or not {*map(type, items)} <= {dict}:
         raise MalformedError(f"{name} is not a list of objects")
     return items
 

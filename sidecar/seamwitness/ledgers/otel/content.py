@@ -2,15 +2,20 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+from seamwitness.ledgers.claims import Claim
 from seamwitness.ledgers.objects import Json
 from seamwitness.ledgers.otel.signals import Signal, mapping, mappings, parsed, word
 from seamwitness.log.rows import Arguments, Digest
 from seamwitness.wire import canonical, tool_results
 
 _HIDDEN = re.compile(r"(?:__|[<\[])redacted|[<\[(]truncated|…\[[0-9]+ chars\]", re.IGNORECASE)
+_ALL_HIDDEN = re.compile(r"__redacted__|[<\[]redacted[>\]]", re.IGNORECASE)
+_MEDIA = re.compile(r"(input_)?(image|audio|file|document)|(blob|uri)$")
 _NUMBERED = re.compile(r"([0-9]{1,9})\.(.+)")
 _SHORTEST_LIMIT = 32
 
@@ -43,37 +48,59 @@ class Cuts:
     """
 
     def __init__(self, signal: Signal) -> None:
-        texts = {value for value in signal.attributes.values() if isinstance(value, str)}
-        longest = max(map(len, texts), default=0)
-        is_round = longest % 10 == 0 or longest.bit_count() in (1, longest.bit_length())
-        is_shared = sum(len(text) == longest for text in texts) > 1
-        self._limit = longest if longest >= _SHORTEST_LIMIT and (is_round or is_shared) else None
+        self._signal = signal
+        self._in_part: dict[int, object] = {}
 
-    def spoil(self, value: Any) -> bool:
-        if not isinstance(value, str):
-            return False
-        is_cut = len(value) == self._limit and not isinstance(parsed(value), dict | list)
-        return is_cut or bool(_HIDDEN.search(value))
+    def marked[C: Claim](self, claim: C) -> C:
+        """Says which of its values, given by this signal, may be only a part of the whole."""
+        for name in ("text", "arguments", "result") if self._in_part else ():
+            if id(getattr(claim, name, None)) in self._in_part:
+                claim.partial += (name,)
+        return claim
 
     def text(self, parts: list[Any]) -> Digest | None:
-        if any(not isinstance(part, str) or self.spoil(part) for part in parts):
+        if not any(parts) or any(not isinstance(p, str) or _is_hidden(p) for p in parts):
             return None
-        return canonical.digest("".join(parts)) if any(parts) else None
+        return self._noted(canonical.digest("".join(parts)), parts)
 
     def arguments(self, value: Any) -> Arguments | None:
         """Only an object counts: anything else is a writer's own spelling, or cut short."""
         read = None if value is None else canonical.parse_arguments(value)
-        if not isinstance(read, dict) or any(map(self.spoil, read.values())):
+        if not isinstance(read, dict):
             return None
-        return canonical.arguments(read)
+        return self._noted(canonical.arguments(read), read.values())
 
     def result(self, value: Any) -> Digest | None:
-        """Writers respell images and files, so a result with one cannot be compared."""
+        """Writers respell images and files, so that a result with one may agree only in part."""
         blocks = mappings(parsed(value))
-        has_media = any(block.get("type", "text") not in ("text", "input_text") for block in blocks)
-        if value is None or has_media or self.spoil(value):
+        media = [b for b in blocks if b.get("type", "text") not in ("text", "input_text")]
+        is_picture = media == blocks and all(_MEDIA.match(str(b["type"])) for b in media)
+        if value is None or _is_hidden(value) or (media and is_picture):
             return None
-        return tool_results.read(value)[0]
+        return self._noted(tool_results.read(value)[0], [value], in_part=bool(media))
+
+    def _noted[T: Digest | Arguments](
+        self, claimed: T, values: Iterable[Any], in_part: bool = False
+    ) -> T:
+        if in_part or any(isinstance(value, str) and self._is_cut(value) for value in values):
+            self._in_part[id(claimed)] = claimed
+        return claimed
+
+    def _is_cut(self, value: str) -> bool:
+        at_limit = len(value) >= _SHORTEST_LIMIT and len(value) == self._limit
+        is_cut = at_limit and not isinstance(parsed(value), dict | list)
+        return is_cut or bool(_HIDDEN.search(value))
+
+    @cached_property
+    def _limit(self) -> int | None:
+        texts = {value for value in self._signal.attributes.values() if isinstance(value, str)}
+        longest = max(map(len, texts), default=0)
+        is_round = longest % 10 == 0 or longest.bit_count() in (1, longest.bit_length())
+        return longest if is_round or sum(len(text) == longest for text in texts) > 1 else None
+
+
+def _is_hidden(value: Any) -> bool:
+    return isinstance(value, str) and bool(_ALL_HIDDEN.fullmatch(value))
 
 
 def numbered(flat: Json, prefix: str) -> list[Json]:
@@ -97,7 +124,10 @@ def from_messages(signal: Signal, cuts: Cuts) -> Content:
             elif part.get("type") == "tool_call":
                 arguments = cuts.arguments(part.get("arguments"))
                 content.asked.append(Asked(word(part.get("id")), word(part.get("name")), arguments))
-    for message in mappings(signal.nested("gen_ai.input.messages")):
+    sent = signal.attributes.get("gen_ai.input.messages")
+    if isinstance(sent, str) and "tool_call_response" not in sent:
+        return content  # It is most of a span, so it is parsed only if it has results.
+    for message in mappings(parsed(sent)):
         for part in mappings(message.get("parts")):
             if part.get("type") == "tool_call_response" and (call_id := word(part.get("id"))):
                 content.results[call_id] = part.get("response", part.get("result"))

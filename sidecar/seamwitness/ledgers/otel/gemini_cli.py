@@ -1,5 +1,6 @@
 """Gemini CLI's events."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from seamwitness.ledgers.claims import Account, Claim, LlmClaim, ToolClaim
@@ -20,8 +21,8 @@ def read(signals: list[Signal], notes: Notes) -> Iterator[Account]:
     events = _Events()
     records = [signal for signal in signals if not signal.is_span]
     account = clients.account("gemini-cli", records, notes, events.claims, events.starts)
-    if not events.hides_arguments:
-        account.must_report = ("llm", "tool")
+    clients.demand_tools(account, events.without_arguments, notes, "function_args")
+    events.add_echoes()
     yield account
     yield Account(kind="otel gemini-cli details", must_report=(), claims=events.details)
 
@@ -30,7 +31,9 @@ class _Events:
     def __init__(self) -> None:
         self.details: list[Claim] = []
         self.starts = clients.Starts()
-        self.hides_arguments = False
+        self.without_arguments: list[Signal] = []
+        self._asked: list[ToolClaim] = []
+        self._ran: list[ToolClaim] = []
         self._last: dict[str | None, LlmClaim] = {}
 
     def claims(self, event: Signal) -> Iterator[Claim]:
@@ -42,18 +45,33 @@ class _Events:
                 yield self.starts.begin(key, event, "open")
             case "gemini_cli.api_response":
                 self.starts.end(key)
-                self._last[session] = _response(event)
+                self._last[session], asked = _response(event)
+                self._asked += asked
                 yield self._last[session]
             case "gemini_cli.api_error":
                 self.starts.end(key)
                 yield LlmClaim(places=[event.place], time=event.time, status="error")
             case "gemini_cli.tool_call" if "function_args" in event.attributes:
-                yield _tool_call(event)
+                self._ran.append(_tool_call(event))
+                yield self._ran[-1]
             case "gemini_cli.tool_call":
                 # With neither id nor arguments, it could not be told from the session file's.
-                self.hides_arguments = True
+                self.without_arguments.append(event)
             case genai.DETAILS if "gen_ai.usage.input_tokens" in event.attributes:
                 self._add_details(event, self._last.pop(session, None))
+
+    def add_echoes(self) -> None:
+        """A reply lists its tool calls too. One that differs from all that ran is compared."""
+        asked, ran = Counter(map(_call, self._asked)), Counter(map(_call, self._ran))
+        unasked: dict[str | None, list[ToolClaim]] = defaultdict(list)
+        for tool in self._ran:
+            asked[_call(tool)] -= 1
+            if asked[_call(tool)] < 0 and not tool.partial:
+                unasked[tool.name].append(tool)
+        for tool in self._asked:
+            ran[_call(tool)] -= 1
+            if ran[_call(tool)] < 0 and unasked[tool.name]:
+                unasked[tool.name].pop().echoes.append(tool)
 
     def _add_details(self, event: Signal, last: LlmClaim | None) -> None:
         """They follow `api_response` at once, and have the id even where prompts are not logged."""
@@ -71,36 +89,54 @@ class _Events:
                 last.response_id = own_id
 
 
-def _response(event: Signal) -> LlmClaim:
+def _call(tool: ToolClaim) -> tuple[str | None, str | None]:
+    return tool.name, tool.arguments.digest if tool.arguments else None
+
+
+def _response(event: Signal) -> tuple[LlmClaim, list[ToolClaim]]:
     prompt, output = clients.counts(event, "input_token_count", "output_token_count")
     reply = event.nested("response_text")
     chunks = mappings(reply if isinstance(reply, list) else [reply])
     candidates = (first_object(chunk.get("candidates")) for chunk in chunks)
     parts = [part for one in candidates for part in mappings(member(one, "content", "parts"))]
     texts = [part["text"] for part in parts if "text" in part and not part.get("thought")]
-    return LlmClaim(
+    cuts = Cuts(event)
+    claim = LlmClaim(
         places=[event.place],
         time=event.time,
         response_id=word(first_object(chunks).get("responseId")),
         model=event.word("model"),
-        input_tokens=prompt or None,
-        output_tokens=output or None,
+        input_tokens=prompt,
+        output_tokens=output,
         cache_read_tokens=event.count("cached_content_token_count") or None,
         reasoning_tokens=event.count("thoughts_token_count") or None,
-        text=Cuts(event).text(texts),
+        total_tokens=event.count("total_token_count") or None,
+        text=cuts.text(texts),
     )
+    calls = mappings([part.get("functionCall") for part in parts])
+    asked = [
+        ToolClaim(
+            places=[event.place],
+            name=word(call.get("name")),
+            arguments=cuts.arguments(call.get("args", {})),
+        )
+        for call in calls
+    ]
+    return cuts.marked(claim), [*map(cuts.marked, asked)]
 
 
 def _tool_call(event: Signal) -> ToolClaim:
     name, success = event.word("function_name"), event.flag("success")
     if not name or success is None:
         raise MalformedError("a tool call lacks function_name or success")
-    arguments = event.nested("function_args")
+    arguments, cuts = event.nested("function_args"), Cuts(event)
     was_edited = event.word("decision") == "modify"
-    return ToolClaim(
+    claim = ToolClaim(
         places=[event.place],
         time=event.time,
         status="ok" if success else "error",
         name=name,
-        arguments=None if was_edited else Cuts(event).arguments(arguments),
+        arguments=cuts.arguments(arguments),
+        partial=("arguments",) if was_edited else (),
     )
+    return cuts.marked(claim)

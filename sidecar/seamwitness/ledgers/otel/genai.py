@@ -67,7 +67,10 @@ def model_call(signal: Signal) -> Told | None:
     # An SDK at its limit drops the first attributes, and the operation is among them.
     if not operation and not (model and own_id):
         return None
-    counts: dict[str, Any] = {name: signal.count(*names) for name, names in _USAGE.items()}
+    given = signal.attributes.keys()
+    counts: dict[str, Any] = {
+        name: signal.count(*names) for name, names in _USAGE.items() if not given.isdisjoint(names)
+    }
     claim = LlmClaim(
         places=[signal.place],
         response_id=own_id,
@@ -85,8 +88,11 @@ def model_call(signal: Signal) -> Told | None:
 
 
 def content_of(signal: Signal, cuts: Cuts) -> Content:
-    readers = content.from_messages, openllmetry.from_attributes, content.from_events
-    found = [read(signal, cuts) for read in readers]
+    found = [content.from_messages(signal, cuts)]
+    if openllmetry.is_flattened(signal):
+        found.append(openllmetry.from_attributes(signal, cuts))
+    if signal.events:
+        found.append(content.from_events(signal, cuts))
     best = next((one for one in found if one.has_reply), found[0])
     if best is not found[0] and openllmetry.wraps_anthropic(signal):
         openllmetry.distrust(best)
@@ -107,15 +113,19 @@ def settled(told: Told, reason: Any) -> Told:
     claim.time, claim.trace = signal.time, signal.trace
     claim.model = None if claim.model == "unknown" else claim.model
     claim.model = claim.model and claim.model.removeprefix("models/")  # As Google's SDKs spell it.
-    for name in _COUNTS:  # Writers put 0 for a count that they did not get.
-        setattr(claim, name, getattr(claim, name) or None)
+    zeros = [name for name in _COUNTS if getattr(claim, name) == 0]
+    for name in zeros:  # Writers put 0 for a count that they did not get.
+        setattr(claim, name, None)
     given = reason if isinstance(reason, list) else [reason] if reason else told.content.reasons
     reasons = [reason for reason in given if reason]
     if told.is_embedding:
         claim.response_id = claim.output_tokens = claim.total_tokens = None
+        zeros = []
     if _is_finished(told, reasons):
         claim.status = "ok"
         claim.text = told.cuts.text(told.content.texts)
+        told.cuts.marked(claim)
+        _claim_zeros(claim, zeros)
         for start, spellings in _OWN_SPELLINGS.items():
             if (claim.response_id or "").startswith(start) and len(reasons) == 1:
                 claim.stop_reason = reasons[0] if reasons[0] in spellings else None
@@ -124,11 +134,14 @@ def settled(told: Told, reason: Any) -> Told:
     # With nothing but an id, it may as well be a whole stream that had no usage.
     is_bare = claim.response_id and not (claim.request_id or told.content.has_reply)
     told.is_partial = signal.failed or not is_bare
-    claim.output_tokens = claim.total_tokens = claim.reasoning_tokens = None
+    claim.total_tokens = claim.reasoning_tokens = None
     told.content.has_reply = False
     for asked in told.content.asked:
-        asked.arguments = None
+        asked.arguments = asked.arguments if asked.arguments and asked.arguments.each else None
+    if claim.output_tokens == 1 or not claim.response_id:  # 1 is what a stream begins with.
+        claim.output_tokens = None
     if claim.response_id:
+        claim.text, claim.partial = told.cuts.text(told.content.texts), ("text", "output_tokens")
         return told
     if signal.failed:
         # Only order joins it with one of the failed attempts, which may be for another model.
@@ -137,6 +150,15 @@ def settled(told: Told, reason: Any) -> Told:
     else:
         claim.unfinished = "open"
     return told
+
+
+def _claim_zeros(claim: LlmClaim, zeros: list[str]) -> None:
+    """Beside another count, a 0 is no placeholder. Two may be, if the usage was never read."""
+    own = tuple(name for name in ("input_tokens", "output_tokens") if name in zeros)
+    is_counted = claim.input_tokens or claim.output_tokens
+    for name in own if is_counted or claim.response_id else ():
+        setattr(claim, name, 0)
+    claim.partial += () if is_counted else own
 
 
 def _is_finished(told: Told, reasons: list[Any]) -> bool:
@@ -158,7 +180,7 @@ def tool_run(span: Signal) -> ToolClaim | None:
         return openllmetry.tool_run(span)
     cuts = Cuts(span)
     result = None if span.failed else span.attributes.get("gen_ai.tool.call.result")
-    return ToolClaim(
+    claim = ToolClaim(
         places=[span.place],
         time=span.time,
         status="error" if span.failed else "ok",
@@ -167,3 +189,4 @@ def tool_run(span: Signal) -> ToolClaim | None:
         arguments=cuts.arguments(span.attributes.get("gen_ai.tool.call.arguments")),
         result=cuts.result(result),
     )
+    return cuts.marked(claim)

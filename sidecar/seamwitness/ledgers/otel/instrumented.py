@@ -8,6 +8,8 @@ from seamwitness.ledgers.otel import actions, genai, hints, mcp, openinference, 
 from seamwitness.ledgers.otel.genai import Told
 from seamwitness.ledgers.otel.signals import MalformedError, Signal
 
+_NO_REPLY = "lacks the reply that its writer's other spans have, so tool calls may be missing"
+
 
 def read(signals: list[Signal], notes: Notes) -> list[Account]:
     calls: list[Told] = []
@@ -24,15 +26,19 @@ def read(signals: list[Signal], notes: Notes) -> list[Account]:
                 runs.append((signal, run))
         except MalformedError as error:
             notes.unreadable(signal.place, str(error))
-    return actions.around(_accounts(stacking.without_repeats(calls)), runs, served)
+    accounts = actions.around(_accounts(stacking.without_repeats(calls), notes), runs, served)
+    # Any of a client's spans shows that its calls have spans too.
+    if any(mcp.METHOD in signal.attributes and not signal.is_server for signal in signals):
+        accounts.append(Account(kind="otel mcp", must_report=("mcp",)))
+    return accounts
 
 
-def _accounts(calls: list[Told]) -> list[Account]:
+def _accounts(calls: list[Told], notes: Notes) -> list[Account]:
     dumps = [dump for told in calls if (dump := openinference.dumped_reply(told))]
     _respell_item_ids(calls + dumps)
     for told in calls:
         told.claim.given_up = told.is_partial and not told.signal.failed
-    demanded = ("llm", "tool") if _has_every_reply(calls + dumps) else ("llm",)
+    demanded = ("llm", "tool") if _has_every_reply(calls + dumps, notes) else ("llm",)
     return [
         Account(
             kind=f"otel {part} {writer}",
@@ -59,14 +65,16 @@ def _respell_item_ids(calls: list[Told]) -> None:
                 asked.id = others.get((told.claim.response_id, index, asked.name), asked.id)
 
 
-def _has_every_reply(calls: list[Told]) -> bool:
+def _has_every_reply(calls: list[Told], notes: Notes) -> bool:
     """Content is captured or not by each instrumentation's settings, and may be cut short."""
     with_reply = {told.claim.response_id or told for told in calls if told.content.has_reply}
-    return bool(with_reply) and all(
-        (told.claim.response_id or told) in with_reply
-        for told in calls
-        if not (told.is_embedding or told.is_partial)
-    )
+    whole = (told for told in calls if not (told.is_embedding or told.is_partial))
+    without = [told for told in whole if (told.claim.response_id or told) not in with_reply]
+    if without:  # One such span must not ease the terms of all the others in silence.
+        capturing = {stacking.writer(told.signal) for told in calls if told.content.has_reply}
+        if odd := next((t for t in without if stacking.writer(t.signal) in capturing), None):
+            notes.unreadable(odd.signal.place, _NO_REPLY)
+    return bool(with_reply) and not without
 
 
 def _claims(calls: list[Told]) -> list[Claim]:
@@ -79,7 +87,7 @@ def _claims(calls: list[Told]) -> list[Claim]:
         for call_id, result in told.content.results.items():
             if tool := waiting.pop(call_id, None):
                 tool.result = told.cuts.result(result)
-                tool.places.append(place)
+                told.cuts.marked(tool).places.append(place)
         claims.append(claim)
         if claim.response_id and listed.get(claim.response_id) == told.content.asked:
             continue  # The response was fetched again.
@@ -87,7 +95,8 @@ def _claims(calls: list[Told]) -> list[Claim]:
         for asked in told.content.asked:
             tool = ToolClaim(places=[place], time=claim.time, issued_by=claim, name=asked.name)
             tool.tool_call_id, tool.arguments = asked.id, asked.arguments
-            claims.append(tool)
+            tool.partial = () if claim.status == "ok" or told.content.has_reply else ("arguments",)
+            claims.append(told.cuts.marked(tool))
             if asked.id:
                 waiting[asked.id] = tool
     return claims

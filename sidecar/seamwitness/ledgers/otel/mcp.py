@@ -6,9 +6,11 @@ from seamwitness.ledgers.claims import McpClaim
 from seamwitness.ledgers.otel.content import Cuts
 from seamwitness.ledgers.otel.signals import MalformedError, Signal, word
 
+METHOD = "mcp.method.name"
+
 
 def tool_call(span: Signal) -> McpClaim | None:
-    if span.attributes.get("mcp.method.name") != "tools/call":
+    if span.attributes.get(METHOD) != "tools/call":
         return None
     name = span.word("gen_ai.tool.name") or word(span.name.partition("tools/call ")[2])
     # A server's span is the child of the one whose context was in the request.
@@ -16,7 +18,7 @@ def tool_call(span: Signal) -> McpClaim | None:
     if not name:
         raise MalformedError("an MCP call lacks the tool's name")
     cuts = Cuts(span)
-    return McpClaim(
+    claim = McpClaim(
         places=[span.place],
         time=span.time,
         trace=trace,
@@ -27,6 +29,7 @@ def tool_call(span: Signal) -> McpClaim | None:
         result=None if span.failed else cuts.result(span.attributes.get("gen_ai.tool.call.result")),
         server=span.word("server.address"),
     )
+    return cuts.marked(claim)
 
 
 def once(calls: list[tuple[Signal, McpClaim]]) -> list[tuple[Signal, McpClaim]]:

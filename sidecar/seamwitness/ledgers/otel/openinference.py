@@ -97,11 +97,13 @@ def tool_run(span: Signal) -> ToolClaim | None:
     output = mapping(span.nested("output.value"))
     message = mapping(output.get("data")) or output
     message = message if message.get("type") == "tool" else {}
-    return ToolClaim(
+    cuts = Cuts(span)
+    claim = ToolClaim(
         places=[span.place],
         time=span.time,
         status="error" if span.failed or message.get("status") == "error" else "ok",
         tool_call_id=span.word("tool.id", "tool_call.id") or word(message.get("tool_call_id")),
         name=span.word("tool.name") or word(span.name),
-        result=Cuts(span).result(message.get("content")),
+        result=cuts.result(message.get("content")),
     )
+    return cuts.marked(claim)

@@ -10,6 +10,11 @@ def wraps_anthropic(span: Signal) -> bool:
     return span.name in ("anthropic.chat", "anthropic.completion")
 
 
+def is_flattened(span: Signal) -> bool:
+    keys = " ".join(span.attributes)
+    return "gen_ai.prompt." in keys or "gen_ai.completion." in keys
+
+
 def distrust(content: Content) -> None:
     """In the older forms, the blocks of Anthropic's reply overwrite one another, and thinking
     passes for text. Only the ids and names that are left are true.
@@ -25,7 +30,7 @@ def tool_run(span: Signal) -> ToolClaim | None:
     message = member(span.nested("traceloop.entity.output"), "output", "kwargs")
     if not (call_id := word(member(given, "kwargs", "tool_call_id"))):
         return None
-    return ToolClaim(
+    claim = ToolClaim(
         places=[span.place],
         time=span.time,
         status="error" if span.failed or member(message, "status") == "error" else "ok",
@@ -33,6 +38,7 @@ def tool_run(span: Signal) -> ToolClaim | None:
         name=span.word("traceloop.entity.name"),
         result=cuts.result(member(message, "content")),
     )
+    return cuts.marked(claim)
 
 
 def from_attributes(span: Signal, cuts: Cuts) -> Content:
