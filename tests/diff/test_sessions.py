@@ -81,7 +81,7 @@ BOTH = MAIN | {"small": (5, 7)}
         ({"totals": MAIN}, ["unreported llm"]),
         ({"totals": MAIN, "texts": [canonical.digest("Other")]}, ["unreported llm"]),
         ({"totals": BOTH, "client": "another"}, ["unreported llm"]),
-        ({"totals": MAIN | {"small": (5, 6)}}, ["unreported llm", "gap totals_exceed"]),
+        ({"totals": MAIN | {"small": (5, 6)}}, ["unreported llm"]),
     ],
 )
 def test_housekeeping_must_be_accounted_for(world, judge, known, expected):
@@ -432,7 +432,7 @@ def test_the_sessions_of_a_run_account_for_its_housekeeping_together(world, judg
         side_call(world, f"msg_side{n}", input_tokens=given)
         world.call(message(f"msg_{n}"), TURN)
     world.close_run()
-    for second, expected in (9, []), (8, ["unreported llm", "gap totals_exceed"]):
+    for second, expected in (9, []), (8, ["unreported llm"]):
         one = named("a", llm("msg_0"), totals=MAIN | {"small": (3, 7)})
         other = named("b", llm("msg_1"), totals=MAIN | {"small": (second, 7)})
         assert says(judge(other, one, close=False)) == expected
@@ -514,3 +514,17 @@ def test_a_ledger_that_says_nothing_has_the_terms_of_an_empty_one(world, judge):
     world.call(message("msg_1", tool_use()))
     silent = Account(kind="one", must_report=("llm",))
     assert says(judge(silent)) == ["unreported tool", "unreported llm"]
+
+
+def test_a_missing_session_leaves_no_surplus_in_the_others(world, judge):
+    world.call(message("msg_pruned"), TURN)
+    for n in range(3):
+        world.next_run() if n else side_call(world, "msg_side")
+        world.call(message(f"msg_{n}"), TURN)
+        if n == 1:
+            side_call(world, "msg_late")
+            world.call(message("msg_3"), TURN)
+    twice = BOTH | {"model-1": (24, 80)}
+    early = named("early", llm("msg_0"), llm("msg_1"), totals=twice)
+    late = named("late", llm("msg_3"), llm("msg_2"), totals=twice)
+    assert says(judge(early, late)) == []

@@ -514,3 +514,10 @@ def test_a_start_cannot_pass_a_sub_agent_off_as_a_fork(world):
     world.close_run()
     for lines in [start, *blocks(first), lie], [start, lie, *blocks(first)]:
         assert judged(world, folder(*lines, *blocks(last))) == ["contradicted tool result"]
+
+
+def test_the_housekeeping_of_a_killed_start_is_in_no_totals(world):
+    lost, _ = ask(world, message("msg_1")), ask(world, message("msg_side"), tools=[])
+    last = ask(world, message("msg_2"))
+    lines = [*turn(lost), *turn(last), cost(last)]
+    assert says(world.report(files=folder(*lines))) == ["gap housekeeping"]

@@ -41,6 +41,8 @@ class Housekeeping:
         self._tools = sorted(matching.wire.tool_uses, key=lambda use: use.row)
         self._used: Counter[tuple[str, object]] = Counter()
         self._near = cache(self._clients)
+        self._shaped: dict[ModelCall, str] = {}
+        """The calls that had a rule's shape, each with the client whose rule that is."""
         unclaimed = matching.llm.observed
         self._broken = {c.run for c in matching.wire.model_calls if _was_broken(c)}
         self._told_of = {call.run for _, call, _ in matching.llm.pairs}
@@ -55,6 +57,7 @@ class Housekeeping:
             for chore in HOUSEKEEPING.get(name, ()):
                 if _has_shape(call, chore) and (occasion := self._occasion(call, chore)):
                     self._used[chore.rule, occasion] += 1
+                    self._shaped[call] = name
                     return self._account_for(call, chore, occasion, client)
         return None
 
@@ -82,15 +85,26 @@ class Housekeeping:
 
     def close(self, unreported: list[ModelCall], pruned_runs: Container[str | None]) -> None:
         """Judges the totals. Calls that are findings already do not make them a second one."""
-        runs = {call.run for call in unreported}
-        leftovers = {run: Leftovers(self._conversations.during(run)) for run in runs}
-        for call in unreported:
-            leftovers[call.run].draw(call)
+        self._spend(unreported)
         for conversation in self._conversations.all:
             for balance in conversation.balances if conversation.is_itemised else ():
                 self._judge_totals(conversation, balance)
                 if balance.last and balance.last.run not in pruned_runs:
                     self._judge_surplus(conversation, balance, balance.last)
+
+    def _spend(self, unreported: list[ModelCall]) -> None:
+        """Afresh and by time, since `in_order` may leave tokens where no call can reach them."""
+        conversations = self._conversations
+        for balance in (b for conversation in conversations.all for b in conversation.balances):
+            balance.refill()
+
+        @cache
+        def leftovers(run: str | None, client: str | None) -> Leftovers:
+            near = (c for c in conversations.near(run) if c.client == client)
+            return Leftovers(near if client else conversations.during(run))
+
+        for call in sorted({*self._shaped, *unreported}, key=lambda call: call.row):
+            leftovers(call.run, self._shaped.get(call)).drain(call)
 
     def _occasion(self, call: ModelCall, chore: Chore) -> ToolUse | str | None:
         """What the cap is counted for, if it has room."""

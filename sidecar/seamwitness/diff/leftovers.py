@@ -24,20 +24,29 @@ class Leftovers:
 
     def draw(self, call: ModelCall) -> bool:
         """Takes its tokens if any layer has them, and then from all, so that they count once."""
-        if not call.succeeded or call.call.output_tokens is None:
-            return False
-        names, needs = (call.exchange.request.model, call.call.model), tokens_of(call)
-        if names not in self._piles:
-            self._piles[names] = [
-                [_Pile(balances, call, side) for side in (0, 1)]
-                for balances in self._layers.values()
-            ]
-        layers = self._piles[names]
+        layers, needs = self._piles_for(call), tokens_of(call)
         payer = next((both for both in layers if all(map(_Pile.has, both, needs))), None)
         for both in layers if payer else ():
             for pile, need in zip(both, needs, strict=True):
                 pile.take(need, call if both is payer else None)
         return payer is not None
+
+    def drain(self, call: ModelCall) -> None:
+        """Takes as many of its tokens as there are."""
+        for both in self._piles_for(call):
+            for pile, need in zip(both, tokens_of(call), strict=True):
+                pile.take(need, None)
+
+    def _piles_for(self, call: ModelCall) -> list[list["_Pile"]]:
+        if not call.succeeded or call.call.output_tokens is None:
+            return []
+        names = call.exchange.request.model, call.call.model
+        if names not in self._piles:
+            self._piles[names] = [
+                [_Pile(balances, call, side) for side in (0, 1)]
+                for balances in self._layers.values()
+            ]
+        return self._piles[names]
 
 
 class _Pile:

@@ -48,6 +48,11 @@ class Balance:
         self.shortfalls = list(self._shortfalls())
         self._in_use = {self._name(call, self._left) for call in whole}
         self._draw_all(call for call in own if call not in covered and call.succeeded)
+        self._spare = {model: tuple(both) for model, both in self._left.items()}
+
+    def refill(self) -> None:
+        """Puts back what was taken from `left_for`."""
+        self._left = {model: [*both] for model, both in self._spare.items()}
 
     @property
     def surplus(self) -> tuple[int, int]:

@@ -139,7 +139,7 @@ class Session:
     totals: list[Totals] = field(default_factory=list)
     """Of those that add up as they go, only the newest."""
     is_open: bool = True
-    """It has no totals, or went on after the last. False too if it has a line for every call."""
+    """It has no totals, or did more than they cover. False too if it has a line for every call."""
     itemised: bool = True
     """False where only the totals tell of its model calls."""
     texts: list[Digest] = field(default_factory=list)

@@ -71,6 +71,8 @@ def _session(name: str, files: list[Transcript], stated: _Statements) -> Session
     for file in () if session.is_open else files:
         for request in file.unanswered.values():
             request.unfinished = "cut"
+    # The housekeeping of a start that was killed is in no totals either.
+    session.is_open |= sum(len(totals.covers) for totals in session.totals) < len(calls)
     return session
 
 
