@@ -149,7 +149,8 @@ def stats(*ns, less=0):
 def streamed(start, end, *lines, **models):
     begin = {"type": "init", "timestamp": at(start), "session_id": "s1", "model": "auto"}
     result = {"type": "result", "timestamp": at(end), "status": "success"}
-    return jsonl(begin, *lines, result | {"stats": stats() | {"models": models}})
+    sums = {name: sum(one[name] for one in models.values()) for name in stats()}
+    return jsonl(begin, *lines, result | {"stats": sums | {"models": models}})
 
 
 def route(world, n):
@@ -169,6 +170,8 @@ def test_only_the_outputs_totals_account_for_routing(worked):
     assert beside(stats(1, 2)) == ["unreported llm"]
     assert beside(stats(1, 2, less=1), lite=stats(9)) == ["contradicted llm output_tokens"]
     assert beside(stats(1, 2), "b", lite=stats(9)) == ["contradicted tool arguments"]
+    lowered = streamed(0, 5, flash=stats(1, 2), lite=stats(9)).replace(b" 312,", b" 12,")
+    assert judge(worked, *HONEST, beside={"out": lowered}) == ["gap unreadable"]
 
     def printed(candidates):
         flash = {"prompt": 203, "candidates": candidates, "thoughts": 14}

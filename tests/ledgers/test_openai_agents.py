@@ -154,3 +154,10 @@ def test_the_usage_of_a_turn_or_a_task_may_be_more_than_its_calls_but_not_less(w
     assert told(1, 9) == []
     less = ["contradicted llm input_tokens", "contradicted llm output_tokens"]
     assert told(0, 1) == told(1, 0) == less
+
+
+def test_spans_are_read_in_the_order_of_their_ends(world):
+    work(world, '{"assistant": "Billing"}')
+    spans = [response(1), span("handoff", to_agent="Billing"), response(2), END[1]]
+    dated = [one | {"ended_at": f"2099-01-01T00:00:0{at}Z"} for at, one in enumerate(spans)]
+    assert judge(world, *reversed(dated)) == []

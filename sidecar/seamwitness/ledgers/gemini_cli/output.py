@@ -39,6 +39,13 @@ class _Streamed(Struct):
     total_tokens: Count = 0
     models: dict[str, "_Streamed"] | None = None
 
+    def adds_up(self) -> bool:
+        """Only the models' input and total are compared, so the rest must follow from them."""
+        return not self.models or all(
+            getattr(self, name) == sum(getattr(one, name) for one in self.models.values())
+            for name in ("input_tokens", "output_tokens", "total_tokens")
+        )
+
     def tokens(self) -> Tokens:
         # Thoughts, and what the provider's tools read, are only in the total.
         return Tokens(self.input_tokens, max(self.total_tokens - self.input_tokens, 0))
@@ -133,6 +140,8 @@ def _starts(file: Source, notes: Notes, claims: list[Claim]) -> list[_Start]:
             if stats := shaped(line["stats"], shape, place, notes, "the totals"):
                 start.by_model, start.place, start.ended = stats.by_model(), place, time
                 start.failed |= "error" in line
+                if isinstance(stats, _Streamed) and not stats.adds_up():
+                    notes.unreadable(place, "the totals are not the sum of the models'")
     return starts
 
 
