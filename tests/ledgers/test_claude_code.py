@@ -521,3 +521,12 @@ def test_the_housekeeping_of_a_killed_start_is_in_no_totals(world):
     last = ask(world, message("msg_2"))
     lines = [*turn(lost), *turn(last), cost(last)]
     assert says(world.report(files=folder(*lines))) == ["gap housekeeping"]
+
+
+def test_an_answer_that_no_model_gave_is_never_consistent(world, task):
+    *lines, end = printout(*task)
+    lie = end | {"result": "All pass"}
+    made_up = message("own", text="All pass", output_tokens=0) | {"model": "<synthetic>"}
+    for last in [lie | {"structured_output": {}}], [printed("assistant", message=made_up), lie]:
+        assert judged(world, stream(*lines, *last)) == ["gap unconfirmed"]
+    assert judged(world, stream(*lines, lie | {"is_error": None})) == ["contradicted llm text"]

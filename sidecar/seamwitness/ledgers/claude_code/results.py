@@ -24,6 +24,7 @@ class Results:
         self._sums: ByModel = {}
         self._totals: Totals | None = None
         self._answers: set[str] = set()
+        self._made_up: set[str] = set()
         self._began: datetime | None = None
         self._ended: datetime | None = None
 
@@ -49,9 +50,9 @@ class Results:
         self.begin()
         self._session.claims.append(claim)
 
-    def heard(self, texts: list[str]) -> None:
-        """A result repeats the last block of a reply, or of a message of the client's own."""
-        self._answers.update(text.strip() for text in ("".join(texts), *texts[-1:]))
+    def made_up(self, texts: list[str]) -> None:
+        """A message of the client's own, which a result may repeat."""
+        self._made_up.update(_as_answers(texts))
 
     def state(self, place: str, line: Json, time: datetime | None) -> None:
         whole = lines.by_model(line.get("modelUsage", {}))
@@ -79,12 +80,19 @@ class Results:
         }
 
     def _compare_answer(self, place: str, line: Json, replies: list[Reply]) -> None:
-        for reply in replies:
-            self.heard(reply.texts)
+        self._answers.update(text for reply in replies for text in _as_answers(reply.texts))
         answer = string(line, "result")
-        is_models = line.get("is_error") is False and "structured_output" not in line
-        if replies and is_models and answer and answer.strip() not in self._answers:
-            replies[-1].say(place, text=canonical.digest(answer))
+        if not (replies and answer) or line.get("is_error") or answer.strip() in self._answers:
+            return
+        if replies[-1].is_broken:
+            return
+        is_structured = "structured_output" in line
+        if is_structured and any(t.name == "StructuredOutput" for r in replies for t in r.tools):
+            return
+        told = LlmClaim(places=[place], text=canonical.digest(answer))
+        if is_structured or answer.strip() in self._made_up:
+            told.partial = ("text",)
+        replies[-1].claim.echoes.append(told)
 
     def finished(self, transcribed: Session | None) -> Session:
         """The totals also hold the calls of that time that only the transcripts have."""
@@ -95,3 +103,8 @@ class Results:
             self._totals.covers += (c for c in during if isinstance(c, LlmClaim))
         self._session.totals = [self._totals] if self._totals else []
         return self._session
+
+
+def _as_answers(texts: list[str]) -> list[str]:
+    """A result repeats a message's last block."""
+    return [text.strip() for text in ("".join(texts), *texts[-1:])]

@@ -92,7 +92,7 @@ class Stream:
         folders = [*dict.fromkeys([*self._home, *self._shell.folders])]
         reply, asked = self._talk.assistant(place, line, said, folders)
         if not reply:
-            self._results.heard([string(block, "text") or "" for block in said.message.content])
+            self._results.made_up([string(block, "text") or "" for block in said.message.content])
             return
         self._results.add(reply)
         if reply.chain:
