@@ -246,8 +246,9 @@ def test_the_users_proxy_becomes_the_sidecars():
     assert "hunter2" not in str(error.value)
 
 
-def test_its_own_sidecar_is_whole_whatever_role_the_settings_name():
-    assert defaults.for_own_sidecar(Settings(role="api")).role == "all"
+def test_its_own_sidecar_is_whole_and_here_whatever_the_settings_say():
+    own = defaults.for_own_sidecar(Settings(role="api", proxy_address="proxy.example:1"))
+    assert (own.role, own.proxy_address) == ("all", None)
 
 
 def test_the_default_data_folder_follows_xdg(tmp_path):

@@ -80,13 +80,14 @@ def test_two_runs_need_no_set_up_and_share_a_sidecar(
     home, here, to_stand_ins, plain_upstream, monkeypatch
 ):
     data = home / ".local" / "share" / "seamwitness"
-    webhook = {
+    settings = {
+        "SEAMWITNESS_PROXY_PORT": "0",
         "SEAMWITNESS_WEBHOOK_URL": f"http://127.0.0.1:{plain_upstream.port}/",
         "SEAMWITNESS_WEBHOOK_SECRET": "whsec_" + "A" * 32,
     }
-    first = start(home, *to_stand_ins, "--agent=liar", "--", *AGENT, "lies", **webhook)
+    first = start(home, *to_stand_ins, "--agent=liar", "--", *AGENT, "lies", **settings)
     assert first.stdout.readline() == "ready\n"
-    second = start(home, *to_stand_ins, "--", "sh", "-c", '"$@"', "-", *AGENT, "one", **webhook)
+    second = start(home, *to_stand_ins, "--", "sh", "-c", '"$@"', "-", *AGENT, "one", **settings)
     assert second.stdout.readline() == "ready\n"
     status, err = here("true")
     assert status == 2 and "another run is using" in err and "--connect-to, --upstream-ca" in err

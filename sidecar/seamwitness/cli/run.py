@@ -111,6 +111,9 @@ def _sidecar(settings: Settings) -> Iterator[tuple[Settings, "LogView"]]:
         if not is_own:
             _say_unused(ROUTING)
         served = addresses.as_served(settings.model_copy(update={"data": own.data}))
+        if is_own:  # It chose its port, and another run may have chosen its certs folder.
+            its = addresses.as_served(Settings(data=own.data))
+            served = served.model_copy(update=its.model_dump(include={"proxy_address", "certs"}))
         with reading_log(served) as view:
             yield served, view
             if is_own and own.webhook_url:

@@ -33,7 +33,8 @@ def for_own_sidecar(settings: Settings) -> Settings:
     own = {"certs": data / "certs", "proxy_port": 0, "api_port": 0, "workers": 1}
     # Its runs are closed before it stops, so nothing is left to wait for.
     own["drain_seconds"] = 1
-    return Settings(**{**own, **_way_out(settings), **given, "role": "all"})
+    # The settings may be meant for a `serve` in parts, or on another host.
+    return Settings(**{**own, **_way_out(settings), **given, "role": "all", "proxy_address": None})
 
 
 def _way_out(settings: Settings) -> dict[str, Any]:
