@@ -27,7 +27,8 @@ def open_for_writing(path: Path, schema: str) -> sqlite3.Connection:
 def open_for_reading(path: Path) -> sqlite3.Connection:
     if not path.is_file():
         raise SeamwitnessError(
-            f"there is no {path.name} in {path.parent}; give the folder of `serve --data`"
+            f"there is no {path.name} in {path.parent}; give --data the folder of `serve`,"
+            " or the one that `run` names below its report"
         )
     # A copy that has no WAL is whole, and may lie where SQLite could not create one.
     mode = "mode=ro" if has_wal(path) else "immutable=1"
