@@ -530,3 +530,16 @@ def test_an_answer_that_no_model_gave_is_never_consistent(world, task):
     for last in [lie | {"structured_output": {}}], [printed("assistant", message=made_up), lie]:
         assert judged(world, stream(*lines, *last)) == ["gap unconfirmed"]
     assert judged(world, stream(*lines, lie | {"is_error": None})) == ["contradicted llm text"]
+
+
+def test_two_terminals_may_have_one_session_open(world):
+    one, more, other = (ask(world, message(f"msg_{n}", output_tokens=n)) for n in (1, 2, 9))
+    world.close_run()
+    first, asked, goes_on = turn(one), request("msg_2", base="msg_1"), blocks(more)
+    between = [*turn(other), cost(other)]
+    for lines in (
+        [*first, asked, *between, *goes_on],
+        [*first, *between, *turn(more, base="msg_1")],
+        [*first, asked, *goes_on, *between],
+    ):
+        assert judged(world, folder(*lines, cost(one, more))) == []

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from seamwitness.ledgers.claims import Account
 from seamwitness.ledgers.claude_code import folders, sessions
@@ -25,5 +26,8 @@ def read(files: list[Source], notes: Notes) -> Iterator[Account]:
     accounts = list(sessions.accounts(transcripts))
     yield from accounts
     transcribed = {session.id: session for account in accounts for session in account.sessions}
+    for id in (one.session_id for one in transcripts if one.starts.overlap):
+        # Its calls of a stream's time need not be that stream's.
+        transcribed[id] = replace(transcribed[id], claims=[])
     for file in by_kind["stream"]:
         yield Stream(file, notes, transcribed).account()

@@ -60,7 +60,8 @@ def _session(name: str, files: list[Transcript], stated: _Statements) -> Session
     ]
     calls.sort(key=time_of)
     inherited = _inherited(main, calls, stated)
-    session = Session(client=CLIENT, id=name, totals=_totals(main, calls, inherited))
+    totals = [] if main.starts.overlap else _totals(main, calls, inherited)
+    session = Session(client=CLIENT, id=name, totals=totals)
     # Without the parent's file, the copies are all that is known of its share.
     copies = [] if inherited else [c for c in main.talk.claims if id(c) in main.copies]
     session.claims = sorted([*copies, *calls], key=time_of)
@@ -72,7 +73,7 @@ def _session(name: str, files: list[Transcript], stated: _Statements) -> Session
         for request in file.unanswered.values():
             request.unfinished = "cut"
     # The housekeeping of a start that was killed is in no totals either.
-    session.is_open |= sum(len(totals.covers) for totals in session.totals) < len(calls)
+    session.is_open |= sum(len(one.covers) for one in totals) < len(calls)
     return session
 
 

@@ -10,6 +10,7 @@ from seamwitness.ledgers.claims import LlmClaim, ToolClaim
 from seamwitness.ledgers.claude_code import arguments, lines, replies, tools
 from seamwitness.ledgers.claude_code.conversation import SUB_AGENT_TOOLS, Conversation, Unfinished
 from seamwitness.ledgers.claude_code.lines import ByModel, Name, capped, string
+from seamwitness.ledgers.claude_code.starts import Starts
 from seamwitness.ledgers.notes import Notes
 from seamwitness.ledgers.objects import Json
 from seamwitness.ledgers.sources import Source, label
@@ -57,6 +58,7 @@ class Transcript:
         self.is_main = False
         self.logs_requests = False
         self.statements: list[Statement] = []
+        self.starts = Starts()
         self.goes_on = True
         """After its last statement."""
         self.copies: dict[int, str] = {}
@@ -129,6 +131,8 @@ class Transcript:
         reply.is_filtered |= bool(reply.chain) and any(tools.is_fork(use) for _, use in asked)
         if said.request_session_id:
             self.copies[id(reply.claim)] = said.request_session_id
+        else:
+            self.starts.builds_on(said.request_ref)
         waiting = self.unanswered.get(self.talk.chain)
         if request := self._requests.get(said.request_ref) if said.request_ref else waiting:
             self._answered.add(id(request))
@@ -177,8 +181,10 @@ class Transcript:
         claim = self.talk.started(place, string(request.params, "model"))
         self._requests[request.id] = self.unanswered[self.talk.chain] = claim
         # A request builds on the one before, unless the client has started anew or compacted.
-        if not (request.base or self._is_compacted) and self.talk.chain is None:
-            self._began = self.talk.time
+        if self.talk.chain is None:
+            is_new = not (request.base or self._is_compacted)
+            self._began = self.talk.time if is_new else self._began
+            self.starts.request(request.id, request.base, is_new)
         self.logs_requests, self._is_compacted = True, False
 
     def _answer(self) -> None:
@@ -218,6 +224,7 @@ class Transcript:
         by_model = lines.by_model(line.get("modelUsage"))
         epoch = canonical.digest(line.get("startTime"))
         self.statements.append(Statement(place, epoch, by_model, self._began, self.talk.time))
+        self.starts.totals(by_model)
         self._began, self._is_compacted, self.goes_on = None, False, False
         self.talk.end_reply()
         if request := self.unanswered.get(None):
