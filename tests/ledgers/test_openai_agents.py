@@ -37,6 +37,8 @@ def test_a_trace_agrees_and_each_lie_in_it_is_named(world):
     first = [response(1), function()]
     assert judge(world, *first, *END) == []
     assert judge(world, response(1), function(None, input=None), *END) == []
+    respelled = response(1, usage={"input_tokens": 101.0, "output_tokens": "1"})
+    assert judge(world, respelled, function(), *END) == []
     less = usage(1) | {"output_tokens": 0}
     for lines, found in [
         ([response(1, usage=less), function()], "contradicted llm output_tokens"),

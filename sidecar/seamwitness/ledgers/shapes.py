@@ -16,7 +16,7 @@ _NOT_SAID = ("places", "time", "echoes", "issued_by", "within", "result_as_sent"
 
 def shaped[T](value: Any, shape: type[T], place: str, notes: Notes, what: str) -> T | None:
     try:
-        return msgspec.convert(value, shape)
+        return msgspec.convert(value, shape, strict=False)  # Tools respell 12 as 12.0 or "12".
     except (msgspec.ValidationError, UnicodeError):
         # msgspec's message may quote the ledger.
         notes.unreadable(place, f"{what} lacks a field, or has one of the wrong type")

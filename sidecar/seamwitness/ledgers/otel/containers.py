@@ -2,7 +2,6 @@
 
 import base64
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
@@ -37,11 +36,12 @@ def read(files: list[Source], notes: Notes) -> list[Signal]:
     found: dict[tuple[str, int], Signal] = {}
     for file in files:
         # Equal log records in one export are several events. A printed file is one export.
-        printed: Counter[str] = Counter()
+        printed: dict[str, int] = {}
         for place, value in objects.each(file, notes, "otel"):
-            seen = Counter() if _is_otlp(value) else printed
+            seen = {} if _is_otlp(value) else printed
             for signal in _signals(place, value, notes):
-                seen[identity := _identity(signal)] += 1
+                identity = _identity(signal)
+                seen[identity] = seen.get(identity, 0) + 1
                 found.setdefault((identity, 1 if signal.is_span else seen[identity]), signal)
     return sorted(found.values(), key=lambda signal: signal.start)
 
@@ -95,7 +95,7 @@ def _in_export(place: str, export: Json) -> Iterator[partial[Signal]]:
 
 def _otlp(place: str, item: Json, scope: str, is_span: bool) -> Signal:
     attributes, body = _pairs(_list(item, "attributes")), _value(item.get("body"))
-    times = ("startTimeUnixNano", "timeUnixNano", "observedTimeUnixNano")
+    start = _integer(item.get("startTimeUnixNano")) or _integer(item.get("timeUnixNano"))
     return Signal(
         place=place,
         is_span=is_span,
@@ -105,7 +105,7 @@ def _otlp(place: str, item: Json, scope: str, is_span: bool) -> Signal:
         trace_id=_id(item.get("traceId")),
         span_id=_id(item.get("spanId")),
         parent_id=_id(item.get("parentSpanId")),
-        start=next(filter(None, (_integer(item.get(name)) for name in times)), 0),
+        start=start or _integer(item.get("observedTimeUnixNano")) or 0,
         end=_integer(item.get("endTimeUnixNano")) or 0,
         is_server=item.get("kind") in _SERVER,
         status=_STATUSES.get(str(mapping(item.get("status")).get("code"))),
@@ -127,9 +127,11 @@ def _pairs(pairs: list[Json]) -> Json:
 
 
 def _value(wrapped: Any) -> Any:
-    if not isinstance(wrapped, dict | None):
+    if wrapped is None:
+        return None
+    if not isinstance(wrapped, dict):
         raise MalformedError("has an attribute or a body that is no OTLP value")
-    for kind, value in (wrapped or {}).items():
+    for kind, value in wrapped.items():
         if kind in ("stringValue", "boolValue", "doubleValue", "bytesValue"):
             return value
         if kind == "intValue":
@@ -207,14 +209,15 @@ def _attributes(item: Json) -> Json:
 
 
 def _list(parent: Json, name: str) -> list[Json]:
-    items = parent.get(name) or []
+    if not (items := parent.get(name)):
+        return []
     if not isinstance(items, list) or not {*map(type, items)} <= {dict}:
         raise MalformedError(f"{name} is not a list of objects")
     return items
 
 
 def _text(value: Any) -> str:
-    if not isinstance(value, str | None):
+    if value is not None and not isinstance(value, str):
         raise MalformedError("has a name or an id that is not text")
     return value or ""
 
@@ -222,12 +225,14 @@ def _text(value: Any) -> str:
 def _id(value: Any) -> str:
     """Protobuf's own JSON printer gives base64, where OTLP demands hex."""
     spelled = _text(value)
-    is_base64 = _BASE64_ID.fullmatch(spelled)
+    is_base64 = spelled.endswith("=") and _BASE64_ID.fullmatch(spelled)
     digits = base64.b64decode(spelled).hex() if is_base64 else spelled.lower().removeprefix("0x")
     return digits if digits.strip("0") else ""
 
 
 def _integer(value: Any) -> int | None:
+    if value is None:
+        return None
     return int(value) if type(value) in (int, str) and _INTEGER.fullmatch(str(value)) else None
 
 

@@ -60,7 +60,7 @@ class Signal:
         """The first of these attributes that is not empty."""
         for name in names:
             value = self.attributes.get(name)
-            if not isinstance(value, str | None):
+            if value is not None and not isinstance(value, str):
                 raise MalformedError(f"{name} is not text")
             if value:
                 return cap(value)
@@ -70,6 +70,8 @@ class Signal:
         """Some writers give numbers as text."""
         for name in names:
             value = self.attributes.get(name)
+            if type(value) is int and 0 <= value < 10**18:
+                return value
             if isinstance(value, float) and value.is_integer():
                 value = int(value)
             if type(value) in (int, str) and _DIGITS.fullmatch(str(value)):
