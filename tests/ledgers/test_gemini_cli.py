@@ -232,3 +232,14 @@ def test_the_older_form_may_lack_its_last_reply_though_the_output_ended_well(wor
 
 def test_a_result_does_not_report_its_call(worked):
     assert judge(worked, HEADER, PROMPT, reply(1), ANSWER, reply(2)) == ["unreported tool"]
+
+
+def test_a_routing_call_with_equal_counts_does_not_take_a_replys_place(world):
+    generate(world, 1, {"text": "{}"}, model="lite", tools=False)
+    generate(world, 1, {"text": "Done"})
+    told = {"event.name": "gemini_cli.api_response", "input_token_count": 101}
+    events = (
+        {"hrTime": None, "attributes": told | {"output_token_count": 1, "model": model}}
+        for model in ("lite", "flash")
+    )
+    assert judge(world, HEADER, reply(1), beside={"telemetry": jsonl(*events)}) == []

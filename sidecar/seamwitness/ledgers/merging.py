@@ -5,8 +5,8 @@ the wire like it, so that a lie in one account cannot hide behind the truth in a
 """
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator
-from itertools import product
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import islice, product
 from typing import cast
 
 from seamwitness.ledgers.claims import Account, Claim, LlmClaim, McpClaim, ToolClaim
@@ -53,10 +53,13 @@ class _Merger:
                 joined.add(id(first))
                 self._join(first, claim, account.kind)
         # Only now, so that a likeness takes no claim from its id.
+        for claim in (c for c in account.claims if id(c) not in self._firsts):
+            if first := self._take_alike(claim, account.kind, islice(_likenesses(claim), 1)):
+                self._join(first, claim, account.kind)
         for claim in account.claims:
             if id(claim) in self._firsts:
                 pass
-            elif first := self._take_alike(claim, account.kind):
+            elif first := self._take_alike(claim, account.kind, _likenesses(claim)):
                 self._join(first, claim, account.kind)
             else:
                 self.claims.append(claim)
@@ -64,8 +67,8 @@ class _Merger:
                     self._alike[key].append(claim)
             self._index(claim)
 
-    def _take_alike(self, claim: Claim, kind: str) -> Claim | None:
-        for likeness in _likenesses(claim):
+    def _take_alike(self, claim: Claim, kind: str, likenesses: Iterable[Hashable]) -> Claim | None:
+        for likeness in likenesses:
             waiting = self._alike.get((kind, likeness))
             while waiting and (id(waiting[0]), kind) in self._told_by:
                 waiting.popleft()
@@ -96,7 +99,9 @@ def _ids(claim: Claim) -> Iterator[tuple[str, str]]:
 
 
 def _likenesses(claim: Claim) -> Iterator[Hashable]:
+    """The closest first."""
     if isinstance(claim, LlmClaim) and None not in (claim.input_tokens, claim.output_tokens):
+        yield claim.input_tokens, claim.output_tokens, claim.model
         yield claim.input_tokens, claim.output_tokens
         if claim.reasoning_tokens:  # Writers differ on whether the output includes it.
             yield claim.input_tokens, (claim.output_tokens or 0) + claim.reasoning_tokens
