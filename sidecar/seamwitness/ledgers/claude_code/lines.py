@@ -106,7 +106,7 @@ def assistant(line: Json) -> Assistant:
 
 def dispatch(file: Source, notes: Notes, handlers: Mapping[str, Handler], first: Handler) -> None:
     """Gives `first` every line, and the handlers those of their types."""
-    for place, line in objects.each(file, notes):
+    for place, line in objects.each(file, notes, "claude-code"):
         kind = line.get("type")
         if not isinstance(kind, str):
             notes.unreadable(place, "has no type")
