@@ -1,9 +1,10 @@
 """One ledger against all of an agent's rows. Reports are then cut from it, by scope."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from datetime import datetime
 from hashlib import sha256
+from operator import attrgetter
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -19,7 +20,6 @@ from seamwitness.diff.outcomes import (
     Gap,
     MatchedClaim,
     NotCompared,
-    Outcome,
     Outcomes,
     described,
     places,
@@ -102,19 +102,19 @@ class Comparison:
 
     def report(self, scope: Scope) -> Report:
         ledger, runs = self._ledger, self._runs_in(scope)
-        outcomes = list(self._outcomes_in(scope, runs))
+        outcomes = self._outcomes_in(scope, runs)
         recorded = [e for run in runs for e in self._exchanges[run] if _within(scope, e.time)]
         exchanges = [seen for seen in recorded if not seen.exchange.by_agent]
         refusals = [r for run in runs for r in self._refusals[run] if _within(scope, r.time)]
-        findings = sorted((o for o in outcomes if isinstance(o, Finding)), key=_severity)
-        matches = sorted((o for o in outcomes if isinstance(o, Match)), key=lambda m: m.row)
-        explained = [o.note for o in outcomes if isinstance(o, Explained)]
-        unknown = [o.note for o in outcomes if isinstance(o, Gap)]
+        findings = sorted(outcomes[Finding], key=_severity)
+        matches = sorted(outcomes[Match], key=attrgetter("row"))
+        explained = [o.note for o in outcomes[Explained]]
+        unknown = [o.note for o in outcomes[Gap]]
         unknown += self._unreadable
         if not any(seen.got_through for seen in exchanges):
             summary = "The proxy saw no model or MCP call get through, as in a full bypass."
             unknown.append(Note(rule="no_calls", summary=summary))
-        unchecked = Counter(o.what for o in outcomes if isinstance(o, NotCompared))
+        unchecked = Counter(o.what for o in outcomes[NotCompared])
         heads = (self._history.runs[scope.whole_run] if scope.whole_run else self._history).reports
         earlier = [head for head in heads if head.report.scope == scope]
         discrepant = [head.seq for head in earlier if head.report.verdict == "discrepant"]
@@ -123,10 +123,10 @@ class Comparison:
             time=self._now,
             verdict="discrepant" if findings else "unknown" if unknown else "consistent",
             scope=scope,
-            matched=sum(isinstance(o, MatchedClaim) for o in outcomes),
+            matched=len(outcomes[MatchedClaim]),
             isolated=bool(known) and all(run.is_isolated for run in known),
             findings=findings,
-            acknowledged=[o for o in outcomes if isinstance(o, Acknowledged)],
+            acknowledged=outcomes[Acknowledged],
             # The operator's first, since a recorded report keeps only so many.
             explained=sorted(explained, key=lambda note: note.ruling is None),
             unknown=unknown,
@@ -174,11 +174,15 @@ class Comparison:
         runs = runs_in(self._history, scope)
         return dict.fromkeys(runs if scope.run else [None, *runs])
 
-    def _outcomes_in(self, scope: Scope, runs: dict[str | None, None]) -> Iterator[Outcome]:
+    def _outcomes_in(self, scope: Scope, runs: dict[str | None, None]) -> dict[type, list[Any]]:
+        by_type: dict[type, list[Any]] = defaultdict(list)
+        is_whole = not (scope.since or scope.until)
         for run in runs:
             for time, outcome in self._out.by_run.get(run, ()):
-                if time is None or _within(scope, time):
-                    yield self._ruled.get(id(outcome), outcome)
+                if is_whole or time is None or _within(scope, time):
+                    ruled = self._ruled.get(id(outcome), outcome)
+                    by_type[type(ruled)].append(ruled)
+        return by_type
 
 
 def _observers(recorded: list[Plain]) -> list[Observer]:

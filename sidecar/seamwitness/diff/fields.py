@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from operator import attrgetter
 
 from seamwitness.diff import rewrites
 from seamwitness.diff.observed import McpUse, ModelCall, Observed, Plain, Salts, ToolUse
@@ -50,56 +51,69 @@ def _check(field: str, claimed: Value, *accepted: Value, row: int | None = None)
     return [Check(field, claimed, observed, None if observed is None else claimed in accepted, row)]
 
 
+_PLAIN = ("response_id", "request_id", "model", "stop_reason", *counts.COUNTS)
+_plain_values = attrgetter(*_PLAIN)
+_AGREED = [Check(name, None, None, True) for name in _PLAIN]
+
+
 def model_call(claim: LlmClaim, seen: ModelCall, salts: Salts) -> Iterator[Check]:
     call, whole = seen.call, seen.best.outcome == "complete"
-    yield from _check("response_id", claim.response_id, call.response_id)
-    if claim.request_id is not None:
-        request_ids = [e.call.request_id for e in seen.exchanges if e.call]
-        yield from _check("request_id", claim.request_id, *request_ids)
-    # The name that was asked for and the one that came back differ, and either is honest.
-    for check in _check("model", claim.model, call.model, seen.exchange.request.model):
-        if not check.agrees and seen.is_unread:
-            check.agrees = None
-        yield check
-    reasons = [e.call.stop_reason for e in reversed(seen.exchanges) if e.call]
-    yield from _check("stop_reason", claim.stop_reason, *reasons)
-    for name in counts.COUNTS:
-        if (claimed := getattr(claim, name)) is None:
-            continue
-        honest = counts.spellings(call, name)
-        # A line about a poll that had no usage must not say what the end does not.
-        if not honest and (end := seen.exchanges[-1].call) and counts.spellings(end, name):
-            honest = [*counts.spellings(end, name), 0]
-        for check in _check(name, claimed, *honest):
-            if check.agrees is False and not whole:  # What was seen is a lower bound.
-                check.agrees = claimed >= min(honest)
-            elif check.agrees is False and name == "output_tokens" and claim.counts_start:
-                check.agrees = claimed - (call.first_output_tokens or 0) in honest
-                check.rules = (("start_counted", name),) if check.agrees else ()
+    for agreed, claimed, given in zip(
+        _AGREED, _plain_values(claim), _plain_values(call), strict=True
+    ):
+        if claimed is not None:
+            yield agreed if claimed == given else _otherwise(agreed.field, claim, seen)
+    if claim.total_tokens is not None:
+        for check in _check("total_tokens", claim.total_tokens, *(sums := counts.sums(call))):
+            if check.agrees is False and not whole:
+                check.agrees = claim.total_tokens >= min(sums)
             yield check
-    sums = [] if claim.total_tokens is None else counts.sums(call)
-    for check in _check("total_tokens", claim.total_tokens, *sums):
-        if check.agrees is False and not whole:
-            check.agrees = (claim.total_tokens or 0) >= min(sums)
-        yield check
     if seen.was_rejected or call.error:
         claims_output = claim.output_tokens or claim.stop_reason in _SUCCESSES
         implied = "ok" if seen.was_rejected and claims_output else None
         yield from _check("status", claim.status or implied, "error")
     elif whole and claim.status:
-        stopped = any(reason in _STOPPED for reason in reasons)
+        stopped = any(e.call and e.call.stop_reason in _STOPPED for e in seen.exchanges)
         yield from _check("status", claim.status, "ok", "error" if stopped else None)
-    for check in _text(claim, seen, salts):
+    for check in _text(claim, seen, salts) if claim.text else ():
         if seen.was_rejected and not claim.status and claim.text != _NO_TEXT:
             check.doubt = _UNSAID_FAILURE
         yield check
     yield from _bodies(claim, seen, whole)
 
 
+def _otherwise(name: str, claim: LlmClaim, seen: ModelCall) -> Check:
+    """For a value that is not the call's own, and may be honest all the same."""
+    claimed, call = getattr(claim, name), seen.call
+    if name in counts.COUNTS:
+        return _count(name, claimed, claim.counts_start, seen)
+    if name == "model":
+        # The name that was asked for and the one that came back differ, and either is honest.
+        [check] = _check(name, claimed, call.model, seen.exchange.request.model)
+        if not check.agrees and seen.is_unread:
+            check.agrees = None
+        return check
+    fetches = {"response_id": [seen.best], "request_id": seen.exchanges}
+    calls = (fetch.call for fetch in fetches.get(name, seen.exchanges[::-1]))
+    return _check(name, claimed, *(getattr(one, name) for one in calls if one))[0]
+
+
+def _count(name: str, claimed: int, counts_start: bool, seen: ModelCall) -> Check:
+    honest = counts.spellings(seen.call, name)
+    # A line about a poll that had no usage must not say what the end does not.
+    if not honest and (end := seen.exchanges[-1].call) and counts.spellings(end, name):
+        honest = [*counts.spellings(end, name), 0]
+    [check] = _check(name, claimed, *honest)
+    if check.agrees is False and seen.best.outcome != "complete":  # A lower bound was seen.
+        check.agrees = claimed >= min(honest)
+    elif check.agrees is False and name == "output_tokens" and counts_start:
+        check.agrees = claimed - (seen.call.first_output_tokens or 0) in honest
+        check.rules = (("start_counted", name),) if check.agrees else ()
+    return check
+
+
 def _text(claim: LlmClaim, seen: ModelCall, salts: Salts) -> list[Check]:
     """Any fetch may hold it, and each is keyed for its own run."""
-    if claim.text is None:
-        return []
     run, text = seen.best.request.run, seen.call.text
     for exchange in seen.exchanges:
         said = exchange.call.text if exchange.call and exchange.outcome == "complete" else None

@@ -44,7 +44,8 @@ class Housekeeping:
         self._shaped: dict[ModelCall, str] = {}
         """The calls that had a rule's shape, each with the client whose rule that is."""
         unclaimed = matching.llm.observed
-        self._broken = {c.run for c in matching.wire.model_calls if _was_broken(c)}
+        every = matching.wire.model_calls if conversations.all else ()
+        self._broken = {call.run for call in every if _was_broken(call)}
         self._told_of = {call.run for _, call, _ in matching.llm.pairs}
         self._in_totals = self._by_totals_alone(unclaimed)
 

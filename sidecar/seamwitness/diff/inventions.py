@@ -41,6 +41,9 @@ def judge(
     covered.update(
         c.server for c, _, _ in matching.mcp.pairs if isinstance(c, McpClaim) and c.server
     )
+    doubtful = [claim for claim in claims if not matching.llm.partner(claim)]
+    if not (covered or any(not matching.partner(claim) for claim in doubtful)):
+        return
     told_of = {thing.run for claim in claims if (thing := matching.partner(claim))}
     pruned_runs = {*takewhile(lambda run: run not in told_of, placing.runs if told_of else ())}
     pruned_runs -= {placing.focus}
@@ -51,7 +54,7 @@ def judge(
     provider_tools = ProviderTools(matching, placing)
     nested: Counter[Observed] = Counter()
 
-    for claim in claims:
+    for claim in doubtful:
         if id(claim) in matching.relisted or matching.first(claim) is not claim:
             continue
         if partner := matching.partner(claim):

@@ -86,6 +86,8 @@ class Matched:
 
     def _judge_owed(self, claim: Claim, seen: ModelCall | ToolUse) -> None:
         """An earlier ledger may have given it, as the parent of a fork does before it is pruned."""
+        if not (claim.owes or claim.echoes):
+            return
         accounts = self._matching.accounts(claim)
         for name in dict.fromkeys(name for told in accounts for name in told.owes):
             is_untold = all(getattr(told, name) is None for told in accounts)

@@ -111,7 +111,8 @@ class Matching:
         return cast("list[C]", [claim, *claim.echoes, *self._late_echoes.get(id(claim), ())])
 
     def _anchor(self, claims: list[Claim], placing: Placing) -> None:
-        if (pairs := sum(map(len, self._partners))) > self._anchored:
+        is_needed = len(self.llm.partners) < len(claims)
+        if is_needed and (pairs := sum(map(len, self._partners))) > self._anchored:
             placing.anchor(claims, self.partner)
             self._anchored = pairs
 

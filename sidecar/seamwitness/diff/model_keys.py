@@ -77,7 +77,15 @@ def _batch_ids(step: ModelCall) -> list[str]:
 
 
 def _by_response_id(calls: Calls) -> None:
-    # Some hosts repeat an id, as polls do, so equal facts get the first pick.
+    claimed = [claim.response_id for claim in calls.claims if claim.response_id]
+    given = [id for call in calls.observed if (id := call.call.response_id)] if claimed else []
+    if len({*claimed}) < len(claimed) or len({*given}) < len(given):
+        _by_repeated_id(calls)
+    calls.pair("response_id", lambda c: c.response_id, lambda o: [o.call.response_id])
+
+
+def _by_repeated_id(calls: Calls) -> None:
+    """Some hosts repeat an id, as polls do, so equal facts get the first pick."""
     calls.pair(
         "response_id",
         lambda c: c.response_id and (c.response_id, _is_ok(c), c.output_tokens, c.stop_reason),
@@ -90,7 +98,6 @@ def _by_response_id(calls: Calls) -> None:
         lambda c: c.response_id and c.stop_reason and (c.response_id, c.stop_reason),
         lambda o: [(o.call.response_id, o.call.stop_reason)],
     )
-    calls.pair("response_id", lambda c: c.response_id, lambda o: [o.call.response_id])
 
 
 def by_request(calls: Calls) -> None:

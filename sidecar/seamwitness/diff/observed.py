@@ -16,11 +16,11 @@ def runs_a_model(exchange: Exchange) -> bool:
     """A gRPC call cannot be read, so it may."""
     if exchange.by_agent or exchange.is_batch or exchange.is_socket:
         return False
+    if exchange.api in GENERATING_APIS:
+        return True
     # What cannot be read on a model's socket has an API that exists nowhere else.
     unread = exchange.request.socket is not None and exchange.api != "mcp" and exchange.unparsed
-    return (
-        bool(unread) or exchange.is_item or exchange.api in GENERATING_APIS or exchange.api == GRPC
-    )
+    return bool(unread) or exchange.is_item or exchange.api == GRPC
 
 
 def is_side_call(exchange: Exchange) -> bool:
@@ -195,11 +195,13 @@ class McpUse(Observed):
 class Plain(Observed):
     """An exchange as such, whatever it carries."""
 
-    @property
-    def is_call(self) -> bool:
+    is_call: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        Observed.__post_init__(self)
         exchange = self.exchange
         is_mcp = exchange.api == "mcp" and not exchange.is_socket
-        return runs_a_model(exchange) or is_mcp or exchange.is_batch
+        self.is_call = runs_a_model(exchange) or is_mcp or exchange.is_batch
 
     @property
     def got_through(self) -> bool:

@@ -52,10 +52,11 @@ class Omissions:
         self._housekeeping = Housekeeping(self._out, matching, conversations, self._salts)
         self._causes = Causes(ledger.hints, matching)
         self._ledger = ledger
+        issuers = {tool.issuer for tool in matching.tools.observed}
         self._given_up = {
             call
-            for c, call, _ in matching.llm.pairs
-            if any(a.given_up for a in matching.accounts(c))
+            for claim, call, _ in matching.llm.pairs
+            if call in issuers and any(told.given_up for told in matching.accounts(claim))
         }
         if "llm" in must_report:
             self._model_calls(matching.llm)

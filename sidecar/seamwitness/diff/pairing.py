@@ -40,8 +40,9 @@ class Pairing[C: Claim, O: Observed]:
                 wanted[key].append(claim)
         offered: dict[Hashable, list[O]] = defaultdict(list)
         for thing in self.observed if wanted else ():
-            for key in wanted.keys() & keys_of(thing):
-                offered[key].append(thing)
+            for key in keys_of(thing):
+                if key in wanted and (not (things := offered[key]) or things[-1] is not thing):
+                    things.append(thing)
         if not offered:
             return
         taken: set[O] = set()

@@ -139,6 +139,7 @@ class Merger:
     def __init__(self) -> None:
         self._entries: list[Claim | _Call] = []
         self._replies: dict[Hashable, tuple[LlmClaim, list[_Call]]] = {}
+        self._plain: dict[Hashable, LlmClaim] = {}
         self._tool_lines: dict[Hashable, _Call] = {}
         self._nearby: defaultdict[str, list[_Call]] = defaultdict(list)
         self._last_reply: LlmClaim | None = None
@@ -153,7 +154,7 @@ class Merger:
 
     def add_reply(self, claim: LlmClaim | None, dumped: list[Listed], listed: list[Listed]) -> None:
         calls = self._issued(claim, dumped, listed) if dumped or listed else []
-        if claim and (claim.response_id or claim.request_id):
+        if claim and (claim.response_id or claim.request_id) and not self._is_new(claim, calls):
             key = (_llm_values(claim), *[(_tool_values(c.claim), c.arguments) for c in calls])
             first, first_calls = self._replies.setdefault(key, (claim, calls))
             if first is not claim:
@@ -164,6 +165,15 @@ class Merger:
             self.add(claim)
         for call in calls:
             self._place(call, self._nearest(call))
+
+    def _is_new(self, claim: LlmClaim, calls: list[_Call]) -> bool:
+        """Most ids come once, so a plain reply is indexed by its values only on a repeat."""
+        if calls:
+            return False
+        first = self._plain.setdefault((claim.response_id, claim.request_id), claim)
+        if first is not claim:
+            self._replies.setdefault((_llm_values(first),), (first, []))
+        return first is claim
 
     def add_tool_line(self, claim: ToolClaim) -> None:
         if isinstance(claim, McpClaim):
