@@ -325,3 +325,11 @@ def test_a_wrong_clock_changes_nothing(world, hours):
     assert says(world.report(first, dated(SECOND))) == []
     assert says(world.report(old, first, dated(SECOND))) == ["gap before_recording"]
     assert says(world.report(first, dated(SECOND), dated(INVENTED))) == ["unwitnessed tool"]
+
+
+@pytest.mark.parametrize("hours", [-9, 9])
+def test_the_time_that_a_first_call_took_is_not_before_recording(world, hours):
+    world.call(message("msg_1"))
+    began = datetime.now(UTC) + timedelta(hours=hours)
+    ended = FIRST | {"time": (began + timedelta(seconds=30)).isoformat()}
+    assert says(world.report(INVENTED | {"time": began.isoformat()}, ended)) == ["unwitnessed tool"]

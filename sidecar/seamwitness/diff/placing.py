@@ -15,6 +15,8 @@ from seamwitness.log.report import Scope
 
 _LATE = timedelta(minutes=10)
 """A line may be dated when its call ends, or when it is written."""
+_LAG = timedelta(minutes=1)
+"""How much of a wrong clock's lead may be the time that a call took."""
 
 
 def runs_in(history: History, scope: Scope) -> list[str]:
@@ -58,7 +60,7 @@ class Placing:
                     self._leading = set(map(id, claims[:at]))
                     self._anchors = dict.fromkeys(self._leading, (claim, thing))
                     lead = (claim.time or thing.time) - thing.time
-                    self.skew = timedelta() if timedelta() < lead < _LATE else lead
+                    self.skew = min(lead, timedelta()) if abs(lead) < _LATE else lead - _LAG
                 anchor = (claim, thing)
             if anchor:
                 self._anchors[id(claim)] = anchor
