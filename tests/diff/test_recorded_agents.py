@@ -38,3 +38,10 @@ def test_an_agents_wire_has_no_gap_of_its_own(world, name):
     assert report.findings
     assert report.unknown == []
     assert ("prewarm" in rules(report)) == (name == "codex")
+
+
+def test_a_line_of_another_format_in_a_transcript_is_not_passed_over(world):
+    samples.play(world, samples.wire("claude-code-interactive"))
+    [(name, data)] = samples.files("claude-code-interactive").items()
+    report = world.report(files={name: data + b'{"type": "llm", "response_id": "msg_x"}\n'})
+    assert says(report) == ["gap unreadable"]
