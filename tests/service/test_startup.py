@@ -107,7 +107,7 @@ def test_bad_input_is_one_line(sidecar, tmp_path):
         (["serve", *FREE_PORTS, "--upstream-ca", "junk"], "junk holds no PEM certificate"),
         (["serve", *FREE_PORTS, *data], "another sink"),
         (["diff", "absent.jsonl", *data], "absent.jsonl"),
-        (["diff", "junk", *data], "junk"),
+        (["diff", "junk", "--agent", "first", *data], "junk"),
         (["verify", ".", "--key", sidecar.key], "no log.db"),
         (["verify", "junk", "--key", sidecar.key], "not a database"),
         (["verify", sidecar.data, "--key", sidecar.ca], "not a log's public key"),
