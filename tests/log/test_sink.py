@@ -1,6 +1,8 @@
 """What the sink accepts, and what it makes of it."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -82,3 +84,16 @@ def test_a_request_cannot_flood_the_log_with_results():
     facts = request({**ASK, "messages": [{"role": "user", "content": results}]})
     kept = [result.id for entry in facts.entries[1:] for result in entry.row.results]
     assert (len(kept), kept[-1], bool(facts.row.unparsed)) == (10_000, "t19999", True)
+
+
+def test_threads_reach_a_socket_whose_path_is_too_long_for_an_address(tmp_path):
+    (folder := tmp_path / ("long" * 30)).mkdir()
+    before = Path.cwd()
+
+    def dial(_):
+        m.unix_socket(folder / "sink.sock").close()
+        return Path.cwd()
+
+    with m.unix_socket(folder / "sink.sock", listen=True) as server, ThreadPoolExecutor(8) as pool:
+        server.listen(128)
+        assert set(pool.map(dial, range(120))) == {before}

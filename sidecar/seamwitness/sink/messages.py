@@ -2,9 +2,9 @@
 
 import socket
 from collections.abc import Iterator
-from contextlib import chdir
 from datetime import datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 
@@ -175,9 +175,11 @@ def unix_socket(path: Path, *, listen: bool = False) -> socket.socket:
         sock.settimeout(1)
         if len(bytes(path)) < 100:
             attach(str(path))
-        else:  # Too long for a socket's address.
-            with chdir(path.parent):
-                attach(path.name)
+        else:
+            # Too long for a socket's address. Changing the working folder would race with threads.
+            with TemporaryDirectory(dir="/tmp") as short:
+                Path(short, "to").symlink_to(path.parent.absolute())
+                attach(f"{short}/to/{path.name}")
     except OSError:
         sock.close()
         raise
