@@ -69,12 +69,16 @@ def test_an_odd_leaf_is_not_duplicated():
 @pytest.mark.parametrize("size", [*range(1, 18), 31, 32, 33])
 def test_every_proof_checks_and_no_spoiled_one_does(size):
     leaves = LEAVES[:size]
-    root = merkle.root_of(leaves)
+    root, roots = merkle.root_of(leaves), merkle.roots_of(leaves)
     for index in range(size):
         old = (index + 1, merkle.root_of(leaves[: index + 1]))
         for check, proof, rest in (
-            (merkle.check_inclusion, merkle.prove_inclusion(leaves, index), (index, leaves[index])),
-            (merkle.check_consistency, merkle.prove_consistency(leaves, index + 1), old),
+            (
+                merkle.check_inclusion,
+                merkle.prove_inclusion(roots, size, index),
+                (index, leaves[index]),
+            ),
+            (merkle.check_consistency, merkle.prove_consistency(roots, size, index + 1), old),
         ):
             assert not rejects(check, proof, size, root, *rest)
             assert rejects(check, proof, size, root, rest[0], merkle.EMPTY_ROOT)

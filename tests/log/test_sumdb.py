@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from replies import message, tool_use
-from seamwitness.log import merkle
 from seamwitness.log.notes import row_note
+from seamwitness.log.proofs import Proofs
 from seamwitness.log.store import Store
 from world import World
 
@@ -31,7 +31,7 @@ def test_go_accepts_our_rows_checkpoints_and_proofs(tmp_path):
 
     store = Store.for_reading(world.folder.log)
     notes = [row_note(body, signature) for _, body, signature in store.rows()]
-    leaves, checkpoints = [*map(merkle.leaf_hash, notes)], dict(store.checkpoints())
+    proofs, checkpoints = Proofs(store), dict(store.checkpoints())
 
     def encoded(proofs):
         return [[b64encode(own).decode() for own in proof] for proof in proofs]
@@ -40,8 +40,8 @@ def test_go_accepts_our_rows_checkpoints_and_proofs(tmp_path):
         "Key": world.folder.public_key.read_text().strip(),
         "Rows": [note.decode() for note in notes],
         "Checkpoints": [note.decode() for note in checkpoints.values()],
-        "Inclusion": encoded(merkle.prove_inclusion(leaves, i) for i in range(len(leaves))),
-        "Consistency": encoded(merkle.prove_consistency(leaves, size) for size in checkpoints),
+        "Inclusion": encoded(proofs.inclusion(i, len(notes)) for i in range(len(notes))),
+        "Consistency": encoded(proofs.consistency(size, len(notes)) for size in checkpoints),
     }
     program = tmp_path / "check"
     subprocess.run(

@@ -15,8 +15,10 @@ from seamwitness.api import exchanges, shapes
 from seamwitness.audit.job import DiffJob
 from seamwitness.audit.view import LogView
 from seamwitness.errors import SinkDownError
+from seamwitness.layout import DataFolder
 from seamwitness.log.database import has_wal
 from seamwitness.log.report import Report
+from seamwitness.log.store import Store
 from seamwitness.settings import Settings
 from seamwitness.sink import client
 from seamwitness.sink import messages as m
@@ -33,14 +35,19 @@ class Sidecar:
         """Opened on first use: in its own container, the API may start before the sink."""
         with self._lock:
             if self._view is None:
-                folder = self.settings.folder
-                # Without its WAL, a database would be opened as a copy that never changes.
-                if not (
-                    folder.public_key.exists() and has_wal(folder.log) and has_wal(folder.content)
-                ):
-                    raise SinkDownError("the sink has not opened the log yet")
-                self._view = LogView(folder)
+                self._view = LogView(self._opened_folder())
             return self._view
+
+    def store(self) -> Store:
+        """A connection of the caller's own, which does not wait for the view."""
+        return Store.for_reading(self._opened_folder().log)
+
+    def _opened_folder(self) -> DataFolder:
+        folder = self.settings.folder
+        # Without its WAL, a database would be opened as a copy that never changes.
+        if not (folder.public_key.exists() and has_wal(folder.log) and has_wal(folder.content)):
+            raise SinkDownError("the sink has not opened the log yet")
+        return folder
 
     def log(self) -> AbstractContextManager[LogView]:
         return self.view().current()
@@ -84,6 +91,8 @@ def answer(value: object, status: int = 200, location: str | None = None) -> Res
 _SHAPES: tuple[Any, ...] = (
     shapes.Health,
     shapes.Problem,
+    shapes.Inclusion,
+    shapes.Consistency,
     exchanges.Exchange,
     shapes.Page[exchanges.Exchange],
     shapes.Page[exchanges.BatchResult],
@@ -103,11 +112,13 @@ _REFERENCES, SCHEMAS = msgspec.json.schema_components(
 )
 
 
-def gives(shape: object, status: int = 200) -> dict[int | str, dict[str, Any]]:
+def gives(shape: object, status: int = 200, also: str = "") -> dict[int | str, dict[str, Any]]:
     """A route's `responses`, for OpenAPI. FastAPI cannot describe msgspec's types by itself."""
     schema, problem = (_REFERENCES[_SHAPES.index(s)] for s in (shape, shapes.Problem))
     return {
-        status: {"content": {"application/json": {"schema": schema}}},
+        status: {
+            "content": {"application/json": {"schema": schema}} | ({also: {}} if also else {})
+        },
         "default": {
             "description": "A problem",
             "content": {"application/problem+json": {"schema": problem}},

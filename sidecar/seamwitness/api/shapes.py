@@ -16,6 +16,23 @@ class Page[T](Struct):
     """The `cursor` of the next page."""
 
 
+class Inclusion(Struct):
+    row: int
+    note: str
+    """The signed row, whose bytes are the leaf."""
+    size: int
+    hashes: list[str]
+    """In base64, the leaf's sibling first."""
+    checkpoint: str
+
+
+class Consistency(Struct):
+    old: int
+    size: int
+    hashes: list[str]
+    checkpoint: str
+
+
 class Problem(Struct):
     """RFC 9457."""
 

@@ -1,9 +1,12 @@
 """The RFC 6962 Merkle tree: roots, and proofs of inclusion and consistency."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from hashlib import sha256
 
 EMPTY_ROOT = sha256().digest()
+
+type Roots = Callable[[int, int], bytes]
+"""Gives the root of the leaves from `start` up to `end`."""
 
 
 class ProofError(ValueError):
@@ -34,6 +37,16 @@ class Tree:
         self._peaks.append(leaf)
         self.size += 1
 
+    def completed_by(self, leaf: bytes) -> Iterator[tuple[int, int, bytes]]:
+        """The start, end and root of each subtree that appending this leaf would complete."""
+        end, width = self.size + 1, 2
+        for peak in reversed(self._peaks):
+            if end % width:
+                return
+            leaf = node_hash(peak, leaf)
+            yield end - width, end, leaf
+            width *= 2
+
     def root(self) -> bytes:
         if not self._peaks:
             return EMPTY_ROOT
@@ -50,12 +63,21 @@ def root_of(leaves: Sequence[bytes]) -> bytes:
     return tree.root()
 
 
+def roots_of(leaves: Sequence[bytes]) -> Roots:
+    return lambda start, end: root_of(leaves[start:end])
+
+
+def split(start: int, end: int) -> int:
+    """Where a range of at least two leaves divides."""
+    return start + (1 << (end - start - 1).bit_length() - 1)
+
+
 def _descend(index: int, size: int) -> list[tuple[int, int]]:
     """The leaf ranges of the siblings on the way to leaf `index`, the lowest first."""
     siblings = []
     start, end = 0, size
     while end - start > 1:
-        middle = start + (1 << (end - start - 1).bit_length() - 1)
+        middle = split(start, end)
         if index < middle:
             siblings.append((middle, end))
             end = middle
@@ -71,10 +93,10 @@ def _consistency_ranges(old_size: int, size: int) -> tuple[int, list[tuple[int, 
     return start, [r for r in _descend(old_size - 1, size) if not start <= r[0] < old_size]
 
 
-def prove_inclusion(leaves: Sequence[bytes], index: int) -> list[bytes]:
-    if not 0 <= index < len(leaves):
-        raise ProofError(f"no leaf {index} in a tree of {len(leaves)}")
-    return [root_of(leaves[start:end]) for start, end in _descend(index, len(leaves))]
+def prove_inclusion(roots: Roots, size: int, index: int) -> list[bytes]:
+    if not 0 <= index < size:
+        raise ProofError(f"no leaf {index} in a tree of {size}")
+    return [roots(start, end) for start, end in _descend(index, size)]
 
 
 def check_inclusion(
@@ -88,15 +110,15 @@ def check_inclusion(
         raise ProofError("the proof does not lead to the root")
 
 
-def prove_consistency(leaves: Sequence[bytes], old_size: int) -> list[bytes]:
-    if not 0 < old_size <= len(leaves):
-        raise ProofError(f"a tree of {len(leaves)} does not extend one of {old_size}")
-    if old_size == len(leaves):
+def prove_consistency(roots: Roots, size: int, old_size: int) -> list[bytes]:
+    if not 0 < old_size <= size:
+        raise ProofError(f"a tree of {size} does not extend one of {old_size}")
+    if old_size == size:
         return []
-    start, ranges = _consistency_ranges(old_size, len(leaves))
+    start, ranges = _consistency_ranges(old_size, size)
     if start:  # Otherwise that subtree is the old tree, whose root the checker has.
         ranges.insert(0, (start, old_size))
-    return [root_of(leaves[low:high]) for low, high in ranges]
+    return [roots(low, high) for low, high in ranges]
 
 
 def check_consistency(

@@ -1,5 +1,8 @@
 CREATE TABLE rows (seq INTEGER PRIMARY KEY, body TEXT NOT NULL, signature TEXT NOT NULL);
 CREATE TABLE checkpoints (size INTEGER PRIMARY KEY, note TEXT NOT NULL);
+CREATE TABLE subtrees (
+    start INTEGER, stop INTEGER, root BLOB NOT NULL, PRIMARY KEY (stop, start)
+) WITHOUT ROWID;
 
 CREATE TRIGGER rows_no_update BEFORE UPDATE ON rows
 BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;

@@ -9,6 +9,8 @@ from seamwitness.log import database
 
 type StoredRow = tuple[int, bytes, bytes]
 """Number, body and signature."""
+type Subtree = tuple[int, int, bytes]
+"""Its first leaf, the one after its last, and its root."""
 
 _NOTE = "coalesce(CAST(note AS BLOB), x'')"
 
@@ -26,12 +28,13 @@ class Store:
     def for_reading(cls, path: Path) -> Self:
         return cls(database.open_for_reading(path))
 
-    def append(self, rows: Iterable[StoredRow]) -> None:
+    def append(self, rows: Iterable[StoredRow], subtrees: Iterable[Subtree] = ()) -> None:
         """Returns once the rows are durable."""
         with database.transaction(self.db):
             self.db.executemany(
                 "INSERT INTO rows VALUES (?, CAST(? AS TEXT), CAST(? AS TEXT))", rows
             )
+            self.db.executemany("INSERT OR REPLACE INTO subtrees VALUES (?, ?, ?)", subtrees)
 
     def add_checkpoint(self, size: int, note: bytes) -> None:
         self.db.execute("INSERT INTO checkpoints VALUES (?, CAST(? AS TEXT))", (size, note))
@@ -43,6 +46,10 @@ class Store:
             (start, limit),
         )
 
+    def subtree(self, start: int, end: int) -> bytes | None:
+        query = "SELECT CAST(root AS BLOB) FROM subtrees WHERE start = ? AND stop = ?"
+        return self._note(query, start, end)
+
     def count(self) -> int:
         return int(self.db.execute("SELECT count(*) FROM rows").fetchone()[0])
 
@@ -51,6 +58,13 @@ class Store:
 
     def newest_checkpoint(self) -> bytes | None:
         return self._note(f"SELECT {_NOTE} FROM checkpoints ORDER BY size DESC LIMIT 1")
+
+    def checkpoint(self, size: int | None) -> tuple[int, bytes] | None:
+        """The one of this size, or the newest."""
+        where, given = ("", ()) if size is None else ("WHERE size = ?", (size,))
+        query = f"SELECT size, {_NOTE} FROM checkpoints {where} ORDER BY size DESC LIMIT 1"
+        found: tuple[int, bytes] | None = self.db.execute(query, given).fetchone()
+        return found
 
     def checkpoint_from(self, size: int) -> bytes | None:
         """The first checkpoint of at least this size."""

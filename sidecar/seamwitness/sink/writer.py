@@ -15,12 +15,12 @@ from typing import IO
 
 from seamwitness import layout
 from seamwitness.errors import SeamwitnessError, TamperedError
-from seamwitness.log import database, rows
+from seamwitness.log import database, proofs, rows
 from seamwitness.log.content import Content, agent_owner
 from seamwitness.log.follower import Follower
 from seamwitness.log.merkle import leaf_hash
 from seamwitness.log.notes import Checkpoint, Signer, row_note
-from seamwitness.log.store import Store, StoredRow
+from seamwitness.log.store import Store, StoredRow, Subtree
 from seamwitness.runs.state import OpenRun, State
 
 
@@ -53,6 +53,7 @@ class Writer:
 
         self._salts: dict[str, bytes] = {}
         self._rows: list[StoredRow] = []
+        self._subtrees: list[Subtree] = []
         self._texts: list[tuple[int, str]] = []
 
     def add(
@@ -72,7 +73,9 @@ class Writer:
         body = rows.encode(row)
         signature = self._signer.signature(body + b"\n")
         self._rows.append((row.seq, body, signature))
-        self._tree.append(leaf_hash(row_note(body, signature)))
+        leaf = leaf_hash(row_note(body, signature))
+        self._subtrees += proofs.worth_keeping(self._tree, leaf)
+        self._tree.append(leaf)
         self.state.apply(row)
         if content:
             self._texts.append((row.seq, content))
@@ -95,8 +98,8 @@ class Writer:
         """Once this returns, every row added so far is durable."""
         if self._rows:
             self.content.add_texts(self._texts)
-            self._store.append(self._rows)
-            self._rows, self._texts = [], []
+            self._store.append(self._rows, self._subtrees)
+            self._rows, self._subtrees, self._texts = [], [], []
 
     def checkpoint(self) -> None:
         self.commit()  # A checkpoint over rows that were then lost would be a fork.
