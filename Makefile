@@ -4,7 +4,7 @@ BIN = .venv/bin
 LOCK = $(BIN)/uv pip compile --quiet --universal --python-version 3.13 --generate-hashes \
 	--custom-compile-command 'make lock' $(UPGRADE)
 
-.PHONY: demo test lint fuzz bench accuracy real-clients lock install install-dev
+.PHONY: demo test test-slow lint fuzz bench accuracy real-clients lock install install-dev
 .NOTPARALLEL:
 
 demo: install
@@ -12,7 +12,10 @@ demo: install
 
 # Without bytecode files, each of the test processes would compile the SDKs anew.
 test: install-dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist loadfile --ignore tests/slow
+
+test-slow: install-dev
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile tests/slow
 
 lint: install-dev
 	$(BIN)/ruff check .
