@@ -11,6 +11,7 @@ from seamwitness.errors import SinkDownError
 from seamwitness.log.rows import Refusal
 from seamwitness.runs.admission import Credentials
 from seamwitness.settings import Settings
+from seamwitness.sink import greeting
 from seamwitness.sink import messages as m
 
 logger = logging.getLogger(__name__)
@@ -19,6 +20,8 @@ logger = logging.getLogger(__name__)
 class Link:
     def __init__(self, settings: Settings) -> None:
         self.up = asyncio.Event()
+        self.misfit: str | None = None
+        """Why the sink that is there cannot be used."""
         self.on_lost: Callable[[], None] = lambda: None
         self.on_cut: Callable[[list[int]], None] = lambda _: None
         self._settings = settings
@@ -44,12 +47,19 @@ class Link:
         while True:
             try:
                 session = await self._connect(down_since)
+            except greeting.MisfitError as error:
+                if self.misfit != str(error):
+                    logger.error("answering 503: %s", error)
+                self.misfit = str(error)
+                await asyncio.sleep(greeting.RETRY_SECONDS)
+                continue
             except (OSError, SinkDownError):
+                self.misfit = None
                 await asyncio.sleep(0.1)
                 continue
-            if down_since:
+            if down_since or self.misfit:
                 logger.info("the sink is back")
-            self._session = session
+            self._session, self.misfit = session, None
             self.up.set()
             try:
                 backlog, self._unrecorded = self._unrecorded, {}
@@ -65,6 +75,7 @@ class Link:
         _, session = await asyncio.get_running_loop().create_unix_connection(
             lambda: _Session(self), sock=m.unix_socket(self._settings.folder.socket("proxy"))
         )
+        await session.greet()
         await session.ask(m.Hello(__version__, self._settings.sha256(), down_since))
         return session
 
@@ -78,6 +89,19 @@ class _Session(asyncio.Protocol):
         self._waiting: dict[int, asyncio.Future[m.Done | m.Denied]] = {}
         self._outgoing: list[bytes] = []
         self._lost = self._loop.create_future()
+        self._greeting: asyncio.Future[bytearray | None] = self._loop.create_future()
+
+    async def greet(self) -> None:
+        ours = greeting.own("proxy")
+        if not self._transport.is_closing():
+            self._transport.write(greeting.frame(ours))
+        if (theirs := await self._greeting) is None:
+            raise SinkDownError
+        try:
+            greeting.check(ours, theirs)
+        except greeting.MisfitError:
+            self._transport.close()
+            raise
 
     def ask(self, message: m.FromProxy) -> asyncio.Future[m.Done | m.Denied]:
         if self._lost.done():
@@ -109,6 +133,9 @@ class _Session(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._buffer += data
         for payload in m.take_frames(self._buffer):
+            if not self._greeting.done():
+                self._greeting.set_result(payload)
+                continue
             number, message = m.decode_answer(payload)
             if isinstance(message, m.Cut):
                 # Behind whoever was just told of one of them, and has yet to take note of it.
@@ -118,6 +145,8 @@ class _Session(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._lost.set_result(None)
+        if not self._greeting.done():
+            self._greeting.set_result(None)
         for answer in self._waiting.values():
             if not answer.done():
                 answer.set_exception(SinkDownError())

@@ -43,6 +43,9 @@ class Refuser:
         other_name: str | None = None,
         advice: str | None = None,
     ) -> None:
+        if reason == "sink_down" and self._link.misfit:
+            reason, advice = "misfit", self._link.misfit
+        advice = advice or REASONS[reason].advice
         flow.response = refusal_answer(reason, advice)
         request = flow.request
         if BASE_URL in flow.metadata and flow.response.status_code == 407:
@@ -53,9 +56,7 @@ class Refuser:
             flow.response.raw_content = b""
         elif request.method == "CONNECT":
             # Clients show the status line of a failed CONNECT, and never its body.
-            flow.response.data.reason = f"Seamwitness: {REASONS[reason].advice}".encode(
-                "ascii", "ignore"
-            )
+            flow.response.data.reason = f"Seamwitness: {advice}".encode("ascii", "ignore")
         row = Refusal(
             reason=reason, status=flow.response.status_code, method=cap(request.method, 40)
         )

@@ -22,6 +22,7 @@ from seamwitness.errors import SeamwitnessError, describe
 from seamwitness.faults import where
 from seamwitness.service import logs
 from seamwitness.settings import Settings
+from seamwitness.sink import greeting
 
 READY = "ready"
 logger = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 def main(role: str, descriptor: str | None = None) -> int:
     logs.configure(role)
+    greeting.role = role
     with suppress(ValueError, OSError):  # The usual soft limit is too low for a proxy.
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 2**16) if most > 0 else 10240, most))

@@ -1,10 +1,13 @@
 """Asks the sink from code that can block: the API's threads and the command line."""
 
 import logging
+import socket
+from collections.abc import Iterator
 
 from seamwitness.errors import SeamwitnessError, SinkDownError
 from seamwitness.layout import DataFolder
 from seamwitness.settings import Settings
+from seamwitness.sink import greeting
 from seamwitness.sink import messages as m
 from seamwitness.sink.lifecycle import Lifecycle
 from seamwitness.sink.sessions import ApiSession
@@ -16,19 +19,27 @@ logger = logging.getLogger(__name__)
 def ask(
     folder: DataFolder, message: m.FromApi, *, timeout: float = 30, observer: str = "api"
 ) -> m.Done:
-    buffer = bytearray()
+    ours = greeting.own(greeting.role)
     try:
         with m.unix_socket(folder.socket(observer)) as sock:
             sock.settimeout(timeout)
+            sock.sendall(greeting.frame(ours))
+            frames = _frames(sock)
+            greeting.check(ours, next(frames))
             sock.sendall(m.frame(1, message))
-            while data := sock.recv(65536):
-                buffer += data
-                for payload in m.take_frames(buffer):
-                    return _done(m.decode_answer(payload)[1])
+            return _done(m.decode_answer(next(frames))[1])
+    except StopIteration:
         cause = "it hung up"
     except OSError as error:
         cause = error.strerror or "it timed out"
     raise SinkDownError(f"the sink of {folder.root} does not answer ({cause})")
+
+
+def _frames(sock: socket.socket) -> Iterator[bytearray]:
+    buffer = bytearray()
+    while data := sock.recv(65536):
+        buffer += data
+        yield from m.take_frames(buffer)
 
 
 def ask_or_write(settings: Settings, message: m.FromApi) -> m.Done:
