@@ -42,6 +42,7 @@ REASONS = {
     "ledger_too_large": Reason(413, "an export or a push is limited to 64 MiB, a ledger to 1 GiB"),
     "ledger_unwritable": Reason(503, "the ledger cannot be written just now; try again shortly"),
     "sink_down": Reason(503, "the log cannot be written, so nothing passes; try again shortly"),
+    "misfit": Reason(503, "the proxy and the sink do not fit each other; install one release"),
     "unrecordable": Reason(503, "the sink did not accept this exchange's rows"),
     "fault": Reason(None, "the proxy failed on this connection, and reset it"),
 }

@@ -15,6 +15,7 @@ import msgspec
 from seamwitness import layout
 from seamwitness.settings import Settings
 from seamwitness.sink import messages as m
+from seamwitness.sink.greeting import Door
 from seamwitness.sink.lifecycle import Lifecycle
 from seamwitness.sink.sessions import ApiSession, ProxySession
 from seamwitness.sink.writer import Writer
@@ -59,6 +60,7 @@ class _Server:
         self.lifecycle = Lifecycle(writer, settings)
         self.lifecycle.on_cut = self._cut
         self.connections: set[_Connection] = set()
+        self.door = Door()
         self._stop = stop
         self._failure: Exception | None = None
         self._finished = False
@@ -113,12 +115,13 @@ class _Connection(asyncio.Protocol):
         else:
             self.session = ApiSession(server.writer, server.lifecycle)
         self.answers: list[bytes] = []
-        self._server = server
+        self._server, self._observer, self._greeted = server, observer, False
         self._decode: Callable[[bytearray], tuple[int, Any]] = m.DECODERS[observer]
         self._buffer = bytearray()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        self._transport.write(self._server.door.greeting)
         self._server.connections.add(self)
 
     def data_received(self, data: bytes) -> None:
@@ -136,6 +139,11 @@ class _Connection(asyncio.Protocol):
 
     def _handle_frames(self) -> None:
         for payload in m.take_frames(self._buffer):
+            if not self._greeted:
+                if not self._server.door.admits(payload, self._observer):
+                    return self._transport.close()
+                self._greeted = True
+                continue
             try:
                 number, message = self._decode(payload)
             except (ValueError, RecursionError, msgspec.DecodeError):
