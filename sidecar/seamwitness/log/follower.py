@@ -7,6 +7,7 @@ import msgspec
 
 from seamwitness.errors import SeamwitnessError, TamperedError
 from seamwitness.log import rows
+from seamwitness.log.keyring import Keyring, is_key_row
 from seamwitness.log.merkle import Tree, leaf_hash
 from seamwitness.log.notes import Checkpoint, NoteError, Verifier, row_note
 from seamwitness.log.store import Store
@@ -17,10 +18,16 @@ _BATCH = 4096
 class Follower:
     """A checkpoint vouches for a whole batch, which is far quicker than a signature a row."""
 
-    def __init__(self, store: Store, verifier: Verifier) -> None:
+    def __init__(self, store: Store, verifier: Verifier, tree: Tree | None = None) -> None:
+        """`verifier` is any of the log's keys. It goes on from a trusted `tree`."""
         self.store = store
-        self.verifier = verifier
-        self.tree = Tree()
+        try:
+            self.keyring = Keyring.read(store, verifier)
+        except sqlite3.OperationalError as error:
+            raise SeamwitnessError(f"cannot read the log: {error}") from None
+        except (NoteError, sqlite3.DatabaseError) as error:
+            raise _tampered(f"in a row about its keys: {error}") from None
+        self.tree = tree or Tree()
         self.checkpointed = 0
         self._fault: TamperedError | None = None
 
@@ -41,7 +48,8 @@ class Follower:
         """Rows that were given out before and not kept."""
         try:
             notes = [row_note(body, sig) for _, body, sig in self.store.rows(start, count)]
-            found = [self._decode(self.verifier.open(note)) for note in notes]
+            texts = (self.keyring.open_row(seq, note) for seq, note in enumerate(notes, start))
+            found = [self._decode(text) for text in texts]
         except NoteError as error:
             raise _tampered(f"near row {start}: {error}") from None
         if [row.seq for row in found] != list(range(start, start + count)):
@@ -51,22 +59,35 @@ class Follower:
     def _next_batch(self) -> list[bytes]:
         start = self.tree.size
         note = self.store.checkpoint_from(start + _BATCH) or self.store.newest_checkpoint()
-        checkpoint = Checkpoint.open(note, self.verifier) if note is not None else None
-        if checkpoint and checkpoint.size > start:
-            stored = list(self.store.rows(start, checkpoint.size - start))
+        size = Checkpoint.parse(note).size if note is not None else 0
+        if note and size > start:
+            stored = list(self.store.rows(start, min(size - start, 2**62)))
             for _, body, signature in stored:
-                self.tree.append(leaf_hash(row_note(body, signature)))
-            if Checkpoint(self.tree.size, self.tree.root()) != checkpoint:
-                raise NoteError(f"rows {start} to {checkpoint.size - 1} are not those signed")
-            self.checkpointed = checkpoint.size
+                self._append(body, signature)
+            # Opened only now, since its key may be one that these rows bring.
+            if Checkpoint(self.tree.size, self.tree.root()) != self.keyring.open_checkpoint(note):
+                raise NoteError(f"rows {start} to {size - 1} are not those signed")
+            self.checkpointed = size
         else:
+            if note and size == start != self.checkpointed:  # It was resumed just here.
+                if Checkpoint(size, self.tree.root()) != self.keyring.open_checkpoint(note):
+                    raise NoteError(f"the rows before {size} are not those signed")
+            elif note and size != self.checkpointed:
+                self.keyring.open_checkpoint(note)
+            self.checkpointed = size
             stored = list(self.store.rows(start, _BATCH))
             for _, body, signature in stored:
-                note = row_note(body, signature)
-                if self._decode(self.verifier.open(note)).seq != self.tree.size:
+                text = self.keyring.open_row(self.tree.size, row_note(body, signature))
+                if self._decode(text).seq != self.tree.size:
                     raise NoteError("a row is missing or out of order")
-                self.tree.append(leaf_hash(note))
+                self._append(body, signature)
         return [body for _, body, _ in stored]
+
+    def _append(self, body: bytes, signature: bytes) -> None:
+        note = row_note(body, signature)
+        if is_key_row(body):
+            self.keyring.follow(note, self.tree.root())
+        self.tree.append(leaf_hash(note))
 
     def _decode(self, body: bytes) -> rows.AnyRow:
         try:

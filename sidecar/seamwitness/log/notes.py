@@ -38,6 +38,8 @@ class Verifier:
         self.key_id = sha256(name.encode() + b"\n" + typed_key).digest()[:4]
         self.vkey = f"{name}+{self.key_id.hex()}+{b64encode(typed_key).decode()}"
         self._key = key
+        # Five digits of base64 hold 30 of the id's 32 bits.
+        self.line_start = _DASH + name.encode() + b" " + b64encode(self.key_id)[:5]
 
     @classmethod
     def parse(cls, vkey: str) -> Self:
@@ -65,6 +67,10 @@ class Verifier:
         if not any([self._signed(text, line) for line in signatures[:-1].split(b"\n")]):  # noqa: C419
             raise NoteError("it has no signature from this key")
         return text
+
+    def is_named_in(self, note: bytes) -> bool:
+        """Whether a signature line claims to be this key's. It proves nothing."""
+        return b"\n" + self.line_start in note
 
     def _signed(self, text: bytes, line: bytes) -> bool:
         name, _, encoded = line.removeprefix(_DASH).partition(b" ")
@@ -118,13 +124,23 @@ class Checkpoint:
     size: int
     root: bytes
 
-    def sign(self, signer: Signer) -> bytes:
-        text = b"%s\n%d\n%s\n" % (signer.verifier.name.encode(), self.size, b64encode(self.root))
-        return text + b"\n" + signer.signature(text)
+    def text(self, origin: str) -> bytes:
+        return b"%s\n%d\n%s\n" % (origin.encode(), self.size, b64encode(self.root))
+
+    def sign(self, signer: Signer, *others: Signer) -> bytes:
+        text = self.text(signer.verifier.name)
+        return text + b"\n" + b"".join(each.signature(text) for each in (signer, *others))
 
     @classmethod
     def open(cls, note: bytes, verifier: Verifier) -> Self:
-        match = _CHECKPOINT.fullmatch(verifier.open(note))
-        if not match or match[1] != verifier.name.encode():
+        """Under one key. A log's own checkpoints are opened by its keyring."""
+        verifier.open(note)
+        return cls.parse(note, verifier.name)
+
+    @classmethod
+    def parse(cls, note: bytes, origin: str | None = None) -> Self:
+        """What it says, whoever signed it."""
+        match = _CHECKPOINT.fullmatch(note.rpartition(b"\n\n")[0] + b"\n")
+        if not match or (origin is not None and match[1] != origin.encode()):
             raise NoteError("it is not a checkpoint of this log")
         return cls(int(match[2]), b64decode(match[3]))
