@@ -16,7 +16,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from seamwitness import __version__, errors
-from seamwitness.api import docs, log, proofs, reports, rulings, runs, shapes
+from seamwitness.api import docs, keys, log, proofs, reports, rulings, runs, shapes
 from seamwitness.api.common import SCHEMAS, Behind, Sidecar, answer, gives
 from seamwitness.audit.webhook import Webhook
 from seamwitness.sink import client
@@ -51,7 +51,7 @@ def make(sidecar: Sidecar, token: str) -> ASGIApp:
         openapi_url=None,
     )
     app.state.sidecar = sidecar
-    for module in (reports, rulings, runs, log, proofs):
+    for module in (reports, rulings, runs, log, proofs, keys):
         app.include_router(module.router, dependencies=[Depends(refuse_unknown_parameters)])
     app.get("/healthz", responses=gives(shapes.Health), openapi_extra={"security": []})(health)
     for kind in (errors.SeamwitnessError, HTTPException, RequestValidationError, Exception):

@@ -13,6 +13,7 @@ from fastapi import Depends, Query, Request, Response
 
 from seamwitness.api import exchanges, shapes
 from seamwitness.audit.job import DiffJob
+from seamwitness.audit.keys import LogKey
 from seamwitness.audit.view import LogView
 from seamwitness.errors import SinkDownError
 from seamwitness.layout import DataFolder
@@ -106,6 +107,8 @@ _SHAPES: tuple[Any, ...] = (
     shapes.Page[shapes.Acknowledgement],
     Report,
     shapes.Page[Report],
+    LogKey,
+    shapes.Page[LogKey],
 )
 _REFERENCES, SCHEMAS = msgspec.json.schema_components(
     _SHAPES, ref_template="#/components/schemas/{name}"

@@ -30,6 +30,7 @@ _MODULES = {
     "acknowledge": "rulings",
     "verify": "verify",
     "checkpoint": "verify",
+    "key": "keys",
 }
 """Each command, in the order of use, and the module that has it."""
 

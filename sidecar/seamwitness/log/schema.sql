@@ -4,6 +4,9 @@ CREATE TABLE subtrees (
     start INTEGER, stop INTEGER, root BLOB NOT NULL, PRIMARY KEY (stop, start)
 ) WITHOUT ROWID;
 
+-- Finds the rows that change the key without reading the others.
+CREATE INDEX key_rows ON rows (seq) WHERE body >= '{"kind":"key_ret' AND body < '{"kind":"key_rou';
+
 CREATE TRIGGER rows_no_update BEFORE UPDATE ON rows
 BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
 CREATE TRIGGER rows_no_delete BEFORE DELETE ON rows

@@ -50,6 +50,12 @@ class Store:
         query = "SELECT CAST(root AS BLOB) FROM subtrees WHERE start = ? AND stop = ?"
         return self._note(query, start, end)
 
+    def key_rows(self) -> Iterator[StoredRow]:
+        return self.db.execute(
+            "SELECT seq, CAST(body AS BLOB), coalesce(CAST(signature AS BLOB), x'') FROM rows"
+            """ WHERE body >= '{"kind":"key_ret' AND body < '{"kind":"key_rou' ORDER BY seq"""
+        )
+
     def count(self) -> int:
         return int(self.db.execute("SELECT count(*) FROM rows").fetchone()[0])
 

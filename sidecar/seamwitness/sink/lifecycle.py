@@ -11,6 +11,7 @@ from seamwitness.log import rows
 from seamwitness.runs.state import OpenRun
 from seamwitness.settings import Settings
 from seamwitness.sink import messages as m
+from seamwitness.sink import rotation
 from seamwitness.sink.floods import Floods
 from seamwitness.sink.writer import Writer
 
@@ -110,6 +111,7 @@ class Lifecycle:
 
     def tick(self) -> None:
         self._write_floods()
+        rotation.retire_expired(self._writer)
         idle_since = datetime.now(UTC) - timedelta(seconds=self._settings.idle_seconds)
         for run in list(self._state.runs.values()):
             if not run.by_operator and not run.exchanges and run.active < idle_since:

@@ -101,6 +101,14 @@ class AddRuling(Message):
     """Its `agent` is kept."""
 
 
+class RotateKey(Message):
+    overlap_days: float
+
+
+class RetireKeys(Message):
+    pass
+
+
 class StartWebhook(Message):
     """Only the first in a log's life counts."""
 
@@ -142,6 +150,8 @@ type FromApi = (
     | KeepLedger
     | AddReport
     | AddRuling
+    | RotateKey
+    | RetireKeys
     | StartWebhook
     | Delivered
 )

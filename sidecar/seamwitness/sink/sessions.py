@@ -25,6 +25,7 @@ from seamwitness.runs.admission import (
 from seamwitness.runs.ruling_checks import ruling_problem
 from seamwitness.settings import Settings
 from seamwitness.sink import messages as m
+from seamwitness.sink import rotation
 from seamwitness.sink.lifecycle import Lifecycle
 from seamwitness.sink.writer import Writer
 
@@ -197,6 +198,10 @@ class ApiSession:
                 if problem := ruling_problem(ruling, self._state):
                     return m.Denied(problem)
                 return m.Done(self._writer.add(ruling, "api", agent=ruling.agent))
+            case m.RotateKey(overlap_days):
+                return rotation.rotate(self._writer, overlap_days)
+            case m.RetireKeys():
+                return rotation.retire(self._writer)
             case m.StartWebhook(since) if not self._state.announcements.since:
                 self._writer.add(rows.WebhookStart(since=since), "api")
             case m.Delivered(report) if report in self._state.announcements.undelivered:

@@ -19,9 +19,10 @@ from seamwitness.log import database, proofs, rows
 from seamwitness.log.content import Content, agent_owner
 from seamwitness.log.follower import Follower
 from seamwitness.log.merkle import leaf_hash
-from seamwitness.log.notes import Checkpoint, Signer, row_note
+from seamwitness.log.notes import Checkpoint, row_note
 from seamwitness.log.store import Store, StoredRow, Subtree
 from seamwitness.runs.state import OpenRun, State
+from seamwitness.sink.signing import LogKeys, first_or_kept_key
 
 
 class Writer:
@@ -32,10 +33,11 @@ class Writer:
         progress: Callable[[int], None] = lambda _: None,
     ) -> None:
         self._lock = _lock(folder)
-        self._signer = _signer(folder, origin)
-        self.verifier = self._signer.verifier
+        signer = first_or_kept_key(folder, origin)
         self._fingerprint_key = layout.secret(folder.fingerprint_key).encode()
         self._store = Store.for_writing(folder.log)
+        self.keys = LogKeys(folder, signer, self._store)
+        self.verifier = self.keys.keyring.first
         self.content = Content.for_writing(folder.content)
 
         # Nothing is signed on top of a history that does not verify.
@@ -49,6 +51,7 @@ class Writer:
         if self._store.count() != self._tree.size:
             raise TamperedError("the log has rows out of place; `seamwitness verify` names them")
         self.content.drop_texts_from(self._tree.size)
+        self.keys.settle()
         layout.publish(folder.public_key, self.verifier.vkey)
 
         self._salts: dict[str, bytes] = {}
@@ -71,7 +74,7 @@ class Writer:
             (run.agent, run.id, run.count) if run else (agent, None, None)
         )
         body = rows.encode(row)
-        signature = self._signer.signature(body + b"\n")
+        signature = self.keys.sign_row(body)
         self._rows.append((row.seq, body, signature))
         leaf = leaf_hash(row_note(body, signature))
         self._subtrees += proofs.worth_keeping(self._tree, leaf)
@@ -82,6 +85,9 @@ class Writer:
         if isinstance(row, rows.RunClosed) and run:
             self._salts.pop(run.id, None)
         return row.seq
+
+    def root(self) -> bytes:
+        return self._tree.root()
 
     def salt_sha256(self, owner: str) -> str:
         return sha256(self._salt(owner)).hexdigest()
@@ -104,7 +110,7 @@ class Writer:
     def checkpoint(self) -> None:
         self.commit()  # A checkpoint over rows that were then lost would be a fork.
         if self._checkpointed < self._tree.size:
-            note = Checkpoint(self._tree.size, self._tree.root()).sign(self._signer)
+            note = self.keys.sign_checkpoint(Checkpoint(self._tree.size, self._tree.root()))
             self._store.add_checkpoint(self._tree.size, note)
             self._checkpointed = self._tree.size
 
@@ -135,21 +141,3 @@ def _lock(folder: layout.DataFolder) -> IO[str]:
             return file
     file.close()
     raise SeamwitnessError(f"another sink is using {folder.root}; stop it or give another --data")
-
-
-def _signer(folder: layout.DataFolder, origin: str | None) -> Signer:
-    if folder.log.exists() and not folder.log_key.exists():
-        raise SeamwitnessError(
-            f"{folder.log_key} is missing, and no other key can continue this log;"
-            " restore it or give another --data"
-        )
-    if folder.public_key.exists() and not folder.log.exists():
-        raise SeamwitnessError(
-            f"{folder.log} is missing, and a new log under the same key would be a fork;"
-            " restore it or give another --data"
-        )
-    name = origin or f"seamwitness/{secrets.token_hex(6)}"
-    try:
-        return Signer.parse(layout.secret(folder.log_key, lambda: Signer.generate(name).skey))
-    except ValueError:
-        raise SeamwitnessError(f"{folder.log_key} is damaged; restore it") from None

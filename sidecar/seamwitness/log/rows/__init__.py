@@ -40,6 +40,7 @@ from seamwitness.log.rows.exchanges import (
     Request,
     Response,
 )
+from seamwitness.log.rows.keys import KeyRetired, KeyRotated
 from seamwitness.log.rows.lifecycle import (
     AgentAdded,
     AgentRevoked,
@@ -84,6 +85,8 @@ __all__ = [
     "Detail",
     "Digest",
     "Entry",
+    "KeyRetired",
+    "KeyRotated",
     "Keyer",
     "McpAsk",
     "McpCall",
@@ -126,6 +129,8 @@ __all__ = [
 type AnyRow = (
     Start
     | Stop
+    | KeyRotated
+    | KeyRetired
     | AgentAdded
     | AgentRevoked
     | RunOpened
