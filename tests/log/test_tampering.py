@@ -19,7 +19,7 @@ from seamwitness.log.verify import verify
 from seamwitness.sink.writer import Writer
 from world import World
 
-SIZE = 15
+SIZE = 16
 SHIFT = (
     "UPDATE rows SET seq = -seq - 1 WHERE seq >= {at};"
     "UPDATE rows SET seq = -seq - 1 + {by} WHERE seq < 0;"
@@ -120,7 +120,7 @@ def test_a_cut_tail_is_caught_against_a_kept_checkpoint(original, copy):
     cut = copy("DELETE FROM rows WHERE seq >= 9; DELETE FROM checkpoints WHERE size > 9")
     assert any("does not end with a stop" in line for line in check(cut).not_checked)
     [problem] = check(cut, newest(original)).problems
-    assert problem.message.startswith("rows 9 to 14: cut off")
+    assert problem.message.startswith("rows 9 to 15: cut off")
 
 
 def test_an_empty_log_is_never_valid(original, copy):

@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec.structs import astuple
 
 from seamwitness.log import rows
+from seamwitness.log.chains import Chains
 from seamwitness.log.rulings import Rulings
 from seamwitness.runs.announcements import Announcements
 
@@ -58,11 +59,13 @@ class State:
     last_time: datetime | None = None
     egress_enforced: bool = False
     """As the operator last declared."""
+    chains: Chains = field(default_factory=Chains)
     rulings: Rulings = field(default_factory=Rulings)
     announcements: Announcements = field(default_factory=Announcements)
 
     def apply(self, row: rows.AnyRow) -> None:
         self.last_time = row.time
+        self.chains.apply(row)
         if row.run and row.agent:
             self._apply_to_run(row, row.agent, row.run)
         elif isinstance(row, rows.Start):

@@ -15,6 +15,8 @@ from seamwitness.sink import rotation
 from seamwitness.sink.floods import Floods
 from seamwitness.sink.writer import Writer
 
+TALLY_SECONDS = 300
+
 
 class Lifecycle:
     def __init__(self, writer: Writer, settings: Settings) -> None:
@@ -27,6 +29,7 @@ class Lifecycle:
         self._down_since: datetime | None = self._state.last_time or datetime.now(UTC)
         self._told_of_downtime: set[str] = set()
         self._stopping_cleanly = False
+        self._tally_at = time.monotonic() + TALLY_SECONDS
 
         for exchange in list(self._state.exchanges):
             self.abandon(exchange, "sidecar")
@@ -116,6 +119,9 @@ class Lifecycle:
         for run in list(self._state.runs.values()):
             if not run.by_operator and not run.exchanges and run.active < idle_since:
                 self.close_run(run, "idle")
+        if not self._state.chains.tallied and time.monotonic() > self._tally_at:
+            self._tally_at = time.monotonic() + TALLY_SECONDS
+            self._writer.tally("sink")
         self._writer.checkpoint()
 
     def flush(self) -> None:
@@ -128,6 +134,8 @@ class Lifecycle:
             if not run.by_operator:
                 self.close_run(run, "shutdown")
         self.flush()
+        if self._state.chains.ends:
+            self._writer.tally("sink")
         self._writer.add(rows.Stop(role="sink", start=self._start, clean=True), "sink")
         self._writer.close()
 

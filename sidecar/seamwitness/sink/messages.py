@@ -86,6 +86,10 @@ class Flush(Message):
     """Write what is only in memory, and a checkpoint, before the log is judged."""
 
 
+class Tally(Message):
+    """Sign where each agent's rows end, and a checkpoint, before a bundle is made."""
+
+
 class KeepLedger(Message):
     chunks: dict[bytes, bytes]
     files: dict[str, bytes]
@@ -147,6 +151,7 @@ type FromApi = (
     | OpenRun
     | CloseRun
     | Flush
+    | Tally
     | KeepLedger
     | AddReport
     | AddRuling

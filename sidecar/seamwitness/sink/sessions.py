@@ -190,6 +190,10 @@ class ApiSession:
                 return m.Done(self._lifecycle.close_run(self._state.runs[run], "operator"))
             case m.Flush():
                 self._lifecycle.flush()
+            case m.Tally():
+                self._lifecycle.flush()
+                self._writer.tally("api")
+                self._writer.checkpoint()
             case m.KeepLedger(chunks, files):
                 self._writer.content.add_ledger(chunks, files)
             case m.AddReport(agent, entries):

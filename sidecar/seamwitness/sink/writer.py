@@ -18,7 +18,7 @@ from seamwitness.errors import SeamwitnessError, TamperedError
 from seamwitness.log import database, proofs, rows
 from seamwitness.log.content import Content, agent_owner
 from seamwitness.log.follower import Follower
-from seamwitness.log.merkle import leaf_hash
+from seamwitness.log.merkle import leaf_hash, root_of
 from seamwitness.log.notes import Checkpoint, row_note
 from seamwitness.log.store import Store, StoredRow, Subtree
 from seamwitness.runs.state import OpenRun, State
@@ -73,6 +73,7 @@ class Writer:
         row.agent, row.run, row.run_seq = (
             (run.agent, run.id, run.count) if run else (agent, None, None)
         )
+        self.state.chains.stamp(row)
         body = rows.encode(row)
         signature = self.keys.sign_row(body)
         self._rows.append((row.seq, body, signature))
@@ -88,6 +89,12 @@ class Writer:
 
     def root(self) -> bytes:
         return self._tree.root()
+
+    def tally(self, observer: str) -> int:
+        self.commit()
+        last = [next(self._store.rows(seq, 1)) for seq in self.state.chains.last_rows()]
+        root = root_of([leaf_hash(row_note(body, signature)) for _, body, signature in last])
+        return self.add(rows.Tally(agents=len(last), root=root), observer)
 
     def salt_sha256(self, owner: str) -> str:
         return sha256(self._salt(owner)).hexdigest()

@@ -26,6 +26,7 @@ from seamwitness.log.rows.calls import (
     ToolResults,
     Usage,
 )
+from seamwitness.log.rows.evidence import Tally
 from seamwitness.log.rows.exchanges import (
     MESSAGES_PER_ROW,
     Answer,
@@ -113,6 +114,7 @@ __all__ = [
     "Settled",
     "Start",
     "Stop",
+    "Tally",
     "ToolCall",
     "ToolResult",
     "ToolResults",
@@ -136,6 +138,7 @@ type AnyRow = (
     | RunOpened
     | RunClosed
     | Blind
+    | Tally
     | Request
     | ToolCall
     | ToolResults

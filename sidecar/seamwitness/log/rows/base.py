@@ -4,6 +4,7 @@ import hashlib
 import hmac
 from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import ClassVar
 
 import msgspec
 
@@ -35,6 +36,9 @@ class Part(msgspec.Struct, kw_only=True, omit_defaults=True):
 class Row(msgspec.Struct, kw_only=True, omit_defaults=True, tag_field="kind"):
     """What all rows share. Only the sink sets these; their defaults never reach the log."""
 
+    general: ClassVar[bool] = False
+    """Without an `agent`, such a row concerns all of them, so every bundle carries it."""
+
     v: int = 0
     log: str = ""
     seq: int = -1
@@ -43,6 +47,8 @@ class Row(msgspec.Struct, kw_only=True, omit_defaults=True, tag_field="kind"):
     agent: str | None = None
     run: str | None = None
     run_seq: int | None = None
+    agent_seq: int | None = None
+    general_seq: int | None = None
 
     def key_digests(self, key: Keyer) -> None:
         """Replace each plain digest of guessable content with a keyed one."""

@@ -7,6 +7,8 @@ from seamwitness.log.rows.base import Row
 
 
 class Start(Row, tag="start", kw_only=True):
+    general = True
+
     role: Literal["sink", "proxy"]
     version: str
     settings_sha256: str
@@ -14,6 +16,8 @@ class Start(Row, tag="start", kw_only=True):
 
 
 class Stop(Row, tag="stop", kw_only=True):
+    general = True
+
     role: Literal["sink", "proxy"]
     start: int
     """The row that started this process."""

@@ -7,6 +7,8 @@ from seamwitness.log.rows.base import Part, Row
 
 
 class Ruling(Row, kw_only=True):
+    general = True
+
     by: str
     why: str
 
