@@ -1,0 +1,1 @@
+"""Evidence for others: bundles, and witnesses."""

@@ -1,0 +1,1 @@
+"""Witnesses: carrying checkpoints to them, checking against them, and being one."""
