@@ -1,5 +1,8 @@
 CREATE TABLE rows (seq INTEGER PRIMARY KEY, body TEXT NOT NULL, signature TEXT NOT NULL);
 CREATE TABLE checkpoints (size INTEGER PRIMARY KEY, note TEXT NOT NULL);
+CREATE TABLE cosignatures (
+    size INTEGER, witness TEXT, line TEXT NOT NULL, PRIMARY KEY (size, witness)
+) WITHOUT ROWID;
 CREATE TABLE subtrees (
     start INTEGER, stop INTEGER, root BLOB NOT NULL, PRIMARY KEY (stop, start)
 ) WITHOUT ROWID;
@@ -18,6 +21,10 @@ BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
 CREATE TRIGGER checkpoints_no_update BEFORE UPDATE ON checkpoints
 BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
 CREATE TRIGGER checkpoints_no_delete BEFORE DELETE ON checkpoints
+BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+CREATE TRIGGER cosignatures_no_update BEFORE UPDATE ON cosignatures
+BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+CREATE TRIGGER cosignatures_no_delete BEFORE DELETE ON cosignatures
 BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
 
 CREATE VIEW events AS

@@ -123,6 +123,14 @@ class Delivered(Message):
     report: int
 
 
+class AddCosignature(Message):
+    """Kept beside the checkpoint if it verifies. Not a row, which would need witnessing in turn."""
+
+    size: int
+    vkey: str
+    line: bytes
+
+
 # From the sink
 
 
@@ -159,6 +167,7 @@ type FromApi = (
     | RetireKeys
     | StartWebhook
     | Delivered
+    | AddCosignature
 )
 type FromSink = Done | Denied | Cut
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from msgspec.structs import astuple
 
 from seamwitness.log import rows
+from seamwitness.log.cosignatures import WitnessKey
 from seamwitness.refusals import REASONS
 from seamwitness.runs.admission import (
     AGENT_NAME,
@@ -206,6 +207,11 @@ class ApiSession:
                 return rotation.rotate(self._writer, overlap_days)
             case m.RetireKeys():
                 return rotation.retire(self._writer)
+            case m.AddCosignature(size, vkey, line):
+                try:
+                    self._writer.cosignatures.add(size, WitnessKey.parse(vkey), line)
+                except (ValueError, OverflowError) as error:
+                    return m.Denied(f"the cosignature was not kept: {error}")
             case m.StartWebhook(since) if not self._state.announcements.since:
                 self._writer.add(rows.WebhookStart(since=since), "api")
             case m.Delivered(report) if report in self._state.announcements.undelivered:

@@ -17,6 +17,7 @@ from seamwitness import layout
 from seamwitness.errors import SeamwitnessError, TamperedError
 from seamwitness.log import database, proofs, rows
 from seamwitness.log.content import Content, agent_owner
+from seamwitness.log.cosignatures import Cosignatures
 from seamwitness.log.follower import Follower
 from seamwitness.log.merkle import leaf_hash, root_of
 from seamwitness.log.notes import Checkpoint, row_note
@@ -38,6 +39,7 @@ class Writer:
         self._store = Store.for_writing(folder.log)
         self.keys = LogKeys(folder, signer, self._store)
         self.verifier = self.keys.keyring.first
+        self.cosignatures = Cosignatures(self._store)
         self.content = Content.for_writing(folder.content)
 
         # Nothing is signed on top of a history that does not verify.
