@@ -29,6 +29,7 @@ services:
     volumes:
       - log:/data
       - log-key:/data/keys
+      - content-key:/data/content-key
       - proxy-socket:/data/sockets/proxy
       - api-socket:/data/sockets/api
 
@@ -63,6 +64,7 @@ services:
     ports: ["127.0.0.1:${SEAMWITNESS_API_PORT:-8471}:${SEAMWITNESS_API_PORT:-8471}"]
     volumes:
       - log:/data:ro
+      - content-key:/data/content-key:ro
       - api-token:/data/api
       - api-socket:/data/sockets/api:ro
       - received:/data/received:ro
@@ -80,6 +82,7 @@ networks:
 volumes:
   log:
   log-key:
+  content-key:
   ca:
   certs:
   api-token:

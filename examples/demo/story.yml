@@ -36,7 +36,11 @@ services:
       honest: {condition: service_healthy}
       liar: {condition: service_healthy}
     networks: [operators]
-    volumes: ["log:/data:ro", "api-token:/data/api:ro", "proxy-urls:/demo:ro"]
+    volumes:
+      - log:/data:ro
+      - content-key:/data/content-key:ro
+      - api-token:/data/api:ro
+      - proxy-urls:/demo:ro
 
   api:
     environment: {SEAMWITNESS_API_PORT: 8471}

@@ -13,6 +13,7 @@ from pathlib import Path
 @dataclass(frozen=True)
 class DataFolder:
     root: Path
+    content_key_file: Path | None = None
 
     @property
     def log(self) -> Path:
@@ -21,6 +22,10 @@ class DataFolder:
     @property
     def content(self) -> Path:
         return self.root / "content.db"
+
+    @property
+    def content_key(self) -> Path:
+        return self.content_key_file or self.root / "content-key" / "content.key"
 
     @property
     def public_key(self) -> Path:

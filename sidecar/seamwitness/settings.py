@@ -162,6 +162,10 @@ class Settings(BaseModel):
         None, "The name of a new log; random if not given.", pattern=r"^[!-*,-~]{1,100}$"
     )
 
+    content_key_file: Folder | None = _setting(
+        None, "The key that encrypts content; made in the data folder if not given."
+    )
+
     proxy_host: str = _setting("127.0.0.1", "The address that the proxy listens on.")
     proxy_port: Port = _setting(8080, "The proxy's port; 0 takes a free one.")
     proxy_address: str | None = _setting(
@@ -250,11 +254,13 @@ class Settings(BaseModel):
             shared = getattr(self, name)
             if shared and self.data.resolve().is_relative_to(shared.resolve()):
                 raise ValueError(f"--data must lie outside --{name}, which agents can see")
+            if shared and self.folder.content_key.resolve().is_relative_to(shared.resolve()):
+                raise ValueError(f"--content-key-file must lie outside --{name}, which agents see")
         return self
 
     @property
     def folder(self) -> DataFolder:
-        return DataFolder(self.data)
+        return DataFolder(self.data, self.content_key_file)
 
     def webhook_key(self) -> bytes:
         file = self.webhook_secret_file

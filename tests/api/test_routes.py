@@ -11,6 +11,7 @@ import pytest
 
 from harness import API_TOKEN, cli, jsonl, read_until
 from replies import ANTHROPIC, ASK, message, tool_use
+from seamwitness.layout import DataFolder
 from seamwitness.log.content import Content
 
 LINES = [
@@ -72,7 +73,7 @@ def test_reports_are_rows_that_can_be_pulled_again(sidecar, worked):
     [row] = [row for row in sidecar.rows("report") if row["seq"] == honest["id"]]
     assert (row["observer"], row["report"]["verdict"]) == ("api", "consistent")
     assert honest["ledger"]["sha256"] == sha256(ledger).hexdigest()
-    kept = Content.for_reading(sidecar.data / "content.db")
+    kept = Content.for_reading(DataFolder(sidecar.data))
     assert kept.ledger_file(honest["ledger"]["sha256"]) == ledger
 
 
@@ -91,13 +92,15 @@ def test_a_ledger_cannot_fill_the_log_with_findings(sidecar, worked):
 
 
 def test_a_growing_ledger_is_kept_once(sidecar, worked):
-    kept, ledger = Content.for_reading(sidecar.data / "content.db"), b""
-    before = kept.db.execute("SELECT count(*) FROM ledger_chunks").fetchone()[0]
+    kept, ledger = Content.for_reading(DataFolder(sidecar.data)), b""
+    before = kept.db.execute("SELECT count(*) FROM pieces WHERE children = x''").fetchone()[0]
     for part in range(3):
         ledger += jsonl(*({"status": "error", "note": f"{part}-{n}" * 20_000} for n in range(20)))
         digest = sidecar.report(worked, ledger)["ledger"]["sha256"]
         assert kept.ledger_file(digest) == ledger
-    added = kept.db.execute("SELECT count(*) FROM ledger_chunks").fetchone()[0] - before
+    added = (
+        kept.db.execute("SELECT count(*) FROM pieces WHERE children = x''").fetchone()[0] - before
+    )
     assert added <= len(ledger) // 65536 + 3
 
 

@@ -81,6 +81,7 @@ def test_each_container_holds_only_its_share(site):
         "/data/ca/ca-with-key.pem": ["proxy"],
         "/data/api/token": ["api"],
         "/data/log.db": ["sink", "api"],
+        "/data/content-key/content.key": ["sink", "api"],
         "/data/content.db": ["sink", "api"],
         "/data/sockets/proxy/sink.sock": ["sink", "proxy"],
         "/data/sockets/api/sink.sock": ["sink", "api"],

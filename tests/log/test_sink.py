@@ -74,7 +74,7 @@ def test_text_of_a_row_that_a_crash_lost_does_not_stick_to_its_number(world):
     world.stop()
     writer = Writer(world.folder)
     lost = writer.add(FORGED, "api", agent="lost")
-    writer.content.add_texts([(lost, "of a row that was never committed")])
+    writer.content.add_texts([(lost, world.run, "of a row that was never committed")])
     writer._lock.close()
     assert Writer(world.folder).content.text(lost) is None
 

@@ -5,6 +5,7 @@ import random
 from hashlib import sha256
 
 from recordings import exchanges, needs_recordings
+from seamwitness.layout import DataFolder
 from seamwitness.log.content import Content
 from seamwitness.log.rows import keyed
 from seamwitness.wire import canonical
@@ -49,7 +50,7 @@ def test_every_recording_passes_unchanged_and_gives_its_facts(sidecar, run, upst
         for recorded in exchanges():
             replay(client, upstream, recorded, random.Random(recorded.name))
 
-    salt = Content.for_reading(sidecar.data / "content.db").salt(run["id"])
+    salt = Content.for_reading(DataFolder(sidecar.data)).salt(run["id"])
     assert len(exchanges()) >= 163
     for recorded, seen in zip(exchanges(), sidecar.exchanges(run), strict=True):
         body, expect = recorded.response_body, dict(recorded.expect)

@@ -15,7 +15,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from seamwitness import ledgers
-from seamwitness.audit import recording
+from seamwitness.audit import keeping, recording
 from seamwitness.audit.view import LogView
 from seamwitness.diff import Comparison
 from seamwitness.diff.rulings import Standing
@@ -198,7 +198,7 @@ class DiffJob:
                 if self._is_due(report, rules, history, view):
                     due.append(report)
             if due:
-                recording.keep_ledger(folder, view.content, sources)
+                keeping.keep_ledger(view.content, sources, agent, [r.scope.run for r in due])
             for report in due:
                 recording.record(folder, report, comparison.learned(report.scope))
                 about = report.scope.run or "with no run"

@@ -1,24 +1,21 @@
 """Hands a report to the sink, with the ledger that it judged: agents prune theirs."""
 
-import zlib
 from collections.abc import Sequence
 from datetime import datetime
-from hashlib import sha256
 
-from seamwitness.audit import report_rows
+from seamwitness.audit import keeping, report_rows
 from seamwitness.audit.view import LogView
 from seamwitness.diff import Comparison
+from seamwitness.diff.placing import runs_in
 from seamwitness.layout import DataFolder
 from seamwitness.ledgers import Sources
 from seamwitness.ledgers.claims import Ledger
-from seamwitness.log import content, rows
+from seamwitness.log import rows
 from seamwitness.log.report import Report, Scope, Terms
 from seamwitness.sink import client
 from seamwitness.sink import messages as m
 
 MAX_ITEMS = 5000
-_CHUNKS_PER_MESSAGE = 16
-"""Few, so that exchanges never wait long behind a ledger."""
 
 
 def judge(
@@ -36,7 +33,8 @@ def judge(
         history, salts = view.history(scope.agent), view.salts(scope.agent)
         comparison = Comparison(history, salts, ledger, terms, now, scope)
         report = shortened(comparison.report(scope))
-        keep_ledger(folder, view.content, sources)
+        runs = runs_in(history, scope)
+        keeping.keep_ledger(view.content, sources, scope.agent, [runs[-1] if runs else None])
         record(folder, report, comparison.learned(scope))
     return report
 
@@ -48,22 +46,6 @@ def shortened(report: Report, most: int = MAX_ITEMS) -> Report:
             report.left_out[name] = extra
             del items[most:]
     return report
-
-
-def keep_ledger(folder: DataFolder, kept: content.Content, sources: Sources) -> None:
-    chunks: dict[bytes, bytes] = {}
-    files: dict[str, bytes] = {}
-    for source in sources.files:
-        names = bytearray()
-        for digest, chunk in content.ledger_chunks(source.data):
-            names += digest
-            if digest not in chunks and kept.chunk(digest) is None:
-                chunks[digest] = zlib.compress(chunk)
-            if len(chunks) == _CHUNKS_PER_MESSAGE:
-                client.ask(folder, m.KeepLedger(chunks, {}))
-                chunks = {}
-        files[sha256(source.data).hexdigest()] = bytes(names)
-    client.ask(folder, m.KeepLedger(chunks, files))
 
 
 def record(

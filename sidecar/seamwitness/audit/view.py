@@ -30,7 +30,7 @@ class LogView:
 
     def __init__(self, folder: DataFolder, key: Path | None = None) -> None:
         self.store = Store.for_reading(folder.log)
-        self.content = Content.for_reading(folder.content)
+        self.content = Content.for_reading(folder)
         self.state = State()
         self.histories: dict[str, History] = {}
         self.traffic: list[Exchange | rows.Refusal] = []

@@ -34,6 +34,9 @@ def with_settings(*names: str) -> Callable[[Callable[..., Any]], Callable[..., A
     """Gives a command flags for these settings, and calls it with `settings`."""
     from seamwitness import settings as settings_module
 
+    if "data" in names and "content_key_file" not in names:
+        names += ("content_key_file",)
+
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(command)
         def call(config: Path | None, **options: Any) -> Any:

@@ -64,7 +64,7 @@ def _tell(stage: "Stage") -> list[str]:
     steps = story.Story(stage)
     with Console(stderr=True).status("The agents are working"):
         honest, lying = steps.run_agents()
-    content = Content.for_reading(stage.data.content)
+    content = Content.for_reading(stage.data)
     with closing(content.db):
         _scene("The first agent is honest", _HONEST)
         show_report(honest, content)

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from seamwitness.log import rows
+from seamwitness.log.content.pieces import Piece, Whole
 from seamwitness.runs.admission import Credentials
 
 
@@ -91,8 +92,10 @@ class Tally(Message):
 
 
 class KeepLedger(Message):
-    chunks: dict[bytes, bytes]
-    files: dict[str, bytes]
+    agent: str
+    run: str | None
+    pieces: list[Piece]
+    wholes: list[Whole]
 
 
 class AddReport(Message):

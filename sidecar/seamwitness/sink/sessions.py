@@ -25,8 +25,8 @@ from seamwitness.runs.admission import (
 )
 from seamwitness.runs.ruling_checks import ruling_problem
 from seamwitness.settings import Settings
+from seamwitness.sink import keeping, rotation
 from seamwitness.sink import messages as m
-from seamwitness.sink import rotation
 from seamwitness.sink.lifecycle import Lifecycle
 from seamwitness.sink.writer import Writer
 
@@ -195,8 +195,8 @@ class ApiSession:
                 self._lifecycle.flush()
                 self._writer.tally("api")
                 self._writer.checkpoint()
-            case m.KeepLedger(chunks, files):
-                self._writer.content.add_ledger(chunks, files)
+            case m.KeepLedger():
+                return keeping.keep_ledger(self._writer, message)
             case m.AddReport(agent, entries):
                 return self._add_report(agent, entries)
             case m.AddRuling(ruling):

@@ -16,7 +16,8 @@ from typing import IO
 from seamwitness import layout
 from seamwitness.errors import SeamwitnessError, TamperedError
 from seamwitness.log import database, proofs, rows
-from seamwitness.log.content import Content, agent_owner
+from seamwitness.log.content import agent_owner
+from seamwitness.log.content.writing import ContentWriter
 from seamwitness.log.cosignatures import Cosignatures
 from seamwitness.log.follower import Follower
 from seamwitness.log.merkle import leaf_hash, root_of
@@ -40,7 +41,7 @@ class Writer:
         self.keys = LogKeys(folder, signer, self._store)
         self.verifier = self.keys.keyring.first
         self.cosignatures = Cosignatures(self._store)
-        self.content = Content.for_writing(folder.content)
+        self.content = ContentWriter.for_writing(folder)
 
         # Nothing is signed on top of a history that does not verify.
         self.state = State()
@@ -59,7 +60,7 @@ class Writer:
         self._salts: dict[str, bytes] = {}
         self._rows: list[StoredRow] = []
         self._subtrees: list[Subtree] = []
-        self._texts: list[tuple[int, str]] = []
+        self._texts: list[tuple[int, str, str]] = []
 
     def add(
         self,
@@ -83,8 +84,8 @@ class Writer:
         self._subtrees += proofs.worth_keeping(self._tree, leaf)
         self._tree.append(leaf)
         self.state.apply(row)
-        if content:
-            self._texts.append((row.seq, content))
+        if content and run:
+            self._texts.append((row.seq, run.id, content))
         if isinstance(row, rows.RunClosed) and run:
             self._salts.pop(run.id, None)
         return row.seq
