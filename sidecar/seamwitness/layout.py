@@ -28,6 +28,10 @@ class DataFolder:
         return self.content_key_file or self.root / "content-key" / "content.key"
 
     @property
+    def snapshot(self) -> Path:
+        return self.root / "snapshot"
+
+    @property
     def public_key(self) -> Path:
         return self.root / "log.vkey"
 
@@ -80,9 +84,7 @@ def secret(path: Path, make: Callable[[], str] = secrets.token_urlsafe) -> str:
             pass
         finally:
             draft.unlink()
-        folder = os.open(path.parent, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
+        sync_folder(path.parent)
     return path.read_text().strip()
 
 
@@ -91,6 +93,28 @@ def publish(path: Path, text: str) -> None:
     if not (path.is_file() and path.read_text().strip() == text.strip()):
         path.parent.mkdir(parents=True, exist_ok=True)
         _write_draft(path, text, 0o644).replace(path)
+
+
+def replace(path: Path, data: bytes) -> None:
+    """Durably, whole or not at all. For one writer, so crashes leave one draft at most."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    sync_folder(path.parent)
+
+
+def sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _write_draft(path: Path, text: str, mode: int) -> Path:

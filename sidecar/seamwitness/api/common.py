@@ -14,12 +14,14 @@ from fastapi import Depends, Query, Request, Response
 from seamwitness.api import exchanges, shapes
 from seamwitness.audit.job import DiffJob
 from seamwitness.audit.keys import LogKey
+from seamwitness.audit.state_view import StateView
 from seamwitness.audit.view import LogView
 from seamwitness.errors import SinkDownError
 from seamwitness.layout import DataFolder
 from seamwitness.log.database import has_wal
 from seamwitness.log.report import Report
 from seamwitness.log.store import Store
+from seamwitness.runs.state import State
 from seamwitness.settings import Settings
 from seamwitness.sink import client
 from seamwitness.sink import messages as m
@@ -31,6 +33,14 @@ class Sidecar:
         self.job = DiffJob(settings, settings.ledgers, self.view)
         self._view: LogView | None = None
         self._lock = threading.Lock()
+        self._state: StateView | None = None
+        self._state_lock = threading.Lock()
+
+    def state(self) -> State:
+        """Never waits for the view, and is as quick on a large log as on a small one."""
+        with self._state_lock:
+            self._state = self._state or StateView(self._opened_folder())
+        return self._state.current()
 
     def view(self) -> LogView:
         """Opened on first use: in its own container, the API may start before the sink."""

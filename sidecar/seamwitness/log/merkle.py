@@ -24,9 +24,13 @@ def node_hash(left: bytes, right: bytes) -> bytes:
 class Tree:
     """A growing tree that keeps only the roots of its complete subtrees."""
 
-    def __init__(self) -> None:
-        self.size = 0
-        self._peaks: list[bytes] = []
+    def __init__(self, size: int = 0, peaks: Sequence[bytes] = ()) -> None:
+        self.size = size
+        self._peaks = list(peaks)
+
+    @property
+    def peaks(self) -> list[bytes]:
+        return list(self._peaks)
 
     def append(self, leaf: bytes) -> None:
         # Each trailing 1 bit of the old size is a subtree as large as the one being carried.

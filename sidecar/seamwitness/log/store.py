@@ -56,6 +56,10 @@ class Store:
             """ WHERE body >= '{"kind":"key_ret' AND body < '{"kind":"key_rou' ORDER BY seq"""
         )
 
+    def size(self) -> int:
+        """By its last row's number, which takes no time."""
+        return int(self.db.execute("SELECT coalesce(max(seq) + 1, 0) FROM rows").fetchone()[0])
+
     def count(self) -> int:
         return int(self.db.execute("SELECT count(*) FROM rows").fetchone()[0])
 

@@ -134,6 +134,12 @@ class AddCosignature(Message):
     line: bytes
 
 
+class Mark(Message):
+    """A checkpoint that a witness holds. One that the log signed and does not extend stops it."""
+
+    note: bytes
+
+
 # From the sink
 
 
@@ -171,6 +177,7 @@ type FromApi = (
     | StartWebhook
     | Delivered
     | AddCosignature
+    | Mark
 )
 type FromSink = Done | Denied | Cut
 

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 async def serve(settings: Settings, stop: asyncio.Event, ready: Callable[[], None]) -> None:
-    writer = Writer(settings.folder, settings.origin, _log_progress)
+    writer = Writer(settings.folder, settings.origin, _log_progress, settings.certs)
     layout.publish(settings.certs / "log.vkey", writer.verifier.vkey)
     server = _Server(writer, settings, stop)
     listeners = []

@@ -212,6 +212,9 @@ class ApiSession:
                     self._writer.cosignatures.add(size, WitnessKey.parse(vkey), line)
                 except (ValueError, OverflowError) as error:
                     return m.Denied(f"the cosignature was not kept: {error}")
+            case m.Mark(note):
+                if not self._writer.take_mark(note):
+                    return m.Denied("it is not a checkpoint that this log's key signed")
             case m.StartWebhook(since) if not self._state.announcements.since:
                 self._writer.add(rows.WebhookStart(since=since), "api")
             case m.Delivered(report) if report in self._state.announcements.undelivered:

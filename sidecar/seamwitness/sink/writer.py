@@ -4,26 +4,26 @@ Memory runs ahead of the disk between `add` and `commit`. So when a write fails 
 not repaired: its process ends, and the next one starts from what is on disk.
 """
 
-import fcntl
 import secrets
-import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 from hashlib import sha256
-from typing import IO
+from pathlib import Path
 
 from seamwitness import layout
-from seamwitness.errors import SeamwitnessError, TamperedError
+from seamwitness.errors import TamperedError
 from seamwitness.log import database, proofs, rows
 from seamwitness.log.content import agent_owner
 from seamwitness.log.content.writing import ContentWriter
 from seamwitness.log.cosignatures import Cosignatures
-from seamwitness.log.follower import Follower
 from seamwitness.log.merkle import leaf_hash, root_of
-from seamwitness.log.notes import Checkpoint, row_note
+from seamwitness.log.notes import Checkpoint, NoteError, row_note
 from seamwitness.log.store import Store, StoredRow, Subtree
-from seamwitness.runs.state import OpenRun, State
+from seamwitness.runs.state import OpenRun
+from seamwitness.sink import lock, snapshot
+from seamwitness.sink.marks import Marks
+from seamwitness.sink.replay import Replay
 from seamwitness.sink.signing import LogKeys, first_or_kept_key
 
 
@@ -33,26 +33,27 @@ class Writer:
         folder: layout.DataFolder,
         origin: str | None = None,
         progress: Callable[[int], None] = lambda _: None,
+        certs: Path | None = None,
     ) -> None:
-        self._lock = _lock(folder)
+        self._lock = lock.take(folder)
         signer = first_or_kept_key(folder, origin)
         self._fingerprint_key = layout.secret(folder.fingerprint_key).encode()
         self._store = Store.for_writing(folder.log)
+        self._marks = Marks(folder, signer.verifier.name, certs)
+        self._marks.check_size(self._store.size())
         self.keys = LogKeys(folder, signer, self._store)
         self.verifier = self.keys.keyring.first
         self.cosignatures = Cosignatures(self._store)
         self.content = ContentWriter.for_writing(folder)
 
         # Nothing is signed on top of a history that does not verify.
-        self.state = State()
-        follower = Follower(self._store, self.verifier)
-        for row in follower.new_rows():
-            self.state.apply(row)
-            progress(row.seq)
-        self._tree = follower.tree
-        self._checkpointed = follower.checkpointed
-        if self._store.count() != self._tree.size:
+        replay = Replay(folder, self._store, self.verifier, progress)
+        self.state, self._tree = replay.state, replay.follower.tree
+        self._checkpointed = replay.follower.checkpointed
+        if self._store.size() != self._tree.size or any(n for n, *_ in self._store.rows(limit=1)):
             raise TamperedError("the log has rows out of place; `seamwitness verify` names them")
+        self._marks.check(self._store, self._tree)
+        self._snapshots = snapshot.Keeper(folder, self._tree, self.state)
         self.content.drop_texts_from(self._tree.size)
         self.keys.settle()
         layout.publish(folder.public_key, self.verifier.vkey)
@@ -115,17 +116,32 @@ class Writer:
         if self._rows:
             self.content.add_texts(self._texts)
             self._store.append(self._rows, self._subtrees)
+            self._marks.committed(self._tree)
             self._rows, self._subtrees, self._texts = [], [], []
 
     def checkpoint(self) -> None:
         self.commit()  # A checkpoint over rows that were then lost would be a fork.
         if self._checkpointed < self._tree.size:
+            self._marks.checkpointing(self._store, self._tree)
             note = self.keys.sign_checkpoint(Checkpoint(self._tree.size, self._tree.root()))
             self._store.add_checkpoint(self._tree.size, note)
             self._checkpointed = self._tree.size
+            self._snapshots.at_checkpoint(self.keys.signer)
+
+    def take_mark(self, note: bytes) -> bool:
+        """False if the log's key did not sign it. Raises if the log does not extend it."""
+        try:
+            signed = self.keys.keyring.open_checkpoint(note)
+        except NoteError:
+            return False
+        self.commit()
+        self._marks.take(self._store, self._tree, signed)
+        return True
 
     def close(self) -> None:
         self.checkpoint()
+        self._snapshots.at_checkpoint(self.keys.signer, last=True)
+        self._marks.close()
         database.close_for_copying(self._store.db)
         database.close_for_copying(self.content.db)
         self._lock.close()
@@ -137,17 +153,3 @@ class Writer:
             self.content.add_salt(owner, salt)  # Durable before any row that needs it.
         self._salts[owner] = salt
         return salt
-
-
-def _lock(folder: layout.DataFolder) -> IO[str]:
-    layout.make_private_folder(folder.sink_lock.parent)
-    file = folder.sink_lock.open("a")
-    for _ in range(20):  # A sink that was just killed takes a moment to let go.
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            time.sleep(0.05)
-        else:
-            return file
-    file.close()
-    raise SeamwitnessError(f"another sink is using {folder.root}; stop it or give another --data")
