@@ -72,5 +72,6 @@ def test_one_key_has_one_fingerprint_across_runs(sidecar, run):
 
 def test_the_data_folder_is_private_and_the_certs_folder_has_no_key(sidecar):
     assert sidecar.data.stat().st_mode & 0o077 == 0
-    assert sorted(path.name for path in sidecar.certs.iterdir()) == ["ca.pem", "log.vkey"]
+    ca, mark, key = sorted(sidecar.certs.iterdir())
+    assert (ca.name, mark.suffix, key.name) == ("ca.pem", ".mark", "log.vkey")
     assert "PRIVATE" not in sidecar.ca.read_text() + sidecar.key.read_text()
