@@ -6,6 +6,7 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from seamwitness.api import shapes
+from seamwitness.api.access import Caller
 from seamwitness.api.common import Behind, Paging, Sidecar, answer, gives
 from seamwitness.audit import ruling
 from seamwitness.log import rows
@@ -52,11 +53,11 @@ class NewAcknowledgement(Reason):
 
 
 @router.post("/rules", status_code=201, responses=gives(shapes.Rule, 201))
-def add_rule(sidecar: Behind, new: NewRule) -> Response:
+def add_rule(sidecar: Behind, caller: Caller, new: NewRule) -> Response:
     """Add a rule, which excuses a client's quirk up to a cap for each run."""
     match = rows.Quirk(**new.match.model_dump())
     row = rows.Rule(**new.model_dump(exclude={"match"}), match=match)
-    return answer(shapes.rule(_write(sidecar, row)), 201)
+    return answer(shapes.rule(_write(sidecar, caller, row)), 201)
 
 
 @router.get("/rules", responses=gives(shapes.Page[shapes.Rule]))
@@ -70,19 +71,19 @@ def list_rules(sidecar: Behind, paging: Paging, agent: str | None = None) -> Res
 
 
 @router.post("/rules/{name}/remove", responses=gives(shapes.Ruling))
-def remove_rule(sidecar: Behind, name: str, reason: Reason) -> Response:
+def remove_rule(sidecar: Behind, caller: Caller, name: str, reason: Reason) -> Response:
     """Remove a rule. What it excused stands again."""
     with sidecar.log() as view:
         row = ruling.removal(view, name, reason.by, reason.why)
-    return answer(shapes.ruling(_write(sidecar, row)))
+    return answer(shapes.ruling(_write(sidecar, caller, row)))
 
 
 @router.post("/acknowledgements", status_code=201, responses=gives(shapes.Acknowledgement, 201))
-def acknowledge(sidecar: Behind, new: NewAcknowledgement) -> Response:
+def acknowledge(sidecar: Behind, caller: Caller, new: NewAcknowledgement) -> Response:
     """Accept a finding. Reports still show it, and are no longer discrepant for it."""
     with sidecar.log() as view:
         row = ruling.acknowledgement(view, new.finding, new.agent, new.by, new.why)
-    return answer(shapes.acknowledgement(_write(sidecar, row)), 201)
+    return answer(shapes.acknowledgement(_write(sidecar, caller, row)), 201)
 
 
 @router.get("/acknowledgements", responses=gives(shapes.Page[shapes.Acknowledgement]))
@@ -96,13 +97,18 @@ def list_acknowledgements(sidecar: Behind, paging: Paging, agent: str | None = N
 
 
 @router.post("/acknowledgements/{finding}/remove", responses=gives(shapes.Ruling))
-def remove_acknowledgement(sidecar: Behind, finding: str, reason: Reason) -> Response:
+def remove_acknowledgement(
+    sidecar: Behind, caller: Caller, finding: str, reason: Reason
+) -> Response:
     """Withdraw an acknowledgement. The finding stands again."""
     with sidecar.log() as view:
         row = ruling.retraction(view, finding, reason.by, reason.why)
-    return answer(shapes.ruling(_write(sidecar, row)))
+    return answer(shapes.ruling(_write(sidecar, caller, row)))
 
 
-def _write[T: (rows.Rule, rows.Acknowledgement, rows.Withdrawal)](sidecar: Sidecar, row: T) -> T:
+def _write[T: (rows.Rule, rows.Acknowledgement, rows.Withdrawal)](
+    sidecar: Sidecar, caller: str, row: T
+) -> T:
+    row.token = caller
     row.seq = sidecar.ask(m.AddRuling(row)).row
     return row

@@ -1,0 +1,182 @@
+"""Who may use which route.
+
+The check lies outside the routing, so that no route can forget it and no body is read without it.
+"""
+
+import asyncio
+import hmac
+import logging
+import re
+import sqlite3
+from base64 import b64decode
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Annotated, Any, NamedTuple
+
+from fastapi import Depends, Request, Response
+from starlette.datastructures import Headers, QueryParams
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from seamwitness import layout
+from seamwitness.api.common import Sidecar
+from seamwitness.errors import SeamwitnessError
+from seamwitness.log.rows import Role
+from seamwitness.runs.access import BUILT_IN, PREFIX, ROLES, ApiTokens, has_expired
+from seamwitness.runs.admission import token_digest
+from seamwitness.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+
+class _Rule(NamedTuple):
+    method: str
+    path: str
+    """A pattern for the start of the path, so that it also covers what is later added below."""
+    role: Role | None
+    parameter: str | None = None
+    """The rule holds only if the query has this, and not as false."""
+
+
+_TABLE = (
+    _Rule("GET", r"/(healthz|readyz)\Z", None),
+    _Rule("*", "/v1/tokens", "admin"),
+    _Rule("*", "/v1/.*/erase", "admin"),
+    # Whole bodies and ledgers are not masked, and a salt lets its holder test guesses.
+    _Rule("*", "/v1/exchanges/[^/]+/(content|bod)", "admin"),
+    _Rule("GET", "/v1/.*bundle", "admin", "ledger"),
+    _Rule("GET", "/", "read"),
+    _Rule("*", "/v1/keys", "admin"),
+    _Rule("*", "/", "operate"),
+)
+"""The first rule that fits decides."""
+_FOR_BROWSERS = ("/docs", "/openapi.json")
+_CALLER = "seamwitness.caller"
+
+
+def role_needed(method: str, path: str, query: QueryParams | None = None) -> Role | None:
+    """None for a route that is open to all."""
+    for rule in _TABLE:
+        values = query.getlist(rule.parameter) if query and rule.parameter else []
+        is_asked = not rule.parameter or any(value.lower() != "false" for value in values)
+        if rule.method in ("*", method) and re.match(rule.path, path, re.DOTALL) and is_asked:
+            return rule.role
+    return "admin"
+
+
+def describe(spec: dict[str, Any]) -> None:
+    """Adds each operation's role to the OpenAPI document."""
+    spec["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    spec["security"] = [{"token": []}]
+    for path, operations in spec["paths"].items():
+        for method, operation in operations.items():
+            role = role_needed(method.upper(), path)
+            operation["security"] = [{"token": [role]}] if role else []
+            needs = f"Needs the role `{role}`" if role else "Needs no token"
+            for parameter in operation.get("parameters", []):
+                more = role_needed(method.upper(), path, QueryParams({parameter["name"]: "true"}))
+                if more != role:
+                    parameter["x-role"] = more
+                    needs += f", or `{more}` with `{parameter['name']}`"
+            operation["description"] = f"{operation.get('description', '')}\n\n{needs}.".strip()
+
+
+def built_in_token(settings: Settings) -> str | None:
+    if not settings.built_in_token:
+        return None
+    if token := settings.api_token or layout.secret(settings.folder.api_token):
+        return token
+    raise SeamwitnessError(f"{settings.folder.api_token} is empty; delete it to get a new one")
+
+
+class _Refused(Exception):
+    """With a status and what to do."""
+
+
+class Guard:
+    def __init__(
+        self,
+        app: ASGIApp,
+        sidecar: Sidecar,
+        built_in: str | None,
+        problem: Callable[[int, str], Response],
+    ) -> None:
+        self._app = app
+        self._sidecar = sidecar
+        self._built_in = built_in.encode() if built_in else None
+        self._problem = problem
+        # Its own, since the routes' threads may all be waiting for the log to load.
+        self._thread = ThreadPoolExecutor(1, "tokens")
+        self._complaint = ""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        browsing = scope["path"] in _FOR_BROWSERS
+        try:
+            query = QueryParams(scope["query_string"])
+            if needed := role_needed(scope["method"], scope["path"], query):
+                scope[_CALLER] = await self._admit(_offered(scope, browsing), needed)
+        except _Refused as refused:
+            answer = self._problem(*refused.args)
+            if answer.status_code == 401:
+                challenge = 'Basic realm="API token"' if browsing else "Bearer"
+                answer.headers["WWW-Authenticate"] = challenge
+            elif answer.status_code == 403:
+                challenge = f'Bearer error="insufficient_scope", scope="{needed}"'
+                answer.headers["WWW-Authenticate"] = challenge
+            return await answer(scope, receive, send)
+        await self._app(scope, receive, send)
+
+    async def _admit(self, offered: bytes, needed: Role) -> str:
+        """The token's name."""
+        if not offered:
+            raise _Refused(401, "send an API token as `Authorization: Bearer TOKEN`")
+        if self._built_in and hmac.compare_digest(offered, self._built_in):
+            return BUILT_IN
+        token = None
+        if (text := offered.decode("latin-1")).startswith(PREFIX):
+            token = (await self._tokens()).get(token_digest(text))
+        remedy = f"`seamwitness token add NAME --role {needed}` makes one"
+        if not token:
+            raise _Refused(401, f"the API token is wrong or revoked; {remedy}")
+        if has_expired(token, datetime.now(UTC)):
+            when = f"{token.expires:%F %T} UTC"
+            raise _Refused(401, f"the token {token.name} expired at {when}; {remedy}")
+        if ROLES.index(token.role) < ROLES.index(needed):
+            has = f"the token {token.name} has the role {token.role}"
+            raise _Refused(403, f"{has}, and this needs one with the role {needed}; {remedy}")
+        return token.name
+
+    async def _tokens(self) -> ApiTokens:
+        """Read anew each time, so that a revocation holds from its row on."""
+        try:
+            loop = asyncio.get_running_loop()
+            return (await loop.run_in_executor(self._thread, self._sidecar.state)).api_tokens
+        except (SeamwitnessError, OSError, sqlite3.Error) as error:
+            # The cause is for the operator: the caller may be anyone.
+            if str(error) != self._complaint:
+                self._complaint = str(error)
+                logger.error("cannot check named tokens: %s", error)
+            raise _Refused(
+                503, "tokens cannot be checked just now; the sidecar's output says why"
+            ) from None
+
+
+def _offered(scope: Scope, browsing: bool) -> bytes:
+    scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return given.strip().encode("latin-1")
+    # A browser resends a password unasked, so one opens nothing but the documentation.
+    if browsing and scheme.lower() == "basic":
+        with suppress(ValueError):
+            return b64decode(given).partition(b":")[2]
+    return b""
+
+
+async def _caller(request: Request) -> str:
+    name: str = request.scope[_CALLER]
+    return name
+
+
+Caller = Annotated[str, Depends(_caller)]
+"""The name of the token that the request came with."""
