@@ -65,7 +65,7 @@ def test_every_route_but_health_refuses_a_missing_wrong_revoked_or_weak_token(
     ]
 
     found = list(operations(sidecar))
-    assert {path for _, path, role in found if not role} <= {"/healthz", "/readyz"}
+    assert {path for _, path, role in found if not role} == {"/healthz"}
     assert all(role != "read" for method, _, role in found if method != "GET")
     for method, route, needed in [*found, ("GET", "/docs", "read"), ("GET", "/unknown", "read")]:
         # The unknown parameter stops a request that is let in, so that it changes nothing.

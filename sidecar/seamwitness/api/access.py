@@ -40,7 +40,7 @@ class _Rule(NamedTuple):
 
 
 _TABLE = (
-    _Rule("GET", r"/(healthz|readyz)\Z", None),
+    _Rule("GET", r"/healthz\Z", None),
     _Rule("*", "/v1/tokens", "admin"),
     _Rule("*", "/v1/.*/erase", "admin"),
     # Whole bodies and ledgers are not masked, and a salt lets its holder test guesses.
