@@ -25,22 +25,24 @@ from seamwitness.errors import SeamwitnessError
 from seamwitness.hosts import ConnectTo, HostRule, UpstreamProxy
 from seamwitness.layout import DataFolder
 from seamwitness.log.report import Terms
+from seamwitness.secret_files import read_secret
 
 CONFIG_FILE = Path("seamwitness.toml")
-SECRETS = {
+_SECRETS = {
     "api_token": "api",
     "upstream_proxy": "proxy",
     "webhook_url": "api",
     "webhook_secret": "api",
-    "webhook_secret_file": "api",
 }
-"""Each with the one role that is told it."""
+"""Each with the one role that is told it. Each has a twin, NAME_file, which `load` reads."""
+SECRETS = _SECRETS | {f"{name}_file": role for name, role in _SECRETS.items()}
 _READERS = {
     "proxy": "allow allow_public connect_to upstream_ca ca_cert workers silent_seconds"
-    " upstream_proxy upstream_direct http2 prices",
+    " upstream_proxy upstream_proxy_file upstream_direct http2 prices",
     "sink": "require_run allow_anonymous egress_enforced idle_seconds origin",
     "api": "api_token api_tls_cert ledgers format must_report require mcp_server column"
-    " webhook_url webhook_secret webhook_secret_file",
+    " webhook_url webhook_url_file webhook_secret webhook_secret_file api_token_file"
+    " built_in_token",
 }
 
 
@@ -124,18 +126,6 @@ def _webhook_key(secret: str) -> bytes:
     )
 
 
-def _secret_in(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except (OSError, ValueError):
-        raise ValueError("it cannot be read as UTF-8 text") from None
-
-
-def _holds_a_key(path: Path) -> Path:
-    _webhook_key(_secret_in(path))
-    return path
-
-
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 File = Annotated[Folder, AfterValidator(_existing_file)]
 Port = Annotated[int, Field(ge=0, le=65535)]
@@ -188,6 +178,7 @@ class Settings(BaseModel):
     upstream_proxy: Annotated[str, _parsed_by(UpstreamProxy.parse)] | None = _setting(
         None, "http[s]://[USER:PASSWORD@]HOST:PORT of a proxy to go out through.", repr=False
     )
+    upstream_proxy_file: Folder | None = _setting(None, "A file that holds that URL.")
     upstream_direct: Hosts = _setting([], "A public host to reach without that proxy.")
     http2: bool = _setting(False, "Speak HTTP/2 with clients that offer nothing else, like gRPC.")
     prices: File | None = _setting(None, "A TOML file of your own prices for models.")
@@ -202,8 +193,10 @@ class Settings(BaseModel):
     api_host: str = _setting("127.0.0.1", "The address that the API listens on.")
     api_port: Port = _setting(8471, "The API's port; 0 takes a free one.")
     api_token: str | None = _setting(
-        None, "The API's bearer token; made in the data folder if not given.", repr=False
+        None, "The API's built-in admin token; made in the data folder if not given.", repr=False
     )
+    api_token_file: Folder | None = _setting(None, "A file that holds that token.")
+    built_in_token: bool = _setting(True, "Accept that token, beside those of `token add`.")
     api_tls_cert: File | None = _setting(None, "Serve the API over TLS, with this chain.")
     api_tls_key: File | None = _setting(None, "Its key, unless that file holds it.")
 
@@ -234,19 +227,18 @@ class Settings(BaseModel):
     webhook_url: Annotated[str, AfterValidator(_http_url)] | None = _setting(
         None, "Announce each new discrepancy with a signed POST to this URL.", repr=False
     )
+    webhook_url_file: Folder | None = _setting(None, "A file that holds that URL.")
     webhook_secret: Annotated[str, _parsed_by(_webhook_key)] | None = _setting(
         None, "The key that signs it: whsec_ and base64.", repr=False
     )
-    webhook_secret_file: Annotated[File, AfterValidator(_holds_a_key)] | None = _setting(
-        None, "A file that holds that key."
-    )
+    webhook_secret_file: Folder | None = _setting(None, "A file that holds that key.")
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
         for name in ("proxy_tls", "api_tls", "ca"):
             if getattr(self, f"{name}_key") and not getattr(self, f"{name}_cert"):
                 raise ValueError(f"{flag(name)}-key needs {flag(name)}-cert")
-        if self.webhook_url and bool(self.webhook_secret) == bool(self.webhook_secret_file):
+        if self.webhook_url and not (self.webhook_secret or self.webhook_secret_file):
             raise ValueError("--webhook-url needs either --webhook-secret or --webhook-secret-file")
         if self.proxy_port == self.api_port != 0:
             raise ValueError("--proxy-port and --api-port must differ")
@@ -263,8 +255,7 @@ class Settings(BaseModel):
         return DataFolder(self.data, self.content_key_file)
 
     def webhook_key(self) -> bytes:
-        file = self.webhook_secret_file
-        return _webhook_key(_secret_in(file) if file else self.webhook_secret or "")
+        return _webhook_key(self.webhook_secret or "")
 
     def meant_for_another_role(self) -> list[str]:
         """Those that were given, and have no effect in this process."""
@@ -315,6 +306,7 @@ def load(flags: Mapping[str, Any], config: Path | None = None) -> Settings:
             values[name], sources[name] = value, variable(name)
         if flags.get(name) not in (None, ()):
             values[name], sources[name] = flags[name], flag(name)
+    _read_secrets(values, sources, flags)
     try:
         return Settings(**values)
     except ValidationError as error:
@@ -325,6 +317,29 @@ def load(flags: Mapping[str, Any], config: Path | None = None) -> Settings:
             shown = "" if name in SECRETS else f" {str(first['input'])!r}"
             problem = f"bad value{shown} for {sources.get(name, flag(name))}: {problem}"
         raise SeamwitnessError(problem) from None
+
+
+def _read_secrets(
+    values: dict[str, Any], sources: dict[str, str], flags: Mapping[str, Any]
+) -> None:
+    """A secret and its file are one setting, so the usual order decides between the two."""
+
+    def rank(name: str) -> int:
+        return {flag(name): 2, variable(name): 1}.get(sources[name], 0) if name in values else -1
+
+    # One settings file may serve every role and command, and only one container has the secret.
+    own = values.get("role", "all") if "role" in flags else "all"
+    for name, role in _SECRETS.items():
+        if (twin := f"{name}_file") not in values or twin not in flags or own not in ("all", role):
+            continue
+        if rank(name) == rank(twin):
+            raise SeamwitnessError(f"give either {sources[name]} or {sources[twin]}, not both")
+        if rank(name) < rank(twin):
+            sources[name] = f"{sources[twin]} ({values[twin]})"
+            try:
+                values[name] = read_secret(Path(str(values[twin])))
+            except ValueError as error:
+                raise SeamwitnessError(f"bad file for {sources[name]}: {error}") from None
 
 
 def _read_file(config: Path | None) -> dict[str, Any]:

@@ -49,7 +49,8 @@ def test_rulings_and_forms_over_rest(sidecar, run, upstream):
         )
     added = api.post("/v1/rules", json=rule).json()
     accepted = api.post("/v1/acknowledgements", json={"finding": invented["id"], **SIGNED}).json()
-    assert sidecar.items("/v1/rules", agent=agent) == [added] == [rule | {"row": added["row"]}]
+    stamped = {"row": added["row"], "token": "built-in"}
+    assert sidecar.items("/v1/rules", agent=agent) == [added] == [rule | stamped]
     assert sidecar.items("/v1/acknowledgements", agent=agent) == [accepted]
 
     made = api.post(

@@ -30,7 +30,7 @@ def _parts(spec: dict[str, Any]) -> Iterator[str]:
             messages = {"Takes": operation.get("requestBody", {}), **operation["responses"]}
             for label, message in messages.items():
                 for media, body in message.get("content", {}).items():
-                    yield f"<div>{label}: {_type(body['schema'])} as {escape(media)}</div>"
+                    yield f"<div>{label}: {_type(body.get('schema', {}))} as {escape(media)}</div>"
     yield "<h2>Shapes</h2>"
     for name, schema in sorted(spec["components"]["schemas"].items()):
         yield f'<h3 id="{escape(name)}">{escape(name)}</h3>'

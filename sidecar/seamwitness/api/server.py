@@ -6,10 +6,9 @@ import socket
 import threading
 from collections.abc import Callable
 
-from seamwitness import asgi, authority, layout
-from seamwitness.api import app
+from seamwitness import asgi, authority
+from seamwitness.api import access, app
 from seamwitness.api.common import Sidecar
-from seamwitness.errors import SeamwitnessError
 from seamwitness.faults import where
 from seamwitness.settings import Settings
 
@@ -17,9 +16,7 @@ from seamwitness.settings import Settings
 async def serve(
     settings: Settings, listener: socket.socket, stop: asyncio.Event, ready: Callable[[], None]
 ) -> None:
-    token = settings.api_token or layout.secret(settings.folder.api_token)
-    if not token:
-        raise SeamwitnessError(f"{settings.folder.api_token} is empty; delete it to get a new one")
+    token = access.built_in_token(settings)
     if settings.api_tls_cert:
         authority.Identity.load(settings.api_tls_cert, settings.api_tls_key)  # For its messages.
     logging.getLogger("uvicorn.error").addFilter(_without_exception_text)

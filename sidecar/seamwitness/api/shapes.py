@@ -87,12 +87,30 @@ def run(known: history.Run, of_agent: history.History) -> Run:
     )
 
 
+class Token(Struct):
+    row: int
+    name: str
+    role: rows.Role
+    state: Literal["active", "expired", "revoked"]
+    added: datetime
+    added_with: str | None
+    """The name of the token that made it; null for a command."""
+    expires: datetime | None
+
+
+class MadeToken(Token):
+    secret: str
+    """Shown only here."""
+
+
 class Ruling(Struct):
     row: int
     agent: str | None
     """Null for all agents."""
     by: str
     why: str
+    token: str | None
+    """The name of the API token that it came with; null for a command."""
 
 
 class Rule(Ruling):
@@ -106,12 +124,12 @@ class Acknowledgement(Ruling):
 
 
 def ruling(row: rows.Ruling) -> Ruling:
-    return Ruling(row.seq, row.agent, row.by, row.why)
+    return Ruling(row.seq, row.agent, row.by, row.why, row.token)
 
 
 def rule(row: rows.Rule) -> Rule:
-    return Rule(row.seq, row.agent, row.by, row.why, row.name, row.cap, row.match)
+    return Rule(row.seq, row.agent, row.by, row.why, row.token, row.name, row.cap, row.match)
 
 
 def acknowledgement(row: rows.Acknowledgement) -> Acknowledgement:
-    return Acknowledgement(row.seq, row.agent, row.by, row.why, row.finding)
+    return Acknowledgement(row.seq, row.agent, row.by, row.why, row.token, row.finding)

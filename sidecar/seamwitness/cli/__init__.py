@@ -20,6 +20,7 @@ _MODULES = {
     "health": "serve",
     "agent": "agents",
     "env": "agents",
+    "token": "tokens",
     "doctor": "doctor",
     "mcp": "mcp",
     "ledger": "ledger",

@@ -16,12 +16,13 @@ from seamwitness.cli.common import EXIT_CODES, PATH, printable, reading_log, wit
 from seamwitness.errors import SeamwitnessError
 from seamwitness.running import ROUTING
 from seamwitness.runs.admission import AGENT_NAME
-from seamwitness.settings import Settings, flag
+from seamwitness.settings import SECRETS, Settings, flag
 
 if TYPE_CHECKING:
     from seamwitness.audit.view import LogView
 
 _TERMS = ("require", "provider", "mcp_server", "column")
+_SECRET_FILES = [name for name in SECRETS if name.endswith("_file")]
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -45,9 +46,9 @@ _TERMS = ("require", "provider", "mcp_server", "column")
     "--api-url",
     metavar="URL",
     envvar="SEAMWITNESS_API_URL",
-    help="Use the sidecar with this API. It needs SEAMWITNESS_API_TOKEN, and ca.pem in --certs.",
+    help="Use the sidecar with this API. It needs a token, and ca.pem in --certs.",
 )
-@with_settings("data", "certs", "format", "must_report", *_TERMS, *ROUTING)
+@with_settings("data", "certs", "format", "must_report", *_TERMS, *ROUTING, *_SECRET_FILES)
 def run(
     settings: Settings,
     command: tuple[str, ...],

@@ -24,9 +24,8 @@ def sandbox_for(settings: Settings, config: Path | None) -> Sandbox:
     for name, value in settings:
         if isinstance(value, Path) and value.is_file():
             # A certificate's file may hold its key.
-            (
-                hidden if name.endswith(("_key", "_cert", "_secret_file", "_key_file")) else fixed
-            ).append(value)
+            is_secret = name in SECRETS or name.endswith(("_key", "_cert", "_key_file"))
+            (hidden if is_secret else fixed).append(value)
     for file in filter(Path.is_file, {config or CONFIG_FILE, CONFIG_FILE}):
         text = file.read_text(errors="replace").replace("-", "_")  # Comments too.
         (hidden if any(name in text for name in SECRETS) else fixed).append(file)

@@ -21,7 +21,10 @@ class RemoteRun:
 
     def __init__(self, settings: Settings, url: str, agent: str, isolated: bool) -> None:
         if not settings.api_token:
-            raise SeamwitnessError("--api-url needs that sidecar's token in SEAMWITNESS_API_TOKEN")
+            raise SeamwitnessError(
+                "--api-url needs a token with the role operate,"
+                " in SEAMWITNESS_API_TOKEN or --api-token-file"
+            )
         if not (ca := settings.certs / "ca.pem").is_file():
             raise SeamwitnessError(f"there is no {ca}; give --certs a copy of that sidecar's")
         self.ca, self._settings, self._url = ca.read_text(), settings, url.rstrip("/")

@@ -9,6 +9,7 @@ from msgspec.structs import astuple
 from seamwitness.log import rows
 from seamwitness.log.chains import Chains
 from seamwitness.log.rulings import Rulings
+from seamwitness.runs import access
 from seamwitness.runs.announcements import Announcements
 
 
@@ -60,6 +61,8 @@ class State:
     egress_enforced: bool = False
     """As the operator last declared."""
     chains: Chains = field(default_factory=Chains)
+    api_tokens: access.ApiTokens = field(default_factory=dict)
+    certificates: rows.Certificates | None = None
     rulings: Rulings = field(default_factory=Rulings)
     announcements: Announcements = field(default_factory=Announcements)
 
@@ -81,6 +84,10 @@ class State:
                 self.tokens[row.token_sha256] = Token(row.agent, None)
         elif isinstance(row, rows.AgentRevoked):
             self.tokens = {sha: t for sha, t in self.tokens.items() if t.agent != row.agent}
+        elif isinstance(row, rows.ApiTokenChange):
+            self.api_tokens = access.changed(self.api_tokens, row)
+        elif isinstance(row, rows.Certificates):
+            self.certificates = row
         elif isinstance(row, rows.Ruling):
             self.rulings.apply(row)
         else:

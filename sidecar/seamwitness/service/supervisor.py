@@ -90,7 +90,8 @@ def _announce(settings: Settings) -> None:
         ca = settings.certs / "ca.pem"
         logger.info("proxy at %s; agents trust %s", addresses.proxy_url(settings), ca)
     if settings.role in ("all", "api"):
-        token = "" if settings.api_token else f"; its token is in {settings.folder.api_token}"
+        is_made = settings.built_in_token and not settings.api_token
+        token = f"; its token is in {settings.folder.api_token}" if is_made else ""
         logger.info("API at %s%s", addresses.api_url(settings), token)
     if settings.role in ("all", "sink"):
         logger.info("log in %s; its key is %s", settings.folder.log, settings.certs / "log.vkey")

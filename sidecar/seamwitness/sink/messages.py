@@ -72,6 +72,10 @@ class RevokeAgent(Message):
     name: str
 
 
+class ChangeToken(Message):
+    row: rows.ApiTokenAdded | rows.ApiTokenRevoked
+
+
 class OpenRun(Message):
     agent: str
     token_sha256: str
@@ -165,6 +169,7 @@ type FromApi = (
     Status
     | AddAgent
     | RevokeAgent
+    | ChangeToken
     | OpenRun
     | CloseRun
     | Flush

@@ -15,6 +15,7 @@ from msgspec.structs import astuple
 from seamwitness.log import rows
 from seamwitness.log.cosignatures import WitnessKey
 from seamwitness.refusals import REASONS
+from seamwitness.runs.access import token_problem
 from seamwitness.runs.admission import (
     AGENT_NAME,
     DEFAULT_AGENT,
@@ -183,6 +184,10 @@ class ApiSession:
                 return m.Done(self._writer.add(row, "api", agent=name))
             case m.RevokeAgent(name):
                 return self._revoke(name)
+            case m.ChangeToken(change):
+                if problem := token_problem(change, self._state.api_tokens, datetime.now(UTC)):
+                    return m.Denied(problem)
+                return m.Done(self._writer.add(change, "api"))
             case m.OpenRun(agent):
                 if agent != DEFAULT_AGENT and agent not in self._state.named:
                     self._writer.add(rows.AgentAdded(), "api", agent=agent)

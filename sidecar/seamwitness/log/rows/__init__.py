@@ -4,6 +4,14 @@ from collections.abc import Callable
 
 import msgspec
 
+from seamwitness.log.rows.access import (
+    ApiTokenAdded,
+    ApiTokenChange,
+    ApiTokenRevoked,
+    Certificate,
+    Certificates,
+    Role,
+)
 from seamwitness.log.rows.base import (
     MAX_BODY_BYTES,
     VERSION,
@@ -73,6 +81,9 @@ __all__ = [
     "AgentRevoked",
     "Answer",
     "AnyRow",
+    "ApiTokenAdded",
+    "ApiTokenChange",
+    "ApiTokenRevoked",
     "Arguments",
     "Batch",
     "BatchResult",
@@ -80,6 +91,8 @@ __all__ = [
     "Body",
     "Call",
     "Cause",
+    "Certificate",
+    "Certificates",
     "Claims",
     "Cost",
     "Delivery",
@@ -106,6 +119,7 @@ __all__ = [
     "ReportPart",
     "Request",
     "Response",
+    "Role",
     "Row",
     "Rule",
     "Ruling",
@@ -135,6 +149,9 @@ type AnyRow = (
     | KeyRetired
     | AgentAdded
     | AgentRevoked
+    | ApiTokenAdded
+    | ApiTokenRevoked
+    | Certificates
     | RunOpened
     | RunClosed
     | Blind

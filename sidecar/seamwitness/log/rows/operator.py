@@ -11,6 +11,8 @@ class Ruling(Row, kw_only=True):
 
     by: str
     why: str
+    token: str | None = None
+    """The name of the API token that it came with. `by` is only the caller's word."""
 
 
 class Quirk(Part, kw_only=True):
