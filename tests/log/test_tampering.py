@@ -7,48 +7,16 @@ from contextlib import closing
 
 import pytest
 
+from changes import CHANGES, SIZE, changed_copy, check, newest
 from harness import cli
 from replies import message, tool_use
 from seamwitness.audit.view import LogView
 from seamwitness.errors import SeamwitnessError, TamperedError
-from seamwitness.layout import DataFolder
-from seamwitness.log import merkle
-from seamwitness.log.notes import Checkpoint, Signer, Verifier, row_note
+from seamwitness.log import merkle, walk
+from seamwitness.log.notes import Checkpoint, Signer, row_note
 from seamwitness.log.store import Store
-from seamwitness.log.verify import verify
 from seamwitness.sink.writer import Writer
 from world import World
-
-SIZE = 16
-SHIFT = (
-    "UPDATE rows SET seq = -seq - 1 WHERE seq >= {at};"
-    "UPDATE rows SET seq = -seq - 1 + {by} WHERE seq < 0;"
-)
-CHANGES = {
-    "edit": lambda n: f"UPDATE rows SET body = replace(body, '\"v\":1', '\"v\":2') WHERE seq = {n}",
-    "edit the signature": lambda n: (
-        f"UPDATE rows SET signature = (SELECT signature FROM rows WHERE seq = {(n + 1) % SIZE})"
-        f" WHERE seq = {n}"
-    ),
-    "delete": lambda n: f"DELETE FROM rows WHERE seq = {n}",
-    "delete and renumber": lambda n: (
-        f"DELETE FROM rows WHERE seq = {n};" + SHIFT.format(at=n, by=-1)
-    ),
-    "insert": lambda n: (
-        SHIFT.format(at=n, by=1)
-        + f"INSERT INTO rows SELECT {n}, body || ' ', signature FROM rows WHERE seq = {n + 1}"
-    ),
-    "insert a copy": lambda n: (
-        SHIFT.format(at=n, by=1)
-        + f"INSERT INTO rows SELECT {n}, body, signature FROM rows WHERE seq = {n + 1}"
-    ),
-    "renumber": lambda n: SHIFT.format(at=n, by=100),
-    "reorder": lambda n: (
-        f"UPDATE rows SET seq = -1 WHERE seq = {n};"
-        f"UPDATE rows SET seq = {n} WHERE seq = {(n + 1) % SIZE};"
-        f"UPDATE rows SET seq = {(n + 1) % SIZE} WHERE seq = -1"
-    ),
-}
 
 
 @pytest.fixture(scope="module")
@@ -67,28 +35,6 @@ def copy(original, tmp_path):
     return lambda script="": changed_copy(original, tmp_path / "copy", script)
 
 
-def changed_copy(original, path, script):
-    shutil.rmtree(path, ignore_errors=True)
-    folder = DataFolder(shutil.copytree(original.root, path))
-    with closing(sqlite3.connect(folder.log)) as db:
-        db.execute("PRAGMA synchronous = OFF")
-        for (name,) in db.execute(
-            "SELECT name FROM sqlite_master WHERE type = 'trigger'"
-        ).fetchall():
-            db.execute(f"DROP TRIGGER {name}")
-        db.executescript(script)
-    return folder
-
-
-def check(folder, *kept):
-    key = Verifier.load(folder.public_key)
-    return verify(Store.for_reading(folder.log), key, [Checkpoint.open(note, key) for note in kept])
-
-
-def newest(folder):
-    return Store.for_reading(folder.log).newest_checkpoint()
-
-
 def test_an_untouched_log_is_valid_and_says_what_was_not_checked(original):
     result = check(original)
     assert (result.status, result.rows, len(result.not_checked)) == ("valid", SIZE, 2)
@@ -96,9 +42,13 @@ def test_an_untouched_log_is_valid_and_says_what_was_not_checked(original):
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_change_to_any_row_is_named(copy, change):
+def test_a_change_to_any_row_is_named(copy, change, monkeypatch):
+    monkeypatch.setattr(walk, "STRETCH", 4)
     for number in range(SIZE):
-        result = check(copy(CHANGES[change](number)))
+        result = check(folder := copy(CHANGES[change](number)))
+        by_tree = check(folder, every_signature=False)
+        assert (by_tree.problems, by_tree.rows) == (result.problems, result.rows)
+        assert result.rows == Store.for_reading(folder.log).count()
         assert result.status == "tampered"
         if change == "reorder":
             assert {problem.row for problem in result.problems} <= {number, (number + 1) % SIZE}
@@ -133,6 +83,50 @@ def test_an_edited_checkpoint_is_caught(copy):
     assert (
         check(copy("UPDATE checkpoints SET note = 'x' || note WHERE size = 1")).status == "tampered"
     )
+
+
+def test_the_tree_spares_signatures_and_says_so(original, copy, monkeypatch):
+    result = check(original, newest(original), every_signature=False)
+    [unchecked] = result.not_checked
+    assert (result.status, result.checkpoints) == ("valid", 7)
+    assert unchecked.startswith(f"The signatures of {SIZE} rows and 6 checkpoints")
+
+    # Every checkpoint's text is compared all the same.
+    for size in (1, 6, SIZE):
+        edit = (
+            f"UPDATE checkpoints SET note = replace(note, x'3d0a0a', x'410a0a') WHERE size = {size}"
+        )
+        [problem] = check(copy(edit), every_signature=False).problems
+        assert f"checkpoint of {size} rows was edited" in problem.message
+
+    # Rows that no checkpoint covers have only their signatures.
+    bare = copy("DELETE FROM checkpoints WHERE size > 9;" + CHANGES["edit"](13))
+    assert [problem.row for problem in check(bare, every_signature=False).problems] == [13]
+
+    # What the tree cannot see: the key's owner signed a root over a row that it did not sign.
+    forged = copy("DELETE FROM checkpoints;" + CHANGES["edit"](4))
+    store, signer = Store.for_writing(forged.log), Signer.parse(original.log_key.read_text())
+    root = merkle.root_of([merkle.leaf_hash(row_note(*row[1:])) for row in store.rows()])
+    store.add_checkpoint(SIZE, Checkpoint(SIZE, root).sign(signer))
+    assert check(forged, every_signature=False).status == "valid"
+    assert [problem.row for problem in check(forged).problems] == [4]
+    monkeypatch.setattr("seamwitness.log.verify.SMALL_LOG", SIZE - 1)
+    assert check(forged).status == "valid"
+    assert check(forged, every_signature=True).status == "tampered"
+
+
+def test_after_a_fault_the_tree_takes_over_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(walk, "STRETCH", 32)
+    world = World(tmp_path)
+    for _ in range(100):
+        world.call(message("msg_1", tool_use()))
+        world.writer.checkpoint()
+    world.stop()
+    changes = ";".join([CHANGES["edit"](5), CHANGES["delete"](140), CHANGES["edit"](299)])
+    result = check(changed_copy(world.folder, tmp_path / "copy", changes), every_signature=False)
+    assert [problem.row for problem in result.problems] == [5, 140, 299]
+    assert result.rows == check(world.folder).rows - 1
+    assert int(result.not_checked[0].split()[3]) > 150
 
 
 def test_the_keys_owner_is_caught_by_a_kept_checkpoint(original, copy):

@@ -24,8 +24,15 @@ from seamwitness.settings import Settings
 @click.option(
     "--checkpoint", "kept", multiple=True, type=PATH, help="A checkpoint that you kept elsewhere."
 )
+@click.option(
+    "--every-signature",
+    is_flag=True,
+    help="Check each row's and checkpoint's own signature too, not just the tree's. Far slower.",
+)
 @json_option
-def verify(folder: Path, key: Path, kept: tuple[Path, ...], as_json: bool) -> int:
+def verify(
+    folder: Path, key: Path, kept: tuple[Path, ...], every_signature: bool, as_json: bool
+) -> int:
     """Check a log with its public key alone.
 
     DIR is a data folder, or a copy of its log.db.
@@ -44,13 +51,15 @@ def verify(folder: Path, key: Path, kept: tuple[Path, ...], as_json: bool) -> in
     for path in kept:
         try:
             # Editors and shells change how a text file ends.
-            note = path.read_text("utf-8-sig").strip() + "\n"
-            checkpoints.append(Checkpoint.open(note.encode(), public_key))
+            checkpoints.append(path.read_text("utf-8-sig").strip().encode() + b"\n")
+            Checkpoint.parse(checkpoints[-1], public_key.name)
         except ValueError as error:
             raise SeamwitnessError(f"{path} is not a checkpoint under {key}: {error}") from None
     store = Store.for_reading(folder if folder.is_file() else DataFolder(folder).log)
-    with row_progress("Checking signatures", None) as progress:
-        result = verifier.verify(store, public_key, checkpoints, progress)
+    with row_progress("Checking rows", None) as progress:
+        result = verifier.verify(
+            store, public_key, checkpoints, progress, every_signature=every_signature or None
+        )
     if as_json:
         print_json(result)
     else:

@@ -2,13 +2,14 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
 import msgspec
 
-from seamwitness.log.notes import Checkpoint, NoteError, Verifier, row_note
+from seamwitness.log.notes import Checkpoint, NoteError, OtherKeyError, Verifier, row_note
 from seamwitness.log.rows.keys import KeyRetired, KeyRotated
 from seamwitness.log.store import Store
 
@@ -112,11 +113,21 @@ class Keyring:
         if len(self.keys) > 1 and not due.is_named_in(note):
             for key in self.keys:
                 if key.verifier.is_named_in(note):
-                    raise NoteError(
+                    raise OtherKeyError(
                         f"it is signed by key {key.verifier.key_id.hex()},"
                         f" where key {due.key_id.hex()} is the log's"
                     )
         return due.open(note)
+
+
+def first_key(store: Store, known: Verifier) -> Verifier:
+    """The first key, going by the rows' word. Following them from it shows whether that is true."""
+    rotations = []
+    for _, body, _ in store.key_rows():
+        with suppress(NoteError):
+            if isinstance(row := _row_in(body), KeyRotated):
+                rotations.append((_parse(row.previous), row.key))
+    return rotations[0][0] if any(key == known.vkey for _, key in rotations) else known
 
 
 def _row_in(note: bytes) -> KeyRow:

@@ -23,6 +23,10 @@ class NoteError(ValueError):
     pass
 
 
+class OtherKeyError(NoteError):
+    """The note may be sound, but the key that must have signed it did not."""
+
+
 def _split_key(text: str) -> tuple[str, str, bytes]:
     name, key_id, encoded = text.strip().split("+", 2)
     key = b64decode(encoded, validate=True)
@@ -65,8 +69,16 @@ class Verifier:
             raise NoteError("it is not a signed note")
         text += b"\n"
         if not any([self._signed(text, line) for line in signatures[:-1].split(b"\n")]):  # noqa: C419
-            raise NoteError("it has no signature from this key")
+            raise OtherKeyError("it has no signature from this key")
         return text
+
+    @property
+    def is_successor(self) -> bool:
+        """Rotations make keys whose id begins with 8 to f; a log's first has 0 to 7.
+
+        So a verifier can tell a forged log from a copy that is merely older than the key.
+        """
+        return self.key_id[0] >= 0x80
 
     def is_named_in(self, note: bytes) -> bool:
         """Whether a signature line claims to be this key's. It proves nothing."""
@@ -97,8 +109,12 @@ class Signer:
         self._prefix = _DASH + name.encode() + b" "
 
     @classmethod
-    def generate(cls, name: str) -> Self:
-        return cls(name, Ed25519PrivateKey.generate())
+    def generate(cls, name: str, *, successor: bool = False) -> Self:
+        while (
+            signer := cls(name, Ed25519PrivateKey.generate())
+        ).verifier.is_successor != successor:
+            pass
+        return signer
 
     @classmethod
     def parse(cls, skey: str) -> Self:
@@ -119,16 +135,17 @@ def row_note(body: bytes, signature: bytes) -> bytes:
     return body + b"\n\n" + signature
 
 
+def checkpoint_text(origin: str, size: int, root: bytes) -> bytes:
+    return b"%s\n%d\n%s\n" % (origin.encode(), size, b64encode(root))
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     size: int
     root: bytes
 
-    def text(self, origin: str) -> bytes:
-        return b"%s\n%d\n%s\n" % (origin.encode(), self.size, b64encode(self.root))
-
     def sign(self, signer: Signer, *others: Signer) -> bytes:
-        text = self.text(signer.verifier.name)
+        text = checkpoint_text(signer.verifier.name, self.size, self.root)
         return text + b"\n" + b"".join(each.signature(text) for each in (signer, *others))
 
     @classmethod

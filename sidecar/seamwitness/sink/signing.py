@@ -43,7 +43,7 @@ class LogKeys:
 
     def make_next(self) -> Signer:
         """Durable before the row that names it. That row is the next to be signed."""
-        self._next = Signer.generate(self.keyring.name)
+        self._next = Signer.generate(self.keyring.name, successor=True)
         self._held[self._next.verifier.vkey] = self._next
         _keep(self._next_file, self._next)
         return self._next
