@@ -32,6 +32,7 @@ fuzz: install-dev
 bench: install-dev
 	$(BIN)/python benchmarks/proxy.py
 	$(BIN)/python benchmarks/diff.py
+	$(BIN)/python benchmarks/verify.py
 
 # make accuracy SEED=2 plants other lies.
 SEED = 1

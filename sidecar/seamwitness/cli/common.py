@@ -88,7 +88,14 @@ def row_progress(doing: str, total: int | None) -> Iterator[Callable[[int], None
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
         task = bar.add_task(doing, total=total)
-        yield lambda done: None if done % 2000 else bar.update(task, completed=done)
+        shown = 0
+
+        def advance(done: int) -> None:
+            nonlocal shown
+            if done - shown >= 2000:
+                bar.update(task, completed=(shown := done))
+
+        yield advance
 
 
 @contextmanager

@@ -32,11 +32,22 @@ class Tree:
     def peaks(self) -> list[bytes]:
         return list(self._peaks)
 
+    @classmethod
+    def of(cls, size: int, roots: Roots) -> "Tree":
+        """The tree of this size, from the roots of its complete subtrees."""
+        tree = cls()
+        while tree.size < size:
+            end = tree.size + (1 << (size - tree.size).bit_length() - 1)
+            tree._peaks.append(roots(tree.size, end))
+            tree.size = end
+        return tree
+
     def append(self, leaf: bytes) -> None:
         # Each trailing 1 bit of the old size is a subtree as large as the one being carried.
         carries = self.size
         while carries & 1:
-            leaf = node_hash(self._peaks.pop(), leaf)
+            # `node_hash`, spelled out here and in `root`: these are `verify`'s inner loops.
+            leaf = sha256(b"\x01" + self._peaks.pop() + leaf).digest()
             carries >>= 1
         self._peaks.append(leaf)
         self.size += 1
@@ -55,8 +66,8 @@ class Tree:
         if not self._peaks:
             return EMPTY_ROOT
         root = self._peaks[-1]
-        for peak in reversed(self._peaks[:-1]):
-            root = node_hash(peak, root)
+        for peak in self._peaks[-2::-1]:
+            root = sha256(b"\x01" + peak + root).digest()
         return root
 
 
