@@ -94,6 +94,14 @@ def test_any_of_the_keys_verifies_everything_and_checkpoints_of_any_age(log, che
         assert (result.status, result.keys) == ("valid", vkeys)
 
 
+def test_a_kept_checkpoint_needs_only_the_old_key_during_its_overlap(log, checked):
+    text, _, signatures = newest(log.folder).partition(b"\n\n")
+    _, by_first = signatures.splitlines(keepends=True)
+    assert checked(log.folder, text + b"\n\n" + by_first).status == "valid"
+    with pytest.raises(SeamwitnessError, match="cannot be used"):
+        checked(log.folder, text + b"\n\n" + log.signers[1].signature(text + b"\n"))
+
+
 def test_a_later_key_cannot_judge_a_copy_from_before_it(log, checked):
     later = log.signers[1].verifier
     for kept in ([], log.kept[:1]):
@@ -103,8 +111,7 @@ def test_a_later_key_cannot_judge_a_copy_from_before_it(log, checked):
     # With a checkpoint from after the rotation, rows are missing under either key.
     for signer in log.signers[:2]:
         problems = checked(log.before, log.kept[1], key=signer.verifier).problems
-        assert any("cut off" in problem.message for problem in problems) or signer is log.signers[1]
-        assert problems
+        assert "cut off" in problems[-1].message
     # A first key that signed nothing has no such excuse.
     assert checked(log.folder, key=Signer.generate(later.name).verifier).status == "tampered"
 

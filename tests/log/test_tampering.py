@@ -129,6 +129,20 @@ def test_after_a_fault_the_tree_takes_over_again(tmp_path, monkeypatch):
     assert int(result.not_checked[0].split()[3]) > 150
 
 
+def test_a_false_counter_is_caught_though_it_is_signed(original, copy):
+    forged, signer = copy("DELETE FROM checkpoints"), Signer.parse(original.log_key.read_text())
+    store = Store.for_writing(forged.log)
+    number, body, _ = next(row for row in store.rows() if b'"agent_seq":3' in row[1])
+    body = body.replace(b'"agent_seq":3', b'"agent_seq":2')
+    change = (body.decode(), signer.signature(body + b"\n").decode(), number)
+    store.db.execute("UPDATE rows SET body = ?, signature = ? WHERE seq = ?", change)
+    root = merkle.root_of([merkle.leaf_hash(row_note(*row[1:])) for row in store.rows()])
+    store.add_checkpoint(SIZE, Checkpoint(SIZE, root).sign(signer))
+    for every_signature in (True, False):
+        first = check(forged, every_signature=every_signature).problems[0]
+        assert (first.row, "agent_seq 2 instead of 3" in first.message) == (number, True)
+
+
 def test_the_keys_owner_is_caught_by_a_kept_checkpoint(original, copy):
     forged, signer = copy("DELETE FROM checkpoints"), Signer.parse(original.log_key.read_text())
     store = Store.for_writing(forged.log)

@@ -1,6 +1,8 @@
 """`verify` and `checkpoint`."""
 
+import sqlite3
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -13,9 +15,16 @@ from seamwitness.cli.common import (
     row_progress,
     with_settings,
 )
+from seamwitness.cli.policy import with_policy
 from seamwitness.errors import SeamwitnessError
 from seamwitness.layout import DataFolder
 from seamwitness.settings import Settings
+
+if TYPE_CHECKING:
+    from seamwitness.evidence.witnessing.check import WitnessCheck
+    from seamwitness.log.keyring import Keyring
+    from seamwitness.log.notes import Verifier
+    from seamwitness.log.store import Store
 
 
 @click.command()
@@ -29,9 +38,15 @@ from seamwitness.settings import Settings
     is_flag=True,
     help="Check each row's and checkpoint's own signature too, not just the tree's. Far slower.",
 )
+@with_policy
 @json_option
 def verify(
-    folder: Path, key: Path, kept: tuple[Path, ...], every_signature: bool, as_json: bool
+    folder: Path,
+    key: Path,
+    kept: tuple[Path, ...],
+    every_signature: bool,
+    witnesses: "WitnessCheck | None",
+    as_json: bool,
 ) -> int:
     """Check a log with its public key alone.
 
@@ -43,28 +58,52 @@ def verify(
     """
     from seamwitness.cli.display import show_verification
     from seamwitness.log import verify as verifier
-    from seamwitness.log.notes import Checkpoint, Verifier
+    from seamwitness.log.notes import Verifier
     from seamwitness.log.store import Store
 
     public_key = Verifier.load(key)
-    checkpoints = []
-    for path in kept:
-        try:
-            # Editors and shells change how a text file ends.
-            checkpoints.append(path.read_text("utf-8-sig").strip().encode() + b"\n")
-            Checkpoint.parse(checkpoints[-1], public_key.name)
-        except ValueError as error:
-            raise SeamwitnessError(f"{path} is not a checkpoint under {key}: {error}") from None
+    notes = [_kept_note(path, public_key.name) for path in kept]
     store = Store.for_reading(folder if folder.is_file() else DataFolder(folder).log)
+    witnessed = None
+    if witnesses:
+        notes += witnesses.held(_keyring(store, public_key))
+        witnessed = witnesses.judge_log(store, notes)
     with row_progress("Checking rows", None) as progress:
         result = verifier.verify(
-            store, public_key, checkpoints, progress, every_signature=every_signature or None
+            store,
+            public_key,
+            notes,
+            progress,
+            every_signature=every_signature or None,
+            witnessed=witnessed,
         )
     if as_json:
         print_json(result)
     else:
         show_verification(result)
     return EXIT_CODES[result.status]
+
+
+def _kept_note(path: Path, origin: str) -> bytes:
+    from seamwitness.log.notes import MAX_FILE_BYTES, Checkpoint, decoded
+
+    try:
+        with path.open("rb") as file:
+            note = decoded(file.read(MAX_FILE_BYTES)).encode()
+        Checkpoint.parse(note, origin)
+    except ValueError:
+        raise SeamwitnessError(f"{path} is not a checkpoint of the log {origin}") from None
+    return note
+
+
+def _keyring(store: "Store", key: "Verifier") -> "Keyring":
+    from seamwitness.log.keyring import Keyring
+    from seamwitness.log.notes import NoteError
+
+    try:
+        return Keyring.read(store, key)
+    except (NoteError, sqlite3.DatabaseError):  # The walk over the log will say what is wrong.
+        return Keyring(key)
 
 
 @click.command()

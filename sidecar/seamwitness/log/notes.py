@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64decode, b64encode
+from codecs import BOM_BE, BOM_LE
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -12,6 +13,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from seamwitness.errors import SeamwitnessError
 
+MAX_FILE_BYTES = 2**20
+"""Far more than a key or a checkpoint has; no more of a wrong file is read."""
 _ED25519 = b"\x01"
 _PRIVATE = "PRIVATE+KEY+"
 _DASH = "— ".encode()
@@ -25,6 +28,12 @@ class NoteError(ValueError):
 
 class OtherKeyError(NoteError):
     """The note may be sound, but the key that must have signed it did not."""
+
+
+def decoded(data: bytes) -> str:
+    """A key or a checkpoint as it was, whatever an editor or a shell did on saving it."""
+    text = data.decode("utf-16" if data.startswith((BOM_LE, BOM_BE)) else "utf-8-sig")
+    return "".join(f"{line.rstrip()}\n" for line in text.strip().splitlines())
 
 
 def _split_key(text: str) -> tuple[str, str, bytes]:
@@ -56,7 +65,8 @@ class Verifier:
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
-            return cls.parse(path.read_text("utf-8-sig"))
+            with path.open("rb") as file:
+                return cls.parse(decoded(file.read(MAX_FILE_BYTES)))
         except ValueError:
             raise SeamwitnessError(
                 f"{path} is not a log's public key; give the log.vkey from the certs folder"

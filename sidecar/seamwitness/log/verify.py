@@ -11,8 +11,8 @@ A root that is signed stands in for the signatures below it, unless every signat
 
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
-from typing import Literal
 
 import msgspec
 
@@ -22,13 +22,14 @@ from seamwitness.log.notes import Verifier
 from seamwitness.log.store import Store
 from seamwitness.log.walk import Kept, Walk, size_of, span
 from seamwitness.log.walk import Problem as Problem
+from seamwitness.log.witnessed import Status, Witnessed
 
 SMALL_LOG = 2000
 """Up to this many rows, checking every signature takes too little time to be worth sparing."""
 
 
 class Verification(msgspec.Struct):
-    status: Literal["valid", "tampered", "unknown"]
+    status: Status
     log: str
     rows: int
     checkpoints: int
@@ -37,6 +38,7 @@ class Verification(msgspec.Struct):
     not_checked: list[str]
     keys: list[str] = []
     """The log's public keys, oldest first."""
+    witnessed: Witnessed | None = None
 
 
 def verify(
@@ -46,6 +48,7 @@ def verify(
     progress: Callable[[int], None] = lambda _: None,
     *,
     every_signature: bool | None = None,
+    witnessed: Witnessed | None = None,
 ) -> Verification:
     """`verifier` is any of the log's keys. A small log has every signature checked."""
     walk = Walk(store, Keyring(verifier), progress)
@@ -61,16 +64,33 @@ def verify(
             walk.problems.insert(0, Problem(None, "this key signed no row: is it this log's key?"))
     except sqlite3.DatabaseError as error:
         walk.problem(None, f"the database is damaged after {walk.rows} rows: {error}")
+    status: Status = "tampered" if walk.problems else "valid" if walk.covered else "unknown"
+    if witnessed:
+        status = witnessed.settle(status, walk.rows)
+        for message in witnessed.problems:
+            walk.problem(None, message)
+    not_checked = list(_not_checked(walk, kept, witnessed.size if witnessed else 0))
+    if witnessed:
+        not_checked += witnessed.not_checked
+    elif _has_cosignatures(store):
+        not_checked.append("The cosignatures. Give --witness or --policy.")
     return Verification(
-        status="tampered" if walk.problems else "valid" if walk.covered else "unknown",
+        status=status,
         log=verifier.name,
         rows=walk.rows,
         checkpoints=walk.checkpoints,
         problems=walk.problems,
         more_problems=walk.more_problems,
-        not_checked=list(_not_checked(walk, kept)),
+        not_checked=not_checked,
         keys=[key.verifier.vkey for key in walk.keyring.keys],
+        witnessed=witnessed,
     )
+
+
+def _has_cosignatures(store: Store) -> bool:
+    with suppress(sqlite3.DatabaseError):  # Only a policy makes anything rest on them.
+        return any(store.db.execute("SELECT 1 FROM cosignatures LIMIT 1"))
+    return False
 
 
 def _is_named(verifier: Verifier, store: Store, kept: Sequence[Kept]) -> bool:
@@ -88,7 +108,7 @@ def _under_a_later_key(verifier: Verifier, rows: int) -> Verification:
     return Verification("unknown", verifier.name, rows, 0, [], 0, [reason])
 
 
-def _not_checked(walk: Walk, kept: Sequence[Kept]) -> Iterator[str]:
+def _not_checked(walk: Walk, kept: Sequence[Kept], cosigned: int) -> Iterator[str]:
     # (5)
     size, held = walk.rows, max(map(size_of, kept), default=0)
     if not size:
@@ -106,5 +126,5 @@ def _not_checked(walk: Walk, kept: Sequence[Kept]) -> Iterator[str]:
         yield "Whether rows were cut from the end. Keep a checkpoint elsewhere; give --checkpoint."
     elif held < size:
         yield f"Whether rows were cut from the end: the kept checkpoint has {held} of {size} rows."
-    if held < size:
-        yield f"Whether the key's owner signed {span(held, size)} again with other contents."
+    if (pinned := max(held, cosigned)) < size:
+        yield f"Whether the key's owner signed {span(pinned, size)} again with other contents."

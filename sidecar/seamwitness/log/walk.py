@@ -7,6 +7,7 @@ Only if anything is amiss is it gone through again, a signature at a time.
 import heapq
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from hashlib import sha256
 from itertools import chain, islice, pairwise
@@ -15,6 +16,7 @@ from operator import itemgetter
 import msgspec
 
 from seamwitness.errors import SeamwitnessError, TamperedError
+from seamwitness.log.chains import Recount
 from seamwitness.log.keyring import KEY_ROW_STARTS, Keyring, is_key_row
 from seamwitness.log.merkle import Tree, leaf_hash
 from seamwitness.log.notes import Checkpoint, NoteError, OtherKeyError, checkpoint_text, row_note
@@ -43,6 +45,9 @@ class Head(msgspec.Struct, gc=False):
     seq: int
     kind: str
     role: str | None = None
+    agent: str | None = None
+    agent_seq: int | None = None
+    general_seq: int | None = None
 
 
 _decode_head = msgspec.json.Decoder(Head).decode
@@ -70,6 +75,9 @@ class Walk:
         self._next = 0
         self._strays = 0
         self._shift = 0
+        self._recount = Recount()
+        self._recounted = 0
+        self._miscounts: list[Problem] = []
         self._astray = False
         """A fault was named for which every later root differs."""
         self._foreign: tuple[Problem, str] | None = None
@@ -84,6 +92,8 @@ class Walk:
                 self._scrutinise(stretch)
         for row in self._stored():
             self._row(*row)
+        if not self.problems:  # Otherwise a row that is missing would be named twice.
+            self.problems = self._miscounts
 
     def problem(self, row: int | None, message: str) -> Problem:
         problem = Problem(row, message)
@@ -102,10 +112,11 @@ class Walk:
         return stretch
 
     def _skim(self, stretch: list[_Due]) -> bool:
-        """Whether all is well. If not, nothing has changed but what the keyring has learned."""
+        """Whether all is well. If not, only the keyring and the recount have moved on."""
         tree, keyring, head = deepcopy(self._tree), self.keyring, self.last
         seq, name, signed_by = tree.size, keyring.name, keyring.at(tree.size).line_start
         stored, append, opened = self._store.rows(self._unread), tree.append, 0
+        recount = self._recount.problem
         try:
             for due in stretch:
                 size, note, is_own = due
@@ -119,7 +130,9 @@ class Walk:
                     if body.startswith(KEY_ROW_STARTS):
                         keyring.follow(row_note(body, signature), tree.root())
                         signed_by = keyring.at(seq + 1).line_start
-                    append(sha256(b"\0%b\n\n%b" % (body, signature)).digest())
+                    append(leaf := sha256(b"\0%b\n\n%b" % (body, signature)).digest())
+                    if miscount := recount(head, leaf, body):
+                        self._miscounted(seq, miscount)
                     seq += 1
                 # (3), (4)
                 if seq != size:
@@ -135,6 +148,8 @@ class Walk:
                     return False
         except (ValueError, RecursionError):
             return False
+        finally:
+            self._recounted = seq
         self.rows += seq - self._tree.size
         self.skimmed_rows += seq - self._tree.size
         self.checkpoints += len(stretch)
@@ -173,6 +188,9 @@ class Walk:
         else:
             self._foreign = None
             self._place(head, number, following)
+            is_new = head.seq >= self._recounted
+            if is_new and (miscount := self._recount.problem(head, leaf_hash(note), body)):
+                self._miscounted(head.seq, miscount)
         self._tree.append(leaf_hash(note))
 
     def _open_row(self, row: StoredRow, note: bytes) -> Head:
@@ -217,6 +235,10 @@ class Walk:
         self._next, self._shift, self._strays = head.seq + 1, number - head.seq, 0
         self.last = head
 
+    def _miscounted(self, row: int, message: str) -> None:
+        if len(self._miscounts) < MAX_PROBLEMS:
+            self._miscounts.append(Problem(row, message))
+
     def _fault(self, row: int, message: str) -> Problem:
         self._astray = True
         return self.problem(row, message)
@@ -247,6 +269,11 @@ class Walk:
             return self._open(note)
         except NoteError as error:
             said = note if isinstance(note, Checkpoint) else Checkpoint.parse(note)
+            # A witness that knows only the old key may have kept only its signature.
+            for key in self.keyring.keys:
+                if key.overlap_until and isinstance(note, bytes):
+                    with suppress(NoteError):
+                        return Checkpoint.open(note, key.verifier)
             agrees = said == Checkpoint(self._tree.size, self._tree.root())
             if not isinstance(error, OtherKeyError) or (agrees and not self.problems):
                 raise SeamwitnessError(

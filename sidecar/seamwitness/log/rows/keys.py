@@ -8,6 +8,7 @@ from seamwitness.log.rows.base import Row
 class KeyRotated(Row, tag="key_rotated", kw_only=True):
     """Signed by both keys. The rows after it are the new key's."""
 
+    general = True
     previous: str
     key: str
     root: bytes
@@ -19,4 +20,5 @@ class KeyRotated(Row, tag="key_rotated", kw_only=True):
 class KeyRetired(Row, tag="key_retired", kw_only=True):
     """An old key's overlap is over, and its private half is destroyed."""
 
+    general = True
     key: str
