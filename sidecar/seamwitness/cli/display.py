@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import click
 
 from seamwitness.audit import phrases
+from seamwitness.cli.policy import show_witnessed
 from seamwitness.log.content import Content
 from seamwitness.log.report import Finding, Note, Report
 from seamwitness.log.verify import Verification
@@ -73,6 +74,8 @@ def show_verification(result: Verification) -> None:
         _line(problem.message, 2)
     if result.more_problems:
         _line(f"… and {result.more_problems} more", 2)
+    if result.witnessed:
+        show_witnessed(result.witnessed)
     if result.not_checked:
         _heading("Not checked")
         for line in result.not_checked:
