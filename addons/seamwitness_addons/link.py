@@ -34,13 +34,18 @@ class Link:
             raise SinkDownError
         return await self._session.ask(message)
 
-    async def refuse(self, credentials: Credentials | None, row: Refusal) -> None:
-        """A refusal stands even if it cannot be recorded; it is then counted for later."""
+    async def refuse(self, credentials: Credentials | None, row: Refusal) -> int:
+        """A refusal stands even if it cannot be recorded; it is then counted for later.
+
+        Gives the seconds until the agent is within its quota again.
+        """
         try:
-            await self.ask(m.Refuse(credentials, row))
+            answer = await self.ask(m.Refuse(credentials, row))
         except SinkDownError:
             if (first := self._unrecorded.setdefault(row.reason, row)) is not row:
                 first.count += row.count
+            return 0
+        return answer.retry_after if isinstance(answer, m.Done) else 0
 
     async def keep_connected(self) -> None:
         down_since = None
@@ -49,7 +54,7 @@ class Link:
                 session = await self._connect(down_since)
             except greeting.MisfitError as error:
                 if self.misfit != str(error):
-                    logger.error("answering 503: %s", error)
+                    logger.error("answering 503: %s", error, extra={"event": "misfit"})
                 self.misfit = str(error)
                 await asyncio.sleep(greeting.RETRY_SECONDS)
                 continue
@@ -141,6 +146,7 @@ class _Session(asyncio.Protocol):
                 # Behind whoever was just told of one of them, and has yet to take note of it.
                 self._loop.call_soon(self._link.on_cut, message.exchanges)
             elif not (answer := self._waiting.pop(number)).done():
+                assert isinstance(message, (m.Done, m.Denied))
                 answer.set_result(message)
 
     def connection_lost(self, exc: Exception | None) -> None:

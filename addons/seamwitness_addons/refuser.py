@@ -60,7 +60,10 @@ class Refuser:
         row = Refusal(
             reason=reason, status=flow.response.status_code, method=cap(request.method, 40)
         )
-        await self._record(conn, row, (request.host, request.port), other_name)
+        response = flow.response
+        wait = await self._record(conn, row, (request.host, request.port), other_name)
+        if reason == "quota":
+            response.headers["Retry-After"] = str(max(wait, 1))
 
     async def flow_alone(self, conn: Connection, flow: http.HTTPFlow, reason: str) -> None:
         """Where no answer can be given, as on a WebSocket."""
@@ -74,9 +77,9 @@ class Refuser:
 
     async def _record(
         self, conn: Connection, row: Refusal, target: tuple[str, int] | None, other_name: str | None
-    ) -> None:
+    ) -> int:
         if target:
             row.host, row.port = cap(target[0], 255), target[1]
         row.other_name = other_name and cap(other_name, 255)
         row.client = conn.client.peername[0]
-        await self._link.refuse(conn.credentials, row)
+        return await self._link.refuse(conn.credentials, row)

@@ -1,5 +1,6 @@
 """`serve` and `health`."""
 
+import logging
 import ssl
 from http.client import HTTPConnection, HTTPSConnection
 from urllib.parse import urlsplit
@@ -7,14 +8,16 @@ from urllib.parse import urlsplit
 import click
 
 from seamwitness import addresses
-from seamwitness.cli.common import with_settings
-from seamwitness.errors import SinkDownError
+from seamwitness.cli.common import BAD_INPUT, printable, with_settings
+from seamwitness.errors import SeamwitnessError, SinkDownError, describe
 from seamwitness.settings import Settings
+
+logger = logging.getLogger(__name__)
 
 
 @click.command()
 @with_settings(*Settings.model_fields)
-def serve(settings: Settings) -> None:
+def serve(settings: Settings) -> int:
     """Run the sidecar: the proxy, the sink and the API.
 
     Each option is also a SEAMWITNESS_* variable and a key in seamwitness.toml.
@@ -25,33 +28,51 @@ def serve(settings: Settings) -> None:
     """
     from seamwitness.service import supervisor
 
-    supervisor.run(settings)
+    try:
+        supervisor.run(settings)
+    except (SeamwitnessError, OSError) as error:
+        if settings.log_format == "text":
+            raise
+        logger.critical("%s", describe(error))
+        return BAD_INPUT
+    return 0
 
 
 @click.command()
 @with_settings("data", "role", "api_port")
-def health(settings: Settings) -> int:
-    """Say whether the sidecar, or one role of it, is ready.
+@click.option("--strict", is_flag=True, help="A warning counts as not ready.")
+def health(settings: Settings, strict: bool) -> int:
+    """Say whether the sidecar, or one role of it, is ready, and what it warns of.
 
-    The exit code is 0 if it is, else 1.
+    The exit code is 0 if it is ready, else 1.
 
     \b
     Example:
       seamwitness health --data data --role proxy
     """
     try:
-        problem = _api_problem(settings) if settings.role == "api" else _sink_problem(settings)
+        problem, warnings = _examine(settings)
     except (SinkDownError, OSError) as error:
-        problem = str(error)
-    click.echo(problem or "ready")
+        problem, warnings = str(error), []
+    for warning in warnings:
+        click.echo(f"warning: {printable(warning)}", err=True)
+    if strict and warnings:
+        problem = problem or "not ready, since it warns"
+    click.echo(printable(problem or "ready"))
     return 1 if problem else 0
 
 
-def _sink_problem(settings: Settings) -> str | None:
+def _examine(settings: Settings) -> tuple[str | None, list[str]]:
     from seamwitness.sink import client, messages
 
-    workers = client.ask(settings.folder, messages.Status(), timeout=3, observer="proxy").workers
-    return None if workers or settings.role == "sink" else "no proxy worker is connected"
+    if settings.role == "proxy":  # Its socket tells nothing of other agents.
+        status = client.ask(settings.folder, messages.Status(), timeout=3, observer="proxy")
+        return None if status.workers else "no proxy worker is connected", []
+    vitals = client.vitals(settings.folder)
+    warnings = [text for _, text in vitals.warnings]
+    if settings.role == "sink":
+        return None, warnings
+    return vitals.problem or (_api_problem(settings) if settings.role == "api" else None), warnings
 
 
 def _api_problem(settings: Settings) -> str | None:
@@ -62,5 +83,9 @@ def _api_problem(settings: Settings) -> str | None:
         context = ssl.create_default_context()
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         connection = HTTPSConnection(address, timeout=3, context=context)
-    connection.request("GET", "/healthz")
-    return None if connection.getresponse().status == 200 else "the proxy cannot record"
+    try:
+        connection.request("GET", "/healthz")
+        status = connection.getresponse().status
+    except OSError as error:
+        return f"the API at {address} does not answer ({describe(error)})"
+    return None if status == 200 else "the API cannot use the sink; its output says why"

@@ -29,13 +29,13 @@ logger = logging.getLogger(__name__)
 
 
 def main(role: str, descriptor: str | None = None) -> int:
-    logs.configure(role)
     greeting.role = role
     with suppress(ValueError, OSError):  # The usual soft limit is too low for a proxy.
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 2**16) if most > 0 else 10240, most))
     try:
         settings = Settings.model_validate_json(sys.stdin.buffer.readline())
+        logs.configure(role, settings.log_format)
         threading.Thread(target=_die_with_supervisor, daemon=True).start()
         listener = socket.socket(fileno=int(descriptor)) if descriptor else None
         uvloop.run(_run(role, settings, listener))

@@ -19,6 +19,16 @@ logger = logging.getLogger(__name__)
 def ask(
     folder: DataFolder, message: m.FromApi, *, timeout: float = 30, observer: str = "api"
 ) -> m.Done:
+    return _done(_answer(folder, message, timeout, observer))
+
+
+def vitals(folder: DataFolder) -> m.Vitals:
+    answer = _answer(folder, m.AskVitals(), 3, "api")
+    assert isinstance(answer, m.Vitals)
+    return answer
+
+
+def _answer(folder: DataFolder, message: m.FromApi, timeout: float, observer: str) -> m.FromSink:
     ours = greeting.own(greeting.role)
     try:
         with m.unix_socket(folder.socket(observer)) as sock:
@@ -27,7 +37,7 @@ def ask(
             frames = _frames(sock)
             greeting.check(ours, next(frames))
             sock.sendall(m.frame(1, message))
-            return _done(m.decode_answer(next(frames))[1])
+            return m.decode_answer(next(frames))[1]
     except StopIteration:
         cause = "it hung up"
     except OSError as error:

@@ -84,7 +84,7 @@ class Door:
         except MisfitError as error:
             now = time.monotonic()
             if now >= self._quiet_until.get(observer, 0):  # They try again and again.
-                logger.error("%s", error)
+                logger.error("%s", error, extra={"event": "misfit"})
                 self._quiet_until[observer] = now + 60
             if observer == "proxy":
                 self._proxy = (str(error), now + 5 * RETRY_SECONDS)

@@ -1,0 +1,43 @@
+# Prometheus alert rules for a job named seamwitness. See docs/operations.md.
+groups:
+  - name: seamwitness
+    rules:
+      - alert: SeamwitnessUnreachable
+        expr: up{job="seamwitness"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "The API does not answer, so no other alert here can fire."}
+
+      - alert: SeamwitnessNotRecording
+        expr: seamwitness_sink_up == 0 or seamwitness_workers == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "Agents get 503. GET /readyz says why."}
+
+      - alert: SeamwitnessMisfit
+        expr: seamwitness_misfit == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "The roles run releases that do not fit each other."}
+
+      - alert: SeamwitnessDiscrepancy
+        expr: increase(seamwitness_reports_total{verdict="discrepant"}[10m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "An agent's ledger disagrees with the wire."}
+
+      - alert: SeamwitnessDiskFilling
+        expr: seamwitness_disk_warning == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Nothing passes once the log's disk is full."}
+
+      - alert: SeamwitnessQuotaNear
+        expr: seamwitness_quota_used_rows / seamwitness_quota_limit_rows > 0.8
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.agent }} has used {{ $value | humanizePercentage }} of its quota."}
+
+      - alert: SeamwitnessSlowCommits
+        expr: histogram_quantile(0.99, rate(seamwitness_commit_seconds_bucket[5m])) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Each exchange waits twice for a commit, and fails at --commit-seconds."}

@@ -1,0 +1,27 @@
+"""Readiness: why the sidecar cannot do its work, and what will soon stop it."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from seamwitness.api import shapes
+from seamwitness.api.common import Behind, answer, gives
+from seamwitness.errors import SinkDownError
+from seamwitness.sink import client
+
+router = APIRouter(tags=["operations"])
+
+
+@router.get("/readyz", responses=gives(shapes.Readiness))
+def readiness(
+    sidecar: Behind, strict: Annotated[bool, Query(description="A warning is a 503 too.")] = False
+) -> Response:
+    """200 with any warnings if traffic can be recorded and the log read, else 503 and the cause."""
+    vitals = client.vitals(sidecar.settings.folder)
+    if vitals.problem:
+        raise SinkDownError(vitals.problem)
+    sidecar.store().db.close()
+    warnings = [shapes.Notice(*warning) for warning in vitals.warnings]
+    if strict and warnings:
+        raise SinkDownError(". ".join(warning.text for warning in warnings))
+    return answer(shapes.Readiness("warning" if warnings else "ok", warnings))
