@@ -151,6 +151,7 @@ def test_an_endless_socket_is_cut_and_its_agent_alone_is_refused(own, upstream):
     own.close_run(run)
     found = own.items("/v1/reports", run=run["id"], verdict="discrepant")
     assert [len(report["findings"]) for report in found] == [1, 2]
+    assert "its ledgers are not kept" in own.output
     assert [row.get("count", 1) for row in own.rows("refusal", run)] == [1, 4]
 
     wait_for(lambda: "and is refused" in own.output)  # Said as the use is saved.

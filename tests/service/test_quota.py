@@ -1,7 +1,9 @@
 """An agent's quota: what counts, what stops, and what the diff makes of it."""
 
 import json
+import os
 import time
+from hashlib import sha256
 
 import pytest
 
@@ -9,6 +11,7 @@ from replies import ASK, message, message_events, tool_use, with_result
 from seamwitness import wire
 from seamwitness.audit import thrift
 from seamwitness.log import rows
+from seamwitness.log.content import pieces
 from seamwitness.sink import messages as m
 from seamwitness.sink.floods import Floods
 from seamwitness.sink.quota import LEAST_BY_DISK, Quota
@@ -48,6 +51,19 @@ def test_large_rows_and_their_content_count_by_size(world):
         world.proxy.handle(m.Append(exchange, [rows.Entry(row, content)]))
         costs.append(totals["default"] - before)
     assert costs == [1, 31, 5]
+
+
+def test_a_kept_ledger_counts_and_only_the_operators_is_kept_past_the_quota(world):
+    def keep(unasked):
+        data = os.urandom(60 << 10)
+        tree = pieces.Tree(pieces.FIXED, lambda _: False)
+        new, (root, last) = list(tree.feed(data)), tree.root()
+        whole = pieces.Whole(sha256(data).hexdigest(), root, len(data))
+        world.operator.handle(m.KeepLedger("default", world.run, new + last, [whole], unasked))
+        return world.writer.content.ledger_file(whole.sha256) == data
+
+    assert [keep(True), keep(True), keep(True), keep(False)] == [True, True, False, True]
+    assert 180 < world.writer.usage.totals["default"] < 200
 
 
 def test_nothing_new_begins_and_what_has_begun_is_cut_a_tenth_later(world):
