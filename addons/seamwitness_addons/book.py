@@ -17,6 +17,10 @@ class RefusedError(Exception):
         self.reason = reason
 
 
+class _CutError(RefusedError, SinkDownError):
+    """A refusal to those that can give one, and to all others a reason to reset."""
+
+
 class Book:
     def __init__(self, link: Link, prices: Prices) -> None:
         self._link, self._prices = link, prices
@@ -37,6 +41,8 @@ class Book:
         except SinkDownError:
             raise RefusedError("sink_down") from None
         if isinstance(opened, m.Denied):
+            if opened.reason == "quota" and (by_agent or request.socket is not None):
+                conn.cause = "quota"  # Of the calls beside it, which end with the connection.
             raise RefusedError(opened.reason)
         if not closes(entries):
             self._running[opened.row] = (conn, request)
@@ -45,11 +51,15 @@ class Book:
     async def append(self, exchange: int, entries: list[rows.Entry]) -> None:
         if exchange not in self._running:
             raise SinkDownError
-        self._price(entries, self._running[exchange][1])
+        conn, request = self._running[exchange]
+        self._price(entries, request)
         if closes(entries):
             del self._running[exchange]
-        if isinstance(await self._link.ask(m.Append(exchange, entries)), m.Denied):
+        if isinstance(answer := await self._link.ask(m.Append(exchange, entries)), m.Denied):
             self._running.pop(exchange, None)
+            if answer.reason == "quota":
+                conn.cause = "quota"
+                raise _CutError(answer.reason)
             raise SinkDownError
 
     def _price(self, entries: list[rows.Entry], request: rows.Request) -> None:

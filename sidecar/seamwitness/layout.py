@@ -60,6 +60,10 @@ class DataFolder:
         return self.root / "received"
 
     @property
+    def quota(self) -> Path:
+        return self.root / "quota.json"
+
+    @property
     def addresses(self) -> Path:
         return self.root / "addresses.json"
 

@@ -20,6 +20,11 @@ REASONS = {
     ),
     "run_closed": Reason(407, "this token's run is closed; open another with POST /v1/runs"),
     "no_run": Reason(407, "--require-run is set and no run is open; open one with POST /v1/runs"),
+    "quota": Reason(
+        429,
+        "this agent has used its quota of rows for 24 hours; wait, or ask the operator to raise"
+        " --agent-quota or to make room on the disk",
+    ),
     "private_destination": Reason(
         403, "the destination is a loopback, link-local or private address; name it with --allow"
     ),

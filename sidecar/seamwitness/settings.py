@@ -39,7 +39,8 @@ SECRETS = _SECRETS | {f"{name}_file": role for name, role in _SECRETS.items()}
 _READERS = {
     "proxy": "allow allow_public connect_to upstream_ca ca_cert workers silent_seconds"
     " upstream_proxy upstream_proxy_file upstream_direct http2 prices",
-    "sink": "require_run allow_anonymous egress_enforced idle_seconds origin",
+    "sink": "require_run allow_anonymous egress_enforced idle_seconds origin"
+    " quota_rows agent_quota disk_warn_percent disk_warn_hours",
     "api": "api_token api_tls_cert ledgers format must_report require mcp_server column"
     " webhook_url webhook_url_file webhook_secret webhook_secret_file api_token_file"
     " built_in_token",
@@ -129,6 +130,7 @@ def _webhook_key(secret: str) -> bytes:
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 File = Annotated[Folder, AfterValidator(_existing_file)]
 Port = Annotated[int, Field(ge=0, le=65535)]
+Count = Annotated[int, Field(ge=0, le=10**15)]
 Seconds = Annotated[float, Field(gt=0, le=365 * 86400)]
 Hosts = Annotated[
     list[Annotated[str, _parsed_by(HostRule.parse)]], BeforeValidator(comma_separated)
@@ -189,6 +191,17 @@ class Settings(BaseModel):
     commit_seconds: Seconds = _setting(5, "Fail closed if the sink takes longer than this.")
     silent_seconds: Seconds = _setting(3600, "Close a connection that is silent for this long.")
     drain_seconds: Seconds = _setting(20, "On SIGTERM, the time for exchanges to finish.")
+    quota_rows: Count = _setting(
+        2_000_000, "The rows that an agent may add in 24 hours, each KiB as one; 0 for no limit."
+    )
+    agent_quota: Annotated[dict[str, Count], BeforeValidator(_pairs)] = _setting(
+        {}, "NAME=ROWS gives an agent a quota of its own."
+    )
+    disk_warn_percent: float = _setting(
+        10, "Warn when less of the log's disk is free.", ge=0, le=100
+    )
+    disk_warn_hours: float = _setting(24, "Warn when it will be full sooner.", ge=0, le=8760)
+    log_format: Literal["text", "json"] = _setting("text", "The sidecar's output: text or json.")
 
     api_host: str = _setting("127.0.0.1", "The address that the API listens on.")
     api_port: Port = _setting(8471, "The API's port; 0 takes a free one.")

@@ -13,7 +13,20 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from seamwitness import __version__, errors
-from seamwitness.api import access, docs, keys, log, proofs, reports, rulings, runs, shapes, tokens
+from seamwitness.api import (
+    access,
+    docs,
+    keys,
+    log,
+    metrics,
+    proofs,
+    reports,
+    rulings,
+    runs,
+    shapes,
+    tokens,
+)
+from seamwitness.api import health as readiness
 from seamwitness.api.common import SCHEMAS, Behind, Sidecar, answer, gives
 from seamwitness.audit.webhook import Webhook
 from seamwitness.sink import client
@@ -47,7 +60,7 @@ def make(sidecar: Sidecar, token: str | None) -> ASGIApp:
         openapi_url=None,
     )
     app.state.sidecar = sidecar
-    for module in (reports, rulings, runs, log, proofs, keys, tokens):
+    for module in (reports, rulings, runs, log, proofs, keys, tokens, readiness, metrics):
         app.include_router(module.router, dependencies=[Depends(refuse_unknown_parameters)])
     app.get("/healthz", responses=gives(shapes.Health))(health)
     for kind in (errors.SeamwitnessError, HTTPException, RequestValidationError, Exception):

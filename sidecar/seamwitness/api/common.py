@@ -101,6 +101,7 @@ def answer(value: object, status: int = 200, location: str | None = None) -> Res
 
 _SHAPES: tuple[Any, ...] = (
     shapes.Health,
+    shapes.Readiness,
     shapes.Problem,
     shapes.Inclusion,
     shapes.Consistency,

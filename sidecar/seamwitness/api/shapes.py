@@ -46,6 +46,16 @@ class Health(Struct):
     status: Literal["ok"]
 
 
+class Notice(Struct):
+    about: str
+    text: str
+
+
+class Readiness(Struct):
+    status: Literal["ok", "warning"]
+    warnings: list[Notice]
+
+
 class Run(Struct):
     id: str
     agent: str | None

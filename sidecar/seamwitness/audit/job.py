@@ -15,7 +15,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from seamwitness import ledgers
-from seamwitness.audit import keeping, recording
+from seamwitness.audit import keeping, recording, thrift
 from seamwitness.audit.view import LogView
 from seamwitness.diff import Comparison
 from seamwitness.diff.rulings import Standing
@@ -197,12 +197,19 @@ class DiffJob:
                 _shorten(report, history)
                 if self._is_due(report, rules, history, view):
                     due.append(report)
-            if due:
-                keeping.keep_ledger(view.content, sources, agent, [r.scope.run for r in due])
             for report in due:
+                wait = client.ask(folder, m.Allowance(agent)).retry_after
+                if wait and thrift.can_wait(report, history):
+                    watch.again_at = min(watch.again_at, time.monotonic() + min(wait, 60))
+                    self._say_once(f"{agent} is past its quota, so some of its reports wait")
+                    continue
+                if not keeping.keep_ledger(view.content, sources, agent, [report.scope.run], True):
+                    self._say_once(f"{agent} is past its quota, so its ledgers are not kept")
                 recording.record(folder, report, comparison.learned(report.scope))
                 about = report.scope.run or "with no run"
-                logger.info("report %s: %s, %s, is %s", report.id, agent, about, report.verdict)
+                text = f"report {report.id}: {agent}, {about}, is {report.verdict}"
+                fields = {"agent": agent, "run": report.scope.run, "verdict": report.verdict}
+                logger.info("%s", text, extra={"event": "report", "report": report.id, **fields})
 
     def _is_due(self, report: Report, rules: set[str], history: History, view: LogView) -> bool:
         run = history.runs.get(report.scope.run or "")

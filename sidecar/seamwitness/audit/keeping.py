@@ -16,24 +16,33 @@ _FILES_PER_MESSAGE = 256
 _TRIES = 5
 
 
-def keep_ledger(kept: Content, sources: Sources, agent: str, runs: list[str | None]) -> None:
-    """It then stays until all of these runs are erased."""
+class _OverQuotaError(Exception):
+    pass
+
+
+def keep_ledger(
+    kept: Content, sources: Sources, agent: str, runs: list[str | None], unasked: bool = False
+) -> bool:
+    """It then stays until all of these runs are erased. If `unasked`, the quota may forbid it."""
     files = {sha256(source.data).hexdigest(): source.data for source in sources.files}
     for run in runs:
         for left in reversed(range(_TRIES)):
             try:
-                _Sender(kept, agent, run).send(files)
+                _Sender(kept, agent, run, unasked).send(files)
                 break
+            except _OverQuotaError:
+                return False
             except SeamwitnessError as error:  # An erasure took a piece that it counted on.
                 if isinstance(error, SinkDownError) or not left:
                     raise
+    return True
 
 
 class _Sender:
-    def __init__(self, kept: Content, agent: str, run: str | None) -> None:
+    def __init__(self, kept: Content, agent: str, run: str | None, unasked: bool) -> None:
         self._kept, self._space = kept, owners.ledger_space(agent)
         self._owner = run or baseline_owner(agent)
-        self._message = m.KeepLedger(agent, run, [], [])
+        self._message = m.KeepLedger(agent, run, [], [], unasked)
         self._bytes = 0
 
     def send(self, files: dict[str, bytes]) -> None:
@@ -65,6 +74,9 @@ class _Sender:
             self._flush()
 
     def _flush(self) -> None:
-        if (message := self._message).pieces or message.wholes:
-            client.ask(self._kept.folder, message)
+        message = self._message
+        if (message.pieces or message.wholes) and client.ask(
+            self._kept.folder, message
+        ).retry_after:
+            raise _OverQuotaError
         message.pieces, message.wholes, self._bytes = [], [], 0

@@ -147,12 +147,14 @@ def _says_it_ran(claim: Claim) -> bool:
 
 def _never_left(claim: Claim) -> bool:
     """A failure that claims nothing which only a server could have given."""
+    if isinstance(claim, HttpClaim) and claim.status_code:
+        return claim.status_code in _PROXY_STATUSES
     if claim.status != "error":
         return False
     if isinstance(claim, LlmClaim):
         return not (claim.response_id or claim.request_id or claim.output_tokens or claim.text)
     if isinstance(claim, HttpClaim):
-        return claim.status_code in {None, *_PROXY_STATUSES}
+        return True
     return isinstance(claim, McpClaim) and not claim.result
 
 

@@ -12,7 +12,7 @@ from seamwitness.log.exchange import Exchange
 
 type Calls = Pairing[LlmClaim, ModelCall]
 
-_NOT_THE_PROVIDER = ("client", "sidecar", "run_closed")
+_NOT_THE_PROVIDER = ("client", "sidecar", "run_closed", "quota")
 
 
 def by_id(calls: Calls, tool_claims: list[ToolClaim]) -> None:

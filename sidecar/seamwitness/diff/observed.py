@@ -103,7 +103,7 @@ class ModelCall(Observed):
     def is_unread(self) -> bool:
         """The agent may know more of the reply than the rows do."""
         best = self.best
-        lost = best.outcome == "open" or best.cause in ("sidecar", "run_closed")
+        lost = best.outcome == "open" or best.cause in ("sidecar", "run_closed", "quota")
         return lost or best.api == GRPC or bool(best.answer and best.answer.unparsed)
 
     def body_digests(self) -> set[str]:

@@ -98,6 +98,9 @@ class Omissions:
             self._omitted(tool)
         elif tool.call.partial:
             pass
+        elif self._was_cut_by_quota(tool.exchange):
+            summary = f"The {described(tool)} has no result, and its reply was cut by the quota."
+            self._out.gap(tool, "cut", summary)
         elif tool.issuer in self._given_up or (
             self._ledger.tools_when_done and tool.issuer not in self._unreported
         ):
@@ -140,7 +143,9 @@ class Omissions:
 
     def _model_call(self, call: ModelCall) -> None:
         exchange, what = call.best, described(call)
-        if any(not tool.call.partial for tool in call.tools):
+        if self._was_cut_by_quota(exchange) and not any(tool.results for tool in call.tools):
+            self._out.gap(call, "cut", f"A {what} was cut by the quota; it may have taken effect.")
+        elif any(not tool.call.partial for tool in call.tools):
             self._untold(call)
         elif exchange.outcome == "open":
             pass  # A gap whether it is reported or not, as is an unparsed one.
@@ -162,6 +167,13 @@ class Omissions:
             self._excuse(call, "provider_cut", summary)
         elif not (exchange.answer and exchange.answer.unparsed):
             self._untold(call)
+
+    def _was_cut_by_quota(self, exchange: Exchange) -> bool:
+        """A socket's reset takes along the messages that were recorded in the moment before."""
+        socket = self._history.exchanges.get(exchange.request.socket or -1)
+        if socket and socket.response and socket.cause == "quota" and exchange.response:
+            return socket.response.time - exchange.response.time < timedelta(seconds=1)
+        return exchange.cause == "quota"
 
     def _untold(self, call: ModelCall) -> None:
         outcome, is_gone = self._housekeeping.judge(call), call.run in self._pruned_runs

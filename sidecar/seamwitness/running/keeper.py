@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 from typing import IO
@@ -25,6 +25,7 @@ from seamwitness.service import supervisor
 from seamwitness.settings import Settings, flag
 from seamwitness.sink import client
 from seamwitness.sink import messages as m
+from seamwitness.sink.greeting import MisfitError
 
 
 @contextmanager
@@ -80,9 +81,12 @@ def _is_unused(folder: DataFolder) -> bool:
 
 
 def _is_served(folder: DataFolder) -> bool:
-    with suppress(SinkDownError):
+    try:
         return bool(client.ask(folder, m.Status()))
-    return False
+    except MisfitError:
+        raise
+    except SinkDownError:
+        return False
 
 
 def _routing(settings: Settings) -> list[str]:

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 
 def run(settings: Settings) -> None:
-    logs.configure("serve")
+    logs.configure("serve", settings.log_format)
     if settings.ledgers and settings.role in ("all", "api") and not settings.ledgers.is_dir():
         raise SeamwitnessError(f"--ledgers {settings.ledgers} is not a folder; create it first")
     # A warning only, since one settings file may serve all three roles.

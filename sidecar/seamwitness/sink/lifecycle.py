@@ -12,7 +12,9 @@ from seamwitness.runs.state import OpenRun
 from seamwitness.settings import Settings
 from seamwitness.sink import messages as m
 from seamwitness.sink import rotation
+from seamwitness.sink.disk import Disk
 from seamwitness.sink.floods import Floods
+from seamwitness.sink.quota import Quota
 from seamwitness.sink.writer import Writer
 
 TALLY_SECONDS = 300
@@ -22,6 +24,8 @@ class Lifecycle:
     def __init__(self, writer: Writer, settings: Settings) -> None:
         self.on_cut: Callable[[list[int]], None] = lambda _: None
         self.floods = Floods()
+        self.disk = Disk(settings)
+        self.quota = Quota(settings, writer.usage, self.disk)
         self._writer = writer
         self._state = writer.state
         self._settings = settings
@@ -114,6 +118,8 @@ class Lifecycle:
 
     def tick(self) -> None:
         self._write_floods()
+        self.disk.tick(time.monotonic())
+        self.quota.tick(time.monotonic())
         rotation.retire_expired(self._writer)
         idle_since = datetime.now(UTC) - timedelta(seconds=self._settings.idle_seconds)
         for run in list(self._state.runs.values()):
@@ -126,13 +132,14 @@ class Lifecycle:
 
     def flush(self) -> None:
         self._note_downtime()
-        self._write_floods(everything=True)
+        self._write_floods(early=True)
         self._writer.checkpoint()
 
     def stop(self) -> None:
         for run in list(self._state.runs.values()):
             if not run.by_operator:
                 self.close_run(run, "shutdown")
+        self._write_floods(everything=True)
         self.flush()
         if self._state.chains.ends:
             self._writer.tally("sink")
@@ -150,6 +157,6 @@ class Lifecycle:
                 row = rows.Blind(cause="downtime", since=self._down_since, egress_enforced=enforced)
                 self._writer.add(row, "sink", run=run)
 
-    def _write_floods(self, everything: bool = False) -> None:
-        for row in self.floods.take(time.monotonic(), everything=everything):
+    def _write_floods(self, early: bool = False, everything: bool = False) -> None:
+        for row in self.floods.take(time.monotonic(), early=early, everything=everything):
             self._writer.add(row, "proxy", agent=row.agent, run=self._state.runs.get(row.run or ""))

@@ -95,11 +95,23 @@ class Tally(Message):
     """Sign where each agent's rows end, and a checkpoint, before a bundle is made."""
 
 
+class Allowance(Message):
+    """Is the agent past its quota? Writes nothing."""
+
+    agent: str
+
+
+class AskVitals(Message):
+    pass
+
+
 class KeepLedger(Message):
     agent: str
     run: str | None
     pieces: list[Piece]
     wholes: list[Whole]
+    unasked: bool = False
+    """The agent brought it about, so past the quota it is answered with `retry_after`, not kept."""
 
 
 class AddReport(Message):
@@ -152,6 +164,8 @@ class Done(Message):
     """The first row that the message led to."""
     run: str = ""
     workers: int = 0
+    retry_after: int = 0
+    """The seconds until an agent that is past its quota may go on."""
 
 
 class Denied(Message):
@@ -164,6 +178,38 @@ class Cut(Message):
     exchanges: list[int]
 
 
+class Vitals(Message, kw_only=True):
+    """Totals are since `started`."""
+
+    version: str
+    started: float
+    workers: int
+    misfit: str | None
+    warnings: list[tuple[str, str]]
+    """What each is about, and its text."""
+    log_rows: int
+    rows: int
+    stored: int
+    exchanges: dict[str, int]
+    refusals: dict[str, int]
+    reports: dict[str, int]
+    open_runs: int
+    open_exchanges: int
+    commits: list[tuple[float, int]]
+    """How many took up to so many seconds, and longer than the bound before."""
+    commit_seconds: float
+    checkpoint_rows: int
+    checkpoint_age: float
+    quotas: list[tuple[str, int, int]]
+    disk_free: int
+    disk_size: int
+    disk_seconds: float
+
+    @property
+    def problem(self) -> str | None:
+        return None if self.workers else self.misfit or "no proxy worker is connected"
+
+
 type FromProxy = Status | Hello | Admit | Open | Append | Refuse | Goodbye
 type FromApi = (
     Status
@@ -174,6 +220,8 @@ type FromApi = (
     | CloseRun
     | Flush
     | Tally
+    | Allowance
+    | AskVitals
     | KeepLedger
     | AddReport
     | AddRuling
@@ -184,7 +232,7 @@ type FromApi = (
     | AddCosignature
     | Mark
 )
-type FromSink = Done | Denied | Cut
+type FromSink = Done | Denied | Cut | Vitals
 
 _encode = msgspec.msgpack.Encoder().encode
 DECODERS = {

@@ -15,6 +15,7 @@ import msgspec
 from seamwitness import layout
 from seamwitness.settings import Settings
 from seamwitness.sink import messages as m
+from seamwitness.sink import vitals
 from seamwitness.sink.greeting import Door
 from seamwitness.sink.lifecycle import Lifecycle
 from seamwitness.sink.sessions import ApiSession, ProxySession
@@ -150,5 +151,10 @@ class _Connection(asyncio.Protocol):
                 logger.error("dropped a connection that sent what its socket does not accept")
                 self._transport.abort()
                 return
-            answer = self.session.handle(message)
+            answer: m.FromSink
+            if isinstance(message, m.AskVitals):
+                server = self._server
+                answer = vitals.of(server.writer, server.lifecycle, server.door.misfit)
+            else:
+                answer = self.session.handle(message)
             self.answers.append(m.frame(number, answer))

@@ -29,6 +29,7 @@ from seamwitness.settings import Settings
 from seamwitness.sink import keeping, rotation
 from seamwitness.sink import messages as m
 from seamwitness.sink.lifecycle import Lifecycle
+from seamwitness.sink.usage import NOBODY
 from seamwitness.sink.writer import Writer
 
 _STAMP_BYTES = 500
@@ -78,7 +79,7 @@ class ProxySession:
                 refusal = self._admit(credentials).refusal
                 return m.Denied(refusal) if refusal else m.Done()
             case m.Refuse(credentials, row) if _acceptable([rows.Entry(row)], rows.Refusal):
-                self._refuse(self._admit(credentials), row)
+                return self._refuse(self._admit(credentials), row)
             case m.Hello(version, settings_sha256, down_since) if self._start is None:
                 start = rows.Start(
                     role="proxy",
@@ -120,6 +121,9 @@ class ProxySession:
         assert isinstance(request, rows.Request)
         if request.socket is not None and request.socket not in self.exchanges:
             return m.Denied("run_closed")
+        quota = self._lifecycle.quota
+        if (quota.is_spent if request.socket is None else quota.is_overdrawn)(who.agent):
+            return m.Denied("quota")
         run = who.run or self._lifecycle.open_run(who.agent)
         self._writer.key_for_run(request, run)
         exchange = self._writer.add(request, observer, run=run, content=entries[0].content)
@@ -133,12 +137,19 @@ class ProxySession:
         if exchange not in self.exchanges:
             return m.Denied("run_closed")
         if not _are_details(entries):
-            # The worker resets it, and will say no more of it.
-            del self.exchanges[exchange]
-            self._lifecycle.abandon(exchange, "sidecar")
-            return m.Denied("unrecordable")
+            return self._cut(exchange, "sidecar", "unrecordable")
+        agent = self._writer.state.exchanges[exchange].run.agent
+        only_ends = all(isinstance(entry.row, rows.Response) for entry in entries)
+        if not only_ends and self._lifecycle.quota.is_overdrawn(agent):
+            return self._cut(exchange, "quota", "quota")
         self._add_details(exchange, entries)
         return m.Done()
+
+    def _cut(self, exchange: int, cause: rows.Cause, reason: str) -> m.Denied:
+        """The worker resets it, and will say no more of it."""
+        del self.exchanges[exchange]
+        self._lifecycle.abandon(exchange, cause)
+        return m.Denied(reason)
 
     def _add_details(self, exchange: int, entries: list[rows.Entry]) -> None:
         own, run = self.exchanges[exchange], self._writer.state.exchanges[exchange].run
@@ -158,13 +169,18 @@ class ProxySession:
         if exchange not in self._writer.state.exchanges:
             del self.exchanges[exchange]
 
-    def _refuse(self, who: Admission, row: rows.Refusal) -> None:
+    def _refuse(self, who: Admission, row: rows.Refusal) -> m.Done:
         row.agent, row.run = who.agent, who.run.id if who.run else None
-        if not self._lifecycle.floods.absorb(row, time.monotonic()):
+        quota, agent = self._lifecycle.quota, who.agent or NOBODY
+        self._writer.counts.refused(row)
+        if not self._lifecycle.floods.absorb(row, time.monotonic(), quota.is_spent(agent)):
             self._writer.add(row, "proxy", agent=who.agent, run=who.run)
             # Many clients retry in silence, so the operator would otherwise see nothing.
             advice = REASONS[row.reason].advice if row.reason in REASONS else ascii(row.reason)
-            logger.info("refused %s: %s", ascii(row.host) if row.host else "a client", advice)
+            whom = ascii(row.host) if row.host else "a client"
+            fields = {name: getattr(row, name) for name in ("agent", "run", "reason", "host")}
+            logger.info("refused %s: %s", whom, advice, extra={"event": "refusal", **fields})
+        return m.Done(retry_after=quota.retry_after(agent))
 
 
 class ApiSession:
@@ -201,7 +217,9 @@ class ApiSession:
                 self._writer.tally("api")
                 self._writer.checkpoint()
             case m.KeepLedger():
-                return keeping.keep_ledger(self._writer, message)
+                return keeping.keep_ledger(self._writer, self._lifecycle.quota, message)
+            case m.Allowance(agent):
+                return m.Done(retry_after=self._lifecycle.quota.retry_after(agent))
             case m.AddReport(agent, entries):
                 return self._add_report(agent, entries)
             case m.AddRuling(ruling):

@@ -5,6 +5,7 @@ not repaired: its process ends, and the next one starts from what is on disk.
 """
 
 import secrets
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
@@ -22,9 +23,11 @@ from seamwitness.log.notes import Checkpoint, NoteError, row_note
 from seamwitness.log.store import Store, StoredRow, Subtree
 from seamwitness.runs.state import OpenRun
 from seamwitness.sink import lock, snapshot
+from seamwitness.sink.counts import Counts
 from seamwitness.sink.marks import Marks
 from seamwitness.sink.replay import Replay
 from seamwitness.sink.signing import LogKeys, first_or_kept_key
+from seamwitness.sink.usage import Usage
 
 
 class Writer:
@@ -58,6 +61,7 @@ class Writer:
         self.keys.settle()
         layout.publish(folder.public_key, self.verifier.vkey)
 
+        self.usage, self.counts = Usage(folder.quota), Counts()
         self._salts: dict[str, bytes] = {}
         self._rows: list[StoredRow] = []
         self._subtrees: list[Subtree] = []
@@ -87,9 +91,20 @@ class Writer:
         self.state.apply(row)
         if content and run:
             self._texts.append((row.seq, run.id, content))
+        size = len(body) + len(signature) + (len(content.encode()) if content else 0)
+        self.usage.added(row, size)
+        self.counts.added(row, size)
         if isinstance(row, rows.RunClosed) and run:
             self._salts.pop(run.id, None)
         return row.seq
+
+    @property
+    def size(self) -> int:
+        return self._tree.size
+
+    @property
+    def checkpointed(self) -> int:
+        return self._checkpointed
 
     def root(self) -> bytes:
         return self._tree.root()
@@ -114,10 +129,12 @@ class Writer:
     def commit(self) -> None:
         """Once this returns, every row added so far is durable."""
         if self._rows:
+            began = time.monotonic()
             self.content.add_texts(self._texts)
             self._store.append(self._rows, self._subtrees)
             self._marks.committed(self._tree)
             self._rows, self._subtrees, self._texts = [], [], []
+            self.counts.committed(time.monotonic() - began)
 
     def checkpoint(self) -> None:
         self.commit()  # A checkpoint over rows that were then lost would be a fork.
@@ -126,6 +143,7 @@ class Writer:
             note = self.keys.sign_checkpoint(Checkpoint(self._tree.size, self._tree.root()))
             self._store.add_checkpoint(self._tree.size, note)
             self._checkpointed = self._tree.size
+            self.counts.checkpointed = time.monotonic()
             self._snapshots.at_checkpoint(self.keys.signer)
 
     def take_mark(self, note: bytes) -> bool:
@@ -142,6 +160,7 @@ class Writer:
         self.checkpoint()
         self._snapshots.at_checkpoint(self.keys.signer, last=True)
         self._marks.close()
+        self.usage.save()
         database.close_for_copying(self._store.db)
         database.close_for_copying(self.content.db)
         self._lock.close()

@@ -113,7 +113,15 @@ class BatchResult(Answer, tag="batch_result", kw_only=True):
 
 
 type Cause = Literal[
-    "client", "upstream", "timeout", "connect", "tls", "destination", "sidecar", "run_closed"
+    "client",
+    "upstream",
+    "timeout",
+    "connect",
+    "tls",
+    "destination",
+    "sidecar",
+    "run_closed",
+    "quota",
 ]
 
 
