@@ -39,7 +39,7 @@ class LogView:
         self.last_activity: dict[str, int] = {}
         """By agent, its last row that is not part of a report."""
         self._follower = Follower(self.store, Verifier.load(key or folder.public_key))
-        self._began = datetime.now(UTC)
+        self._began, self._restored = datetime.now(UTC), False
         self._lock = threading.RLock()
 
     @contextmanager
@@ -49,7 +49,7 @@ class LogView:
             yield self
 
     def history(self, agent: str) -> History:
-        history = self.histories.get(agent) or History(self._began)
+        history = self.histories.get(agent) or History(self._began, self._restored)
         history.log_size = self._follower.tree.size
         history.rulings = self.state.rulings
         return history
@@ -107,13 +107,13 @@ class LogView:
     def _add(self, row: rows.AnyRow) -> None:
         self.state.apply(row)
         if row.seq == 0:
-            self._began = row.time
+            self._began, self._restored = row.time, isinstance(row, rows.Restored)
         if isinstance(row, rows.Refusal):
             self.traffic.append(row)
         if not row.agent:
             return
         if row.agent not in self.histories:
-            self.histories[row.agent] = History(self._began)
+            self.histories[row.agent] = History(self._began, self._restored)
         history = self.histories[row.agent]
         history.extend([row])
         if isinstance(row, rows.Request):

@@ -1,13 +1,16 @@
 """How the log and the content store open their SQLite files."""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from seamwitness.errors import SeamwitnessError
 
 SCHEMA_VERSION = 1
+_BACKUP = int.from_bytes(b"SWbk")
+"""The `application_id` of a copy. It is in the file, so it goes wherever that is put."""
+_WAL_BYTES = 64 * 2**20
 
 
 def open_for_writing(path: Path, schema: str) -> sqlite3.Connection:
@@ -17,6 +20,8 @@ def open_for_writing(path: Path, schema: str) -> sqlite3.Connection:
     db.execute("PRAGMA journal_mode = WAL")
     db.execute("PRAGMA synchronous = FULL")
     db.execute("PRAGMA fullfsync = ON")  # Without it, macOS does not flush the drive's cache.
+    # A long reader, such as a backup, makes the WAL grow. Afterwards the room is given back.
+    db.execute(f"PRAGMA journal_size_limit = {_WAL_BYTES}")
     # Leaves the -wal and -shm files, without which a read-only mount cannot be opened.
     db.setconfig(sqlite3.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE)
     if _version(db, path) == 0:
@@ -37,6 +42,30 @@ def open_for_reading(path: Path) -> sqlite3.Connection:
     db.execute("PRAGMA trusted_schema = OFF")
     _version(db, path)
     return db
+
+
+def back_up(source: Path, target: Path, progress: Callable[[int], None]) -> None:
+    """As it was at one moment, while its writer goes on. `progress` is given pages."""
+    with closing(open_for_reading(source)) as db, transaction(db):
+        db.execute("SELECT count(*) FROM sqlite_schema")  # Without it, each commit restarts it.
+        target.touch(0o600, exist_ok=False)
+        with closing(sqlite3.connect(target, isolation_level=None)) as copy:
+            copy.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+            db.backup(copy, pages=2000, progress=lambda _, left, total: progress(total - left))
+            copy.executescript(f"PRAGMA journal_mode = DELETE; PRAGMA application_id = {_BACKUP}")
+
+
+def refuse_a_backup(path: Path) -> None:
+    """By the main file alone: a WAL beside it may be of the log that it was unpacked over."""
+    if not path.is_file():
+        return
+    uri = f"{path.resolve().as_uri()}?immutable=1"
+    with closing(sqlite3.connect(uri, uri=True)) as db, suppress(sqlite3.DatabaseError):
+        if db.execute("PRAGMA application_id").fetchone() == (_BACKUP,):
+            raise SeamwitnessError(
+                f"{path} is a backup, and adding to it could be a fork; go on under a new key"
+                f" with `seamwitness restore {path.parent} --data {path.parent}`"
+            )
 
 
 def has_wal(path: Path) -> bool:
