@@ -130,9 +130,7 @@ def _manifest(tar: tarfile.TarFile) -> Manifest:
     try:
         manifest = msgspec.json.decode(body.read() if body else b"", type=Manifest)
     except msgspec.DecodeError:
-        raise SeamwitnessError(
-            f"this is not a backup: {_MANIFEST} must come first"
-        ) from None
+        raise SeamwitnessError(f"this is not a backup: {_MANIFEST} must come first") from None
     if manifest.format > FORMAT:
         raise SeamwitnessError("the backup was written by a later Seamwitness; upgrade to open it")
     return manifest
