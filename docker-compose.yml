@@ -14,7 +14,7 @@ x-role: &role
 x-health: &health
   interval: 5s
   timeout: 10s
-  start_period: 2m # The sink checks the whole log before it adds to it.
+  start_period: 10m # Without a snapshot, as after an upgrade, the sink checks the whole log.
 
 services:
   sink:
@@ -70,6 +70,36 @@ services:
       - received:/data/received:ro
       - ledger:/ledgers/default:ro
     tmpfs: ["/tmp:mode=1777"]
+
+  # Only for `docker compose run`. See docs/backup.md.
+  backup: &tool
+    <<: *role
+    profiles: [tools]
+    restart: "no"
+    entrypoint: [seamwitness, backup]
+    network_mode: none
+    logging: {driver: none} # Its output is the backup.
+    volumes:
+      - log:/data:ro
+      - log-key:/data/keys:ro
+      - content-key:/data/content-key:ro
+      - ca:/data/ca:ro
+      - api-token:/data/api:ro
+      - received:/data/received:ro
+      - /tmp # On disk, for the copy that is checked.
+
+  restore:
+    <<: *tool
+    entrypoint: [seamwitness, restore]
+    environment:
+      SEAMWITNESS_CERTS: /data/public
+    volumes:
+      - log:/data
+      - log-key:/data/keys
+      - content-key:/data/content-key
+      - ca:/data/ca
+      - api-token:/data/api
+      - received:/data/received
 
 networks:
   agents:

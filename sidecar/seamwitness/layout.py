@@ -32,6 +32,10 @@ class DataFolder:
         return self.root / "snapshot"
 
     @property
+    def earlier(self) -> Path:
+        return self.root / "earlier"
+
+    @property
     def public_key(self) -> Path:
         return self.root / "log.vkey"
 

@@ -31,6 +31,8 @@ _MODULES = {
     "acknowledge": "rulings",
     "verify": "verify",
     "checkpoint": "verify",
+    "backup": "backup",
+    "restore": "backup",
     "key": "keys",
 }
 """Each command, in the order of use, and the module that has it."""

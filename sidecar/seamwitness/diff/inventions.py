@@ -83,7 +83,9 @@ def judge(
         gone = () if claim.time or _id(claim) else pruned_runs
         place = memory.place(claim, placing.home(claim), gone, placing.skew)
         outcome: Outcome
-        if place.early:
+        if place.early and memory.restored:
+            outcome = Gap(_note(claim, "before_recording", "may be from before a restore"))
+        elif place.early:
             outcome = Gap(_note(claim, "before_recording", "is dated before recording began"))
         elif claim.earlier:
             outcome = Gap(_note(claim, "before_recording", "was written before the run began"))

@@ -23,7 +23,7 @@ class Memory:
         self._settled: dict[int, dict[str, str]] = {}
         self._unmatched: dict[str, rows.Unmatched] = {}
         self._repeats: Counter[str] = Counter()
-        self._recording_began = history.recording_began
+        self._recording_began, self.restored = history.recording_began, history.restored
         self._has_baseline = any(head.report.ledger.claims for head in history.reports)
         self.is_lost = bool(history.claims and not self._salt)
         for row in history.claims:
@@ -74,10 +74,19 @@ class Memory:
         # If the ledger begins after that run, this is the same thing said again.
         if known and (known.early or known.run not in pruned_runs):
             return known
-        early = not self._has_baseline and _is_before(claim.time, self._recording_began, skew)
-        entry = rows.Unmatched(claim=digest, run=home, early=early)
+        entry = rows.Unmatched(claim=digest, run=home, early=self._is_early(claim, skew))
         self._placed[home].append(entry)
         return entry
+
+    def _is_early(self, claim: Claim, skew: timedelta) -> bool:
+        if not self.restored:
+            return not self._has_baseline and _is_before(claim.time, self._recording_began, skew)
+        # The log before may have witnessed it, and an old session may be resumed at any time.
+        issuer = getattr(claim, "issued_by", None)
+        times = [told.time for told in (claim, issuer) if told and told.time]
+        if not times:
+            return not self._has_baseline
+        return any(_is_before(time, self._recording_began, skew) for time in times)
 
     def _keyed(self, digest: str) -> str:
         return rows.keyed(self._salt, digest) if self._salt else ""

@@ -45,6 +45,8 @@ class History:
 
     recording_began: datetime
     """The time of the log's first row."""
+    restored: bool = False
+    """That row is `restored`, so calls from before it may be in another log."""
     log_size: int = 0
     agent: str = "default"
     """No other can be without a row."""

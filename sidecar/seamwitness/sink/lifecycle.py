@@ -65,9 +65,11 @@ class Lifecycle:
         if not self.workers:
             self._down_since, self._stopping_cleanly = datetime.now(UTC), clean
 
-    def open_run(self, agent: str, asked: m.OpenRun | None = None) -> OpenRun:
+    def open_run(
+        self, agent: str, asked: m.OpenRun | None = None, run_id: str | None = None
+    ) -> OpenRun:
         """By the operator if it was `asked` for, else by traffic."""
-        run_id = f"run_{secrets.token_hex(8)}"
+        run_id = run_id or f"run_{secrets.token_hex(8)}"
         known = self._state.agents.get(agent)
         row = rows.RunOpened(
             number=known.runs_opened + 1 if known else 1,

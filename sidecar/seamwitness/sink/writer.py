@@ -39,6 +39,7 @@ class Writer:
         certs: Path | None = None,
     ) -> None:
         self._lock = lock.take(folder)
+        database.refuse_a_backup(folder.log)
         signer = first_or_kept_key(folder, origin)
         self._fingerprint_key = layout.secret(folder.fingerprint_key).encode()
         self._store = Store.for_writing(folder.log)

@@ -70,6 +70,7 @@ from seamwitness.log.rows.operator import (
     Withdrawal,
 )
 from seamwitness.log.rows.reports import Claims, ReportHead, ReportPart, Settled, Unmatched
+from seamwitness.log.rows.restores import Restored
 
 __all__ = [
     "MAX_BODY_BYTES",
@@ -119,6 +120,7 @@ __all__ = [
     "ReportPart",
     "Request",
     "Response",
+    "Restored",
     "Role",
     "Row",
     "Rule",
@@ -145,6 +147,7 @@ __all__ = [
 type AnyRow = (
     Start
     | Stop
+    | Restored
     | KeyRotated
     | KeyRetired
     | AgentAdded
