@@ -201,6 +201,23 @@ class Cosignatures:
         for (size, note), same in groupby(found, lambda row: row[:2]):
             yield size, note + b"".join(row[2] for row in same)
 
+    def signers(
+        self, start: int = 0, *, newest_first: bool = False
+    ) -> Iterator[tuple[int, set[str]]]:
+        """The same checkpoints' sizes, each with the ids of the keys that are said to cosign it."""
+        found = self._db.execute(
+            "SELECT size, witness FROM cosignatures WHERE size >= ?"
+            f" ORDER BY size {'DESC' if newest_first else 'ASC'}",
+            (start,),
+        )
+        for size, same in groupby(found, lambda row: row[0]):
+            yield size, {row[1] for row in same}
+
+    def best(self, start: int) -> tuple[int, bytes] | None:
+        """The first checkpoint of at least this size among those with the most cosignatures."""
+        most = max(self.signers(start), key=lambda found: len(found[1]), default=None)
+        return (most[0], self.note(most[0])) if most else None
+
     def newest_size(self, key: WitnessKey) -> int:
         found = self._db.execute(
             "SELECT size FROM cosignatures WHERE witness = ? ORDER BY size DESC LIMIT 1", (key.id,)

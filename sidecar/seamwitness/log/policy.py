@@ -1,7 +1,7 @@
 """Which witnesses must have cosigned a checkpoint: from flags, or a C2SP tlog-policy file."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -93,6 +93,10 @@ class Policy:
         for name, (needed, members) in self.groups.items():
             reached[name] = sorted(reached[member] for member in members)[-needed]
         return reached[self.quorum] if self.quorum else 0
+
+    def is_met_by(self, key_ids: Container[str]) -> bool:
+        sizes = {key.vkey: int(key.id in key_ids) for key, _ in self.witnesses}
+        return not self.quorum or bool(self.reach(sizes))
 
     def __str__(self) -> str:
         words = {name: witness.key.name for name, witness in self.named.items()}

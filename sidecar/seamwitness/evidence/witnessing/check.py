@@ -2,6 +2,8 @@
 
 import sqlite3
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 
 import msgspec
@@ -35,7 +37,7 @@ class WitnessCheck:
         self._failures: dict[str, str] = {}
 
     def held(self, keyring: Keyring) -> list[bytes]:
-        """What the witnesses hold now, if they are to be asked. Each opens under the keyring."""
+        """What the witnesses hold now, if they are to be asked. The log signed each."""
         if self.policy.logs and not any(map(keyring.find, self.policy.logs)):
             raise SeamwitnessError("the policy's `log` lines name none of this log's keys")
         if not self._ask:
@@ -100,20 +102,20 @@ class WitnessCheck:
         # Imported late: an offline check should not wait for an HTTP library.
         from seamwitness.evidence.witnessing.client import Client, WitnessError
 
-        checkpoint: SignedCheckpoint
         try:
             async with Client(witness) as client:
                 checkpoint = await client.held(keyring.name)
-            keyring.open_checkpoint(checkpoint.note)
         except WitnessError as error:
             self._failures[witness.key.vkey] = str(error)
-        except NoteError:
-            self._failures[witness.key.vkey] = (
-                f"cosigned {checkpoint.size} rows under a key that is not this log's at that size."
-                " Either it is at fault, or a key's rotation was cut from the log"
-            )
-        else:
-            return checkpoint.note
+            return None
+        # Any of the log's keys: in an overlap, a witness may keep only the line that it knows.
+        *lines, cosignature = checkpoint.lines
+        if good := [line for line in lines if _is_signed(checkpoint, line, keyring)]:
+            return replace(checkpoint, lines=(*good, cosignature)).note
+        self._failures[witness.key.vkey] = (
+            f"cosigned {checkpoint.size} rows that no key of this log signed."
+            " Either it is at fault, or a key's rotation was cut from the log"
+        )
         return None
 
     def _has_long_tail(self, store: Store, size: int) -> bool:
@@ -128,3 +130,10 @@ class WitnessCheck:
         except (ValueError, RecursionError, sqlite3.DatabaseError):
             return True
         return False
+
+
+def _is_signed(checkpoint: SignedCheckpoint, line: bytes, keyring: Keyring) -> bool:
+    for key in keyring.keys:
+        with suppress(NoteError):
+            return bool(key.verifier.open(replace(checkpoint, lines=(line,)).note))
+    return False

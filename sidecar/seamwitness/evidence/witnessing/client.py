@@ -4,6 +4,7 @@ import asyncio
 import re
 import ssl
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Self
 
@@ -13,7 +14,7 @@ from seamwitness import __version__
 from seamwitness.evidence.witnessing.protocol import MAX_BYTES, Submission, origin_hash
 from seamwitness.log.cosignatures import Cosignature, SignedCheckpoint
 from seamwitness.log.notes import NoteError
-from seamwitness.log.policy import Witness
+from seamwitness.log.policy import Policy, Witness
 
 TIMEOUT_SECONDS = 10
 MAX_CLOCK_LEAD = 86400
@@ -123,3 +124,18 @@ class Client:
                 raise WitnessError("has a certificate that is not trusted") from None
             raise WitnessError(f"cannot be reached ({type(error).__name__})") from None
         return answer.status_code, bytes(received)
+
+
+def held_checkpoints(policy: Policy | None, origin: str, timeout: float) -> list[bytes]:
+    """What the witnesses hold of a log, leaving out those that do not say. It blocks."""
+
+    async def held(witness: Witness) -> bytes | None:
+        async with Client(witness, timeout) as client:
+            with suppress(WitnessError):
+                return (await client.held(origin)).note
+        return None
+
+    async def ask_all(witnesses: list[Witness]) -> list[bytes | None]:
+        return await asyncio.gather(*(held(witness) for witness in witnesses if witness.url))
+
+    return [note for note in asyncio.run(ask_all(policy.witnesses)) if note] if policy else []
