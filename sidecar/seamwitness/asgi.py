@@ -1,10 +1,27 @@
-"""uvicorn, as the API and `mcp host` run it."""
+"""uvicorn, as the API, `mcp host` and `witness` run it."""
 
+import socket
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from typing import Any
 
 import uvicorn
+
+from seamwitness.errors import SeamwitnessError
+from seamwitness.hosts import authority
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """For a command's --host and --port."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        problem = f"cannot listen on {authority(host, port)}: {error.strerror}"
+        raise SeamwitnessError(f"{problem}; give another --host or --port") from None
+    # asyncio sets this only on sockets that it made, and each answer would wait for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 class Server(uvicorn.Server):

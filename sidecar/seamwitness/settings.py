@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_origin
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -27,6 +27,9 @@ from seamwitness.layout import DataFolder
 from seamwitness.log.report import Terms
 from seamwitness.secret_files import read_secret
 
+if TYPE_CHECKING:
+    from seamwitness.log.policy import Policy
+
 CONFIG_FILE = Path("seamwitness.toml")
 _SECRETS = {
     "api_token": "api",
@@ -43,6 +46,7 @@ _READERS = {
     " quota_rows agent_quota disk_warn_percent disk_warn_hours",
     "api": "api_token api_tls_cert ledgers format must_report require mcp_server column"
     " webhook_url webhook_url_file webhook_secret webhook_secret_file api_token_file"
+    " witness witness_quorum witness_policy witness_seconds"
     " built_in_token",
 }
 
@@ -115,6 +119,16 @@ def _http_url(text: str) -> str:
         if is_whole and text.isprintable() and " " not in text:
             return text
     raise ValueError("give an http:// or https:// URL")
+
+
+def _witness(text: str) -> str:
+    """With the key in place of its file, which a process that restarts may no longer find."""
+    from seamwitness.log.policy import Witness
+
+    key, url = Witness.parse(text)
+    if not url:
+        raise ValueError("give the witness's URL too, as KEY@URL")
+    return f"{key.vkey}@{url}"
 
 
 def _webhook_key(secret: str) -> bytes:
@@ -246,6 +260,15 @@ class Settings(BaseModel):
     )
     webhook_secret_file: Folder | None = _setting(None, "A file that holds that key.")
 
+    witness: Annotated[
+        list[Annotated[str, AfterValidator(_witness)]], BeforeValidator(comma_separated)
+    ] = _setting([], "KEY@URL of a witness to cosign checkpoints; KEY may be a file.")
+    witness_quorum: int | None = _setting(
+        None, "How many of them make a checkpoint witnessed; else all.", ge=1
+    )
+    witness_policy: Folder | None = _setting(None, "Instead of those, a C2SP tlog-policy file.")
+    witness_seconds: Seconds = _setting(30, "The least time between rounds with the witnesses.")
+
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
         for name in ("proxy_tls", "api_tls", "ca"):
@@ -266,6 +289,14 @@ class Settings(BaseModel):
     @property
     def folder(self) -> DataFolder:
         return DataFolder(self.data, self.content_key_file)
+
+    def witnesses(self) -> "Policy | None":
+        from seamwitness.log import policy
+
+        chosen = policy.chosen(self.witness, self.witness_quorum, self.witness_policy)
+        if chosen and not any(witness.url for witness in chosen.witnesses):
+            raise SeamwitnessError(f"{self.witness_policy} gives no witness's URL")
+        return chosen
 
     def webhook_key(self) -> bytes:
         return _webhook_key(self.webhook_secret or "")

@@ -25,6 +25,7 @@ from seamwitness.api import (
     runs,
     shapes,
     tokens,
+    witnesses,
 )
 from seamwitness.api import health as readiness
 from seamwitness.api.common import SCHEMAS, Behind, Sidecar, answer, gives
@@ -60,7 +61,18 @@ def make(sidecar: Sidecar, token: str | None) -> ASGIApp:
         openapi_url=None,
     )
     app.state.sidecar = sidecar
-    for module in (reports, rulings, runs, log, proofs, keys, tokens, readiness, metrics):
+    for module in (
+        reports,
+        rulings,
+        runs,
+        log,
+        proofs,
+        keys,
+        tokens,
+        readiness,
+        metrics,
+        witnesses,
+    ):
         app.include_router(module.router, dependencies=[Depends(refuse_unknown_parameters)])
     app.get("/healthz", responses=gives(shapes.Health))(health)
     for kind in (errors.SeamwitnessError, HTTPException, RequestValidationError, Exception):

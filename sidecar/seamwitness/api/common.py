@@ -17,6 +17,7 @@ from seamwitness.audit.keys import LogKey
 from seamwitness.audit.state_view import StateView
 from seamwitness.audit.view import LogView
 from seamwitness.errors import SinkDownError
+from seamwitness.evidence.witnessing.carrier import Carrier, Witnessing
 from seamwitness.layout import DataFolder
 from seamwitness.log.database import has_wal
 from seamwitness.log.report import Report
@@ -31,6 +32,7 @@ class Sidecar:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.job = DiffJob(settings, settings.ledgers, self.view)
+        self.carrier = Carrier(settings, self.store)
         self._view: LogView | None = None
         self._lock = threading.Lock()
         self._state: StateView | None = None
@@ -121,6 +123,7 @@ _SHAPES: tuple[Any, ...] = (
     shapes.Page[shapes.Acknowledgement],
     Report,
     shapes.Page[Report],
+    Witnessing,
     LogKey,
     shapes.Page[LogKey],
 )

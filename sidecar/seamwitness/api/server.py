@@ -33,11 +33,14 @@ async def serve(
     serving.add_done_callback(lambda _: stop.set())
     stop_job = threading.Event()
     threading.Thread(target=sidecar.job.run, args=[stop_job], daemon=True).start()
+    sidecar.carrier.start()
     ready()
     await stop.wait()
     stop_job.set()
     server.should_exit = True
     await serving
+    if settings.role == "api":  # Otherwise the supervisor does it, once the sink has stopped.
+        await asyncio.to_thread(sidecar.carrier.finish)
 
 
 def _without_exception_text(record: logging.LogRecord) -> bool:

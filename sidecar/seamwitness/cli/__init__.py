@@ -33,6 +33,8 @@ _MODULES = {
     "checkpoint": "verify",
     "backup": "backup",
     "restore": "backup",
+    "cosign": "witness",
+    "witness": "witness",
     "key": "keys",
 }
 """Each command, in the order of use, and the module that has it."""

@@ -25,8 +25,8 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 _PLACEHOLDERS = {
     "DIR": ("data", "certs", "ledgers"),
-    "FILE": ("cert", "key", "ca", "prices", "file"),
-    "N": ("port", "workers", "seconds", "rows", "percent", "hours"),
+    "FILE": ("cert", "key", "ca", "prices", "file", "policy"),
+    "N": ("port", "workers", "seconds", "rows", "percent", "hours", "quorum"),
 }
 
 

@@ -29,6 +29,7 @@ def run(settings: Settings) -> None:
     # A warning only, since one settings file may serve all three roles.
     if ignored := ", ".join(map(flag, settings.meant_for_another_role())):
         logger.warning("%s: no effect on the %s; another role needs it", ignored, settings.role)
+    policy = settings.witnesses() if settings.role in ("all", "api") else None
     listeners = {
         role: _listen(role, getattr(settings, f"{role}_host"), getattr(settings, f"{role}_port"))
         for role in ("proxy", "api")
@@ -36,6 +37,10 @@ def run(settings: Settings) -> None:
     }
     ports = {f"{role}_port": sock.getsockname()[1] for role, sock in listeners.items()}
     asyncio.run(_supervise(settings.model_copy(update=ports), listeners))
+    if policy and settings.role == "all":
+        from seamwitness.evidence.witnessing import once
+
+        asyncio.run(once.at_shutdown(settings.folder, policy))
 
 
 def _listen(role: str, host: str, port: int) -> socket.socket:

@@ -19,14 +19,7 @@ logger = logging.getLogger(__name__)
 def run(options: Options, host: str, port: int) -> None:
     if not shutil.which(options.command[0]):
         raise SeamwitnessError(f"{options.command[0]}: no such command")
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        problem = f"cannot listen on {authority(host, port)}: {error.strerror}"
-        raise SeamwitnessError(f"{problem}; give another --host or --port") from None
-    # asyncio sets this only on sockets that it made, and each answer would wait for an ACK.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    listener = asgi.listen(host, port)
     asyncio.run(_serve(Endpoint(options), listener))
 
 
