@@ -7,6 +7,7 @@ from seamwitness.log.rows.base import Part, Row
 
 type Role = Literal["read", "operate", "admin"]
 """Each may do all that the one before it may."""
+type CertificateUse = Literal["ca", "issuer", "previous_ca", "proxy_tls", "api_tls"]
 
 
 class ApiTokenChange(Row, kw_only=True):
@@ -26,7 +27,7 @@ class ApiTokenRevoked(ApiTokenChange, tag="api_token_revoked", kw_only=True):
 
 
 class Certificate(Part, kw_only=True):
-    use: Literal["ca", "issuer", "previous_ca", "proxy_tls", "api_tls"]
+    use: CertificateUse
     subject: str
     sha256: str
     not_before: datetime
@@ -38,3 +39,7 @@ class Certificates(Row, tag="certificates", kw_only=True):
 
     certificates: list[Certificate]
     overlap_until: datetime | None = None
+
+    def says_the_same(self, other: "Certificates | None") -> bool:
+        said = other and (other.certificates, other.overlap_until)
+        return said == (self.certificates, self.overlap_until)
