@@ -17,6 +17,7 @@ from seamwitness.settings import Settings
 from seamwitness.sink import messages as m
 from seamwitness.trust import Trust
 from seamwitness_addons.book import Book
+from seamwitness_addons.certificates import Certificates
 from seamwitness_addons.drain import Drain
 from seamwitness_addons.handover import Handover
 from seamwitness_addons.identity import Identity
@@ -57,18 +58,20 @@ def embed(settings: Settings, trust: Trust) -> tuple[options.Options, TlsConfig]
 async def serve(
     settings: Settings, listener: socket.socket, stop: asyncio.Event, ready: Callable[[], None]
 ) -> None:
-    trust = Trust.prepare(settings)
+    trust = Trust(settings)
     opts, stock_tls = embed(settings, trust)
     link = Link(settings)
     refuser, drain, book = Refuser(link), Drain(), Book(link, Prices.load(settings.prices))
     identity, router = Identity(link, refuser), Router(Destinations(settings), trust.upstream_roots)
+    certificates = Certificates(trust, link)
     hooks = Hooks(
         [
             identity,
-            Protocols(refuser, tls_on_port=trust.proxy_port is not None, http2=settings.http2),
-            Tls(refuser, stock_tls, trust.ca, trust.proxy_port, settings.http2),
+            Protocols(refuser, tls_on_port=trust.proxy_port() is not None, http2=settings.http2),
+            Tls(refuser, stock_tls, trust, settings.http2),
             Handover(settings.folder.received, refuser, identity),
             Intake(book, refuser, identity),
+            certificates,
             Sockets(book, refuser, router),
             Recorder(book, refuser, router),
             drain,
@@ -91,10 +94,13 @@ async def serve(
     collecting = asyncio.create_task(_keep_collecting())
     with suppress(TimeoutError):  # Without a sink it serves all the same, with 503.
         await asyncio.wait_for(link.up.wait(), settings.commit_seconds)
+    await certificates.check()
+    checking = asyncio.create_task(certificates.keep_checking())
     server = await asyncio.start_server(accept, sock=listener, backlog=socket.SOMAXCONN)
     ready()
     await stop.wait()
     server.close()
+    checking.cancel()
     await drain.run(settings.drain_seconds)
     with suppress(SinkDownError):
         await link.ask(m.Goodbye())

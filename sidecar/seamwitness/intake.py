@@ -9,6 +9,10 @@ import re
 HOST = "intake.seamwitness.invalid"
 STATUS_PATH = "/v1/status"
 """GET: 204 if the caller's traffic can be recorded."""
+ROOT_HEADER, OVERLAP_HEADER, WARNING_HEADER = (
+    f"Seamwitness-{name}" for name in ("Root-Sha256", "Overlap-Until", "Warning")
+)
+"""In that answer, for `doctor`: the current CA's root, and what is about to end."""
 STDIO_PATH = "/v1/mcp/stdio"
 """POST one message, with `server`, `session` and `sender` in the query; 204 once it is durable.
 

@@ -41,6 +41,10 @@ REASONS = {
     "malformed": Reason(400, "the request was malformed or broke off"),
     "not_http": Reason(None, "only HTTP can be recorded, so SSH, DNS and raw TCP are refused"),
     "client_tls": Reason(None, "the TLS handshake failed; does the agent trust ca.pem?"),
+    "ca_constraints": Reason(
+        403, "the CA's name constraints do not permit this host; `seamwitness ca show` lists them"
+    ),
+    "ca_expired": Reason(503, "the proxy's CA has expired; `seamwitness ca rotate` replaces it"),
     "proxy_tls": Reason(None, "the proxy URL must be https:// with --proxy-tls-cert, else http://"),
     "intake": Reason(400, "the intake has no such route, or the query is wrong"),
     "ledger_malformed": Reason(400, "an OTLP export or a push of a ledger could not be decoded"),

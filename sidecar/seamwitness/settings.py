@@ -41,7 +41,7 @@ _SECRETS = {
 SECRETS = _SECRETS | {f"{name}_file": role for name, role in _SECRETS.items()}
 _READERS = {
     "proxy": "allow allow_public connect_to upstream_ca ca_cert workers silent_seconds"
-    " upstream_proxy upstream_proxy_file upstream_direct http2 prices",
+    " upstream_proxy upstream_proxy_file upstream_direct ca_overlap_days http2 prices",
     "sink": "require_run allow_anonymous egress_enforced idle_seconds origin"
     " quota_rows agent_quota disk_warn_percent disk_warn_hours",
     "api": "api_token api_tls_cert ledgers format must_report require mcp_server column"
@@ -184,6 +184,9 @@ class Settings(BaseModel):
     workers: int = _setting(2, "Proxy processes.", ge=1, le=256)
     ca_cert: File | None = _setting(None, "Your own CA for the proxy, with its chain to the root.")
     ca_key: File | None = _setting(None, "Its key, unless that file holds it.")
+    ca_overlap_days: float = _setting(
+        30, "When the CA is replaced, how long the old one still counts.", ge=0, le=3650
+    )
     upstream_ca: File | None = _setting(None, "A further CA to trust upstream.")
 
     allow: Hosts = _setting([], "A private destination to admit: HOST, HOST:PORT or a network.")

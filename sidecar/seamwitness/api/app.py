@@ -15,6 +15,7 @@ from starlette.types import ASGIApp
 from seamwitness import __version__, errors
 from seamwitness.api import (
     access,
+    certificates,
     docs,
     keys,
     log,
@@ -72,6 +73,7 @@ def make(sidecar: Sidecar, token: str | None) -> ASGIApp:
         readiness,
         metrics,
         witnesses,
+        certificates,
     ):
         app.include_router(module.router, dependencies=[Depends(refuse_unknown_parameters)])
     app.get("/healthz", responses=gives(shapes.Health))(health)

@@ -21,6 +21,7 @@ from seamwitness.evidence.witnessing.carrier import Carrier, Witnessing
 from seamwitness.layout import DataFolder
 from seamwitness.log.database import has_wal
 from seamwitness.log.report import Report
+from seamwitness.log.rows import Certificate
 from seamwitness.log.store import Store
 from seamwitness.runs.state import State
 from seamwitness.settings import Settings
@@ -33,6 +34,8 @@ class Sidecar:
         self.settings = settings
         self.job = DiffJob(settings, settings.ledgers, self.view)
         self.carrier = Carrier(settings, self.store)
+        self.certificates: list[Certificate] = []
+        """The chain that the API serves."""
         self._view: LogView | None = None
         self._lock = threading.Lock()
         self._state: StateView | None = None
@@ -113,6 +116,7 @@ _SHAPES: tuple[Any, ...] = (
     shapes.Run,
     shapes.OpenedRun,
     shapes.Page[shapes.Run],
+    shapes.Certificates,
     shapes.Token,
     shapes.MadeToken,
     shapes.Page[shapes.Token],

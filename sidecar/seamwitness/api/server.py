@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 
 from seamwitness import asgi, authority
-from seamwitness.api import access, app
+from seamwitness.api import access, app, certificates
 from seamwitness.api.common import Sidecar
 from seamwitness.faults import where
 from seamwitness.settings import Settings
@@ -29,6 +29,9 @@ async def serve(
         ssl_keyfile=settings.api_tls_key,
     )
     server.config.load()
+    if server.config.ssl and (cert := settings.api_tls_cert):
+        renewal = certificates.keep_renewed(sidecar, server.config.ssl, cert, settings.api_tls_key)
+        asyncio.create_task(renewal).add_done_callback(lambda _: stop.set())
     serving = asyncio.create_task(server.serve([listener]))
     serving.add_done_callback(lambda _: stop.set())
     stop_job = threading.Event()

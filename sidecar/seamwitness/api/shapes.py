@@ -97,6 +97,13 @@ def run(known: history.Run, of_agent: history.History) -> Run:
     )
 
 
+class Certificates(Struct):
+    certificates: list[rows.Certificate]
+    overlap_until: datetime | None
+    """When the previous CA stops counting."""
+    warnings: list[str]
+
+
 class Token(Struct):
     row: int
     name: str

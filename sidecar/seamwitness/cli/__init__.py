@@ -21,6 +21,7 @@ _MODULES = {
     "agent": "agents",
     "env": "agents",
     "token": "tokens",
+    "ca": "ca",
     "doctor": "doctor",
     "mcp": "mcp",
     "ledger": "ledger",

@@ -26,7 +26,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 _PLACEHOLDERS = {
     "DIR": ("data", "certs", "ledgers"),
     "FILE": ("cert", "key", "ca", "prices", "file", "policy"),
-    "N": ("port", "workers", "seconds", "rows", "percent", "hours", "quorum"),
+    "N": ("port", "workers", "days", "seconds", "rows", "percent", "hours", "quorum"),
 }
 
 

@@ -56,6 +56,12 @@ class Refuse(Message):
     row: rows.Refusal
 
 
+class UseCertificates(Message):
+    """Each worker says so. Only a change becomes a row."""
+
+    row: rows.Certificates
+
+
 class Goodbye(Message):
     pass
 
@@ -210,7 +216,7 @@ class Vitals(Message, kw_only=True):
         return None if self.workers else self.misfit or "no proxy worker is connected"
 
 
-type FromProxy = Status | Hello | Admit | Open | Append | Refuse | Goodbye
+type FromProxy = Status | Hello | Admit | Open | Append | Refuse | UseCertificates | Goodbye
 type FromApi = (
     Status
     | AddAgent

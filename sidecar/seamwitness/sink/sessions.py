@@ -87,6 +87,9 @@ class ProxySession:
                     settings_sha256=rows.cap(settings_sha256),
                 )
                 self._start = self._lifecycle.worker_started(start, down_since)
+            case m.UseCertificates(used) if _acceptable([rows.Entry(used)], rows.Certificates):
+                if not used.says_the_same(self._writer.state.certificates):
+                    self._writer.add(used, "proxy")
             case m.Goodbye():
                 self.end(clean=True)
             case m.Status():

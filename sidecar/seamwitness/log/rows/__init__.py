@@ -10,6 +10,7 @@ from seamwitness.log.rows.access import (
     ApiTokenRevoked,
     Certificate,
     Certificates,
+    CertificateUse,
     Role,
 )
 from seamwitness.log.rows.base import (
@@ -93,6 +94,7 @@ __all__ = [
     "Call",
     "Cause",
     "Certificate",
+    "CertificateUse",
     "Certificates",
     "Claims",
     "Cost",
