@@ -1,105 +1,68 @@
-"""SIGKILL under load. The oracle is outside: what the server got, and what clients saw complete."""
+"""A few kills under load, and an orderly stop. `make faults` does the first in depth."""
 
-import itertools
-import json
+import copy
 import random
 import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from hashlib import sha256
 
-import httpx2
-import psutil
+import pytest
 
-from harness import read_rest, read_until, wait_for
-from replies import ANTHROPIC, ASK, message, message_events, tool_use
+from faults import oracle, signals
+from faults.trial import Trial
+from harness import read_rest, read_until
+from replies import message, message_events
 
-
-def respond(peer):
-    number = json.loads(peer.seen.body)["number"]
-    whole = message(f"msg_{number}", tool_use(f"toolu_{number}"))
-    if number % 2:
-        peer.answer(whole)
-    else:
-        peer.stream(message_events(whole))
+FACTS = [
+    *("request", "body", "reply", "tool call", "mcp_call", "mcp_result"),
+    *("client message", "server message"),
+]
 
 
-class Load:
-    def __init__(self, sidecar, run):
-        self.replies, self.tool_calls = set(), set()
-        self.stop = threading.Event()
-        self._client = lambda: sidecar.client(run)
-        self._numbers = itertools.count()
-
-    def work(self):
-        with self._client() as client:
-            while not self.stop.wait(0.005):
-                self._call(client, next(self._numbers))
-
-    def _call(self, client, number):
-        got, ask = b"", {**ASK, "number": number}
-        with (
-            suppress(httpx2.TransportError),
-            client.stream("POST", ANTHROPIC, json=ask) as response,
-        ):
-            for data in response.iter_raw():
-                got += data
-        plain = got.startswith(b'{"id"') and got.endswith(b"}}")
-        if plain or b'"message_stop"}' in got:
-            self.replies.add(f"msg_{number}")
-        if plain or b'"content_block_stop", "index": 1}' in got:
-            self.tool_calls.add(f"toolu_{number}")
-
-    def wait_for_more(self):
-        enough = len(self.replies) + 20
-        wait_for(lambda: len(self.replies) >= enough, 60)
+@pytest.fixture(scope="module")
+def trial(tmp_path_factory):
+    with Trial(tmp_path_factory.mktemp("crashes")) as trial:
+        trial.start()
+        rng = random.Random(7)
+        with trial.load():
+            for step in (signals.sink_at_work, signals.sink_recovering, signals.worker_at_work):
+                assert step(trial, rng)
+                trial.count(step.__name__)
+        trial.judge()
+    return trial
 
 
-def test_no_row_is_lost_when_any_process_is_killed(serve, upstream):
-    own, rng = serve("--workers", 2), random.Random(7)
-    upstream.respond = respond
-    load = Load(own, own.open_run())
-    with ThreadPoolExecutor(8) as pool:
-        clients = [pool.submit(load.work) for _ in range(8)]
-        try:
-            for victim in ["sink", "proxy", "api", "supervisor", "sink"]:
-                load.wait_for_more()
-                time.sleep(rng.random() / 20)
-                if victim == "supervisor":
-                    orphans = own.children()
-                    own.process.kill()
-                    own.process.wait()
-                    wait_for(lambda orphans=orphans: all(map(has_ended, orphans)))
-                    own.start()
-                else:
-                    dead = rng.choice(own.children(victim))
-                    dead.kill()
-                    wait_for(lambda dead=dead: not dead.is_running() and len(own.children()) == 4)
-                wait_for(own.healthy)
-            load.wait_for_more()
-        finally:
-            load.stop.set()
-    for client in clients:
-        client.result()
-    assert own.stop() == 0
-
-    requests = {row["seq"]: row["body"]["sha256"] for row in own.rows("request")}
-    answers = [*own.rows("reply"), *own.rows("response")]
-    assert {sha256(seen.body).hexdigest() for seen in upstream.seen} <= set(requests.values())
-    assert load.replies <= {row["call"].get("response_id") for row in answers if "call" in row}
-    assert load.tool_calls <= {row["id"] for row in own.rows("tool_call")}
-    assert sorted(row["exchange"] for row in own.rows("response")) == sorted(requests)
-    assert sorted(row["start"] for row in own.rows("stop")) == [
-        row["seq"] for row in own.rows("start")
-    ]
-    assert own.verify().returncode == 0
+@pytest.fixture
+def log(trial):
+    return oracle.Log(trial.data / "log.db")
 
 
-def has_ended(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
+def test_no_row_is_lost_when_the_sink_or_a_worker_is_killed(trial):
+    assert (trial.outcome.lost, trial.outcome.wrong) == ([], [])
+    assert {kind for kind, _ in trial.traffic.seen.facts} == set(FACTS)
+
+
+@pytest.mark.parametrize("kind", FACTS)
+def test_the_oracle_notices_a_missing_row_and_a_repeated_one(trial, log, kind):
+    seen = trial.traffic.seen
+    fact = next(fact for fact in seen.facts if fact[0] == kind)
+    rows = log.facts()[fact]
+    log.rows.append({**rows[0], "seq": len(log.rows), "exchange": -1})
+    assert f"the {kind} {fact[1]} is recorded 2 times" in oracle.wrong(seen, log)
+    log.rows = [row for row in log.rows[:-1] if row not in rows]
+    assert f"no row has the {kind} {fact[1]}" in oracle.lost(seen, log)
+
+
+def test_the_oracle_notices_a_loose_end_a_denial_and_a_fork(trial, log):
+    def wrong(change):
+        changed = copy.deepcopy(log)
+        change(changed)
+        return " ".join(oracle.wrong(trial.traffic.seen, changed))
+
+    plain = next(row["seq"] for row in log.of("response") if "call" in row)
+    assert "has 0 response rows" in wrong(lambda log: log.rows.pop(plain))
+    assert "has 0 stop rows" in wrong(lambda log: log.rows.pop())
+    assert "never left" in wrong(lambda log: log.rows[plain].update(sent=False))
+    assert "does not extend" in wrong(lambda log: log.notes.pop(plain))
+    assert "does not extend" in wrong(lambda log: log.notes.clear())
 
 
 def test_sigterm_lets_a_stream_finish_and_cuts_one_that_will_not(serve, upstream):

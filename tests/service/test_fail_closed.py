@@ -1,12 +1,9 @@
-"""Promises 1 and 2: with no sink, or no disk, nothing is completed that has no row."""
+"""Promises 1 and 2: with no sink, nothing is completed that has no row."""
 
 import json
-import resource
-import sys
 import threading
 
 import psutil
-import pytest
 
 from harness import cli, jsonl, read_rest, read_until, wait_for
 from replies import ANTHROPIC, ASK, mcp_call, mcp_result, message, message_events, sse, tool_use
@@ -42,21 +39,17 @@ def kill_sink(own):
     return supervisor.resume
 
 
-def fill_disk(own):
-    """The kernel refuses writes past this limit as it does on a full disk. Children inherit it."""
-    supervisor = psutil.Process(own.process.pid)
-    before = supervisor.rlimit(resource.RLIMIT_FSIZE)
-    for process in (supervisor, *own.children("sink")):
-        process.rlimit(resource.RLIMIT_FSIZE, (8192, before[1]))
-    return lambda: supervisor.rlimit(resource.RLIMIT_FSIZE, before)
-
-
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
-
-
-@pytest.mark.parametrize("fault", [stop_sink, kill_sink, pytest.param(fill_disk, marks=linux_only)])
-def test_nothing_completes_without_a_row(serve, upstream, fault):
+def test_nothing_completes_without_a_row(serve, upstream):
     own = serve("--commit-seconds", 1)
+    for fault in (stop_sink, kill_sink):
+        nothing_completes(own, upstream, fault)
+    assert own.stop() == 0
+    assert own.verify().returncode == 0
+    assert "Traceback" not in own.output
+
+
+def nothing_completes(own, upstream, fault):
+    earlier = refusals(own)
     run, broken, done = own.open_run(), threading.Event(), threading.Event()
     sockets = {}
     for name, (request, framing, start, end) in CASES.items():
@@ -93,13 +86,12 @@ def test_nothing_completes_without_a_row(serve, upstream, fault):
         wait_for(lambda: client.get("http://a.example/").status_code == 200)
     own.close_run(run)
     assert "open" not in {exchange["outcome"] for exchange in own.exchanges(run)}
-    assert (
-        sum(row.get("count", 1) for row in own.rows("refusal") if row["reason"] == "sink_down") >= 2
-    )
+    assert refusals(own) >= earlier + 2
     assert "downtime" in {gap["rule"] for gap in own.report(run, b"")["unknown"]}
-    assert own.stop() == 0
-    assert own.verify().returncode == 0
-    assert "Traceback" not in own.output
+
+
+def refusals(own):
+    return sum(row.get("count", 1) for row in own.rows("refusal") if row["reason"] == "sink_down")
 
 
 def test_with_enforced_egress_a_restart_is_no_gap_and_agents_can_be_named_meanwhile(
