@@ -51,7 +51,8 @@ class Trial(ExitStack):
         upstream = self.enter_context(Upstream(pki))
         upstream.respond = self.traffic.respond
         flags += ("--upstream-ca", pki.ca_file, f"--connect-to=:443:127.0.0.1:{upstream.port}")
-        self.sidecar = Sidecar(self.folder, f"--commit-seconds={COMMIT_SECONDS}", *flags)
+        flags += (f"--commit-seconds={COMMIT_SECONDS}", "--quota-rows=0")
+        self.sidecar = Sidecar(self.folder, *flags)
         self.callback(self.kill_all)
         self.data = self.sidecar.data
         self.run = self.sidecar.open_run()
