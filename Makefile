@@ -4,7 +4,7 @@ BIN = .venv/bin
 LOCK = $(BIN)/uv pip compile --quiet --universal --python-version 3.13 --generate-hashes \
 	--custom-compile-command 'make lock' $(UPGRADE)
 
-.PHONY: demo test test-slow lint fuzz bench accuracy real-clients lock install install-dev
+.PHONY: demo test test-slow faults lint fuzz bench accuracy real-clients lock install install-dev
 .NOTPARALLEL:
 
 demo: install
@@ -16,6 +16,10 @@ test: install-dev
 
 test-slow: install-dev
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile tests/slow
+
+# make faults ARGS="--short --seed 2 kills stall" runs a little of two parts.
+faults: install-dev
+	PYTHONDONTWRITEBYTECODE= PYTHONPATH=tests $(BIN)/python -m faults $(ARGS)
 
 lint: install-dev
 	$(BIN)/ruff check .

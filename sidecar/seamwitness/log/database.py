@@ -1,5 +1,6 @@
 """How the log and the content store open their SQLite files."""
 
+import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -16,6 +17,8 @@ _WAL_BYTES = 64 * 2**20
 def open_for_writing(path: Path, schema: str) -> sqlite3.Connection:
     if not path.exists():
         path.touch(0o600)
+    if has_wal(path):
+        _write_again(Path(f"{path}-wal"))
     db = sqlite3.connect(path, isolation_level=None)
     db.execute("PRAGMA journal_mode = WAL")
     db.execute("PRAGMA synchronous = FULL")
@@ -83,6 +86,17 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
     db.execute("BEGIN")
     with db:
         yield
+
+
+def _write_again(wal: Path) -> None:
+    """After a failed fsync, Linux goes on showing bytes that it will never put on the disk.
+
+    SQLite would take them for a commit, and a power cut would then lose all that came after them.
+    """
+    with wal.open("r+b", buffering=0) as file:
+        while data := file.read(2**20):
+            os.pwrite(file.fileno(), data, file.tell() - len(data))
+        os.fsync(file.fileno())
 
 
 def _version(db: sqlite3.Connection, path: Path) -> int:
