@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from seamwitness.audit import keeping, report_rows
+from seamwitness.audit.inputs import Reading
 from seamwitness.audit.view import LogView
 from seamwitness.diff import Comparison
 from seamwitness.diff.placing import runs_in
@@ -11,6 +12,7 @@ from seamwitness.layout import DataFolder
 from seamwitness.ledgers import Sources
 from seamwitness.ledgers.claims import Ledger
 from seamwitness.log import rows
+from seamwitness.log.history import History
 from seamwitness.log.report import Report, Scope, Terms
 from seamwitness.sink import client
 from seamwitness.sink import messages as m
@@ -32,10 +34,19 @@ def judge(
     with view.current():
         history, salts = view.history(scope.agent), view.salts(scope.agent)
         comparison = Comparison(history, salts, ledger, terms, now, scope)
-        report = shortened(comparison.report(scope))
+        report = as_recorded(comparison.report(scope), history)
         runs = runs_in(history, scope)
         keeping.keep_ledger(view.content, sources, scope.agent, [runs[-1] if runs else None])
-        record(folder, report, comparison.learned(scope))
+        record(folder, report, comparison.learned(scope), Reading.of(sources, ledger, salts))
+    return report
+
+
+def as_recorded(report: Report, history: History) -> Report:
+    run = history.runs.get(report.scope.run or "")
+    if not report.terms.watched or (run and run.closed):
+        return shortened(report)
+    # Listed in full each minute, these would grow the log quadratically.
+    shortened(report, 100).matches = []
     return report
 
 
@@ -49,11 +60,14 @@ def shortened(report: Report, most: int = MAX_ITEMS) -> Report:
 
 
 def record(
-    folder: DataFolder, report: Report, learned: Sequence[rows.Settled | rows.Unmatched]
+    folder: DataFolder,
+    report: Report,
+    learned: Sequence[rows.Settled | rows.Unmatched],
+    reading: Reading | None = None,
 ) -> None:
     """Sets the report's id. All of its rows are committed together, or none."""
     # A baseline comes once, and any of it that was forgotten would be blamed on the next run.
     capped = [e for e in learned if isinstance(e, rows.Unmatched) and not e.early]
     kept = [e for e in learned if isinstance(e, rows.Settled) or e.early] + capped[:MAX_ITEMS]
-    entries = [rows.Entry(row) for row in report_rows.split(report, kept)]
+    entries = [rows.Entry(row) for row in report_rows.split(report, kept, reading)]
     report.id = client.ask(folder, m.AddReport(report.scope.agent, entries)).row
