@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("folder", metavar="DIR", type=PATH)
+@click.argument("folder", metavar="DIR_OR_BUNDLE", type=PATH)
 @click.option("--key", required=True, type=PATH, help="The log's public key, log.vkey.")
 @click.option(
     "--checkpoint", "kept", multiple=True, type=PATH, help="A checkpoint that you kept elsewhere."
@@ -48,13 +48,14 @@ def verify(
     witnesses: "WitnessCheck | None",
     as_json: bool,
 ) -> int:
-    """Check a log with its public key alone.
+    """Check a log or a bundle with its public key alone.
 
-    DIR is a data folder, or a copy of its log.db.
+    DIR is a data folder, or a copy of its log.db. A BUNDLE comes from `export`.
 
     \b
-    Example:
+    Examples:
       seamwitness verify data --key certs/log.vkey --checkpoint monday.checkpoint
+      seamwitness verify q1.zip --key log.vkey
     """
     from seamwitness.cli.display import show_verification
     from seamwitness.log import verify as verifier
@@ -62,7 +63,22 @@ def verify(
     from seamwitness.log.store import Store
 
     public_key = Verifier.load(key)
-    notes = [_kept_note(path, public_key.name) for path in kept]
+    notes = [kept_note(path, public_key.name) for path in kept]
+    if _is_bundle(folder):
+        from seamwitness.cli.bundle_display import show_bundle
+        from seamwitness.evidence.verify import verify as verify_bundle
+
+        with folder.open("rb") as file:
+            found = verify_bundle(
+                file,
+                public_key,
+                notes,
+                witnesses=witnesses,
+                every_signature=every_signature,
+                stage=row_progress,
+            )
+        (print_json if as_json else show_bundle)(found)
+        return EXIT_CODES[found.status]
     store = Store.for_reading(folder if folder.is_file() else DataFolder(folder).log)
     witnessed = None
     if witnesses:
@@ -84,7 +100,16 @@ def verify(
     return EXIT_CODES[result.status]
 
 
-def _kept_note(path: Path, origin: str) -> bytes:
+def _is_bundle(path: Path) -> bool:
+    if not path.exists():
+        raise SeamwitnessError(f"there is no {path}; give a data folder or a bundle")
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(2) == b"PK"
+
+
+def kept_note(path: Path, origin: str | None = None) -> bytes:
     from seamwitness.log.notes import MAX_FILE_BYTES, Checkpoint, decoded
 
     try:
@@ -92,7 +117,8 @@ def _kept_note(path: Path, origin: str) -> bytes:
             note = decoded(file.read(MAX_FILE_BYTES)).encode()
         Checkpoint.parse(note, origin)
     except ValueError:
-        raise SeamwitnessError(f"{path} is not a checkpoint of the log {origin}") from None
+        whose = f"the log {origin}" if origin else "a log"
+        raise SeamwitnessError(f"{path} is not a checkpoint of {whose}") from None
     return note
 
 

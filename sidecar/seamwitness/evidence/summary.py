@@ -1,0 +1,223 @@
+"""What a bundle's rows say of its run or period: verdicts, rulings and downtime."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from seamwitness.evidence.bundle import Head
+from seamwitness.evidence.downtime import Downtime, Uptime
+from seamwitness.log import rows
+from seamwitness.log.report import Scope, Verdict
+
+_EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
+_READ = ("run_opened", "run_closed", "blind", "report", "start", "stop", "restored")
+_RULINGS = ("rule", "acknowledgement", "withdrawal")
+_COUNTED = ("findings", "acknowledged", "unknown")
+
+
+class Judged(Struct, kw_only=True):
+    id: int
+    parts: int
+    time: datetime
+    scope: Scope
+    verdict: Verdict
+    counts: dict[str, int]
+    """Of its findings, those acknowledged, and its gaps (`unknown`)."""
+
+
+class Run(Struct, kw_only=True):
+    id: str
+    number: int
+    opened: datetime
+    closed: datetime | None = None
+    exchanges: int = 0
+    blind: list[str] = []
+    """The causes for which some of its traffic may have gone unseen."""
+    verdict: Verdict | None = None
+    report: int | None = None
+    """The newest on all of it."""
+    earlier_discrepant: int | None = None
+
+
+class Ruling(Struct, kw_only=True):
+    row: int
+    time: datetime
+    about: str
+    """A finding's id, or a rule's name."""
+    by: str
+    why: str
+    withdrawn: datetime | None = None
+
+
+class Event(Struct):
+    row: int
+    time: datetime
+    kind: str
+    detail: str = ""
+
+
+class Summary(Struct, kw_only=True):
+    log: str
+    scope: Scope
+    as_of: datetime
+    as_of_row: int
+    tallied: bool
+    runs: list[Run]
+    reports: list[Judged]
+    """Those that the bundle has a file for."""
+    acknowledgements: list[Ruling]
+    rules: list[Ruling]
+    downtime: list[Downtime]
+    events: list[Event]
+
+
+class _Part(Struct):
+    field: str
+    items: msgspec.Raw
+
+
+class Summariser:
+    """Takes the agent's rows and the general ones, in order. It keeps none of them."""
+
+    def __init__(self, scope: Scope, all_reports: bool = False) -> None:
+        self.runs: dict[str, Run] = {}
+        self._scope, self._all_reports = scope, all_reports
+        self._since, self._until = scope.since or _EARLIEST, scope.until or _LATEST
+        self._reports: list[Judged] = []
+        self._unjudged: set[str] = set()
+        """The runs that no report has covered since they closed."""
+        self._findings: set[str] = set()
+        self._acknowledgements: dict[int, Ruling] = {}
+        self._rules: dict[int, Ruling] = {}
+        self._events: list[Event] = []
+        self._uptime = Uptime()
+        self._judging: Judged | None = None
+
+    def add(self, head: Head, body: bytes) -> bool:
+        """Whether the row is about the run or the period, so that a bundle must reach it."""
+        if head.observer == "proxy":
+            self._uptime.last_seen = head.time
+        if head.kind in _READ or head.kind in _RULINGS:
+            return self._read(rows.decode(body))
+        if head.run:
+            if run := self.runs.get(head.run):
+                run.exchanges += head.kind == "request"
+            return bool(run)
+        if head.kind == "report_part" and self._judging:
+            self._part(self._judging, msgspec.json.decode(body, type=_Part))
+            return True
+        if head.kind not in ("report_part", "claims", "refusal", "tally"):
+            self._events.append(Event(head.seq, head.time, head.kind))
+        return False
+
+    def summary(self, last: Head) -> Summary:
+        start, end = self._since, min(self._until, last.time)
+        if run := self.runs.get(self._scope.run or ""):
+            start, end = run.opened, run.closed or last.time
+        return Summary(
+            log=last.log,
+            scope=self._scope,
+            as_of=last.time,
+            as_of_row=last.seq,
+            tallied=last.kind == "tally",
+            runs=list(self.runs.values()),
+            reports=self._reports if self._all_reports else self._chosen(),
+            acknowledgements=list(filter(self._concerns, self._acknowledgements.values())),
+            # One that came after the end may still have changed a verdict.
+            rules=[rule for rule in self._rules.values() if (rule.withdrawn or _LATEST) >= start],
+            downtime=self._uptime.downtime(None if start == _EARLIEST else start, end),
+            events=[event for event in self._events if start <= event.time <= end],
+        )
+
+    def _read(self, row: rows.AnyRow) -> bool:
+        run = self.runs.get(row.run or "")
+        match row:
+            case rows.Start() | rows.Stop():
+                self._uptime.add(row)
+            case rows.Restored():
+                lost = "" if row.lost is None else f", and lost at least {row.lost} rows"
+                detail = f"it took over from the log {row.previous_log}{lost}"
+                self._events.append(Event(row.seq, row.time, "restored", detail))
+            case rows.RunOpened(run=str(id)) if self._scope.run in (None, id):
+                if row.time < self._until:
+                    run = self.runs[id] = Run(id=id, number=row.number, opened=row.time)
+                    self._unjudged.add(id)
+            case rows.RunClosed() if run:
+                run.closed = row.time
+                if row.time < self._since:
+                    del self.runs[run.id]
+                    self._unjudged.discard(run.id)
+            case rows.Blind() if run and row.cause not in run.blind:
+                run.blind.append(row.cause)
+            case rows.ReportHead():
+                return self._report(row)
+            case rows.Ruling():
+                return self._ruling(row)
+        return bool(run)
+
+    def _report(self, row: rows.ReportHead) -> bool:
+        report, scope, self._judging = row.report, row.report.scope, None
+        named = [self.runs[id] for id in self._unjudged if scope.run in (None, id)]
+        covered = [run for run in named if _overlaps(scope, run)]
+        if scope.run not in self.runs and (scope.run or not (covered or self._is_within(row.time))):
+            return False
+        if scope.whole_run or not scope.run:
+            self._unjudged -= {run.id for run in covered if run.closed and run.closed < report.time}
+        if run := self.runs.get(scope.whole_run or ""):
+            if run.verdict == "discrepant":
+                run.earlier_discrepant = run.report
+            run.verdict, run.report = report.verdict, row.seq
+        self._judging = Judged(
+            id=row.seq,
+            parts=row.parts,
+            time=report.time,
+            scope=scope,
+            verdict=report.verdict,
+            counts={name: report.left_out.get(name, 0) for name in _COUNTED},
+        )
+        self._reports.append(self._judging)
+        return True
+
+    def _part(self, report: Judged, part: _Part) -> None:
+        if part.field in _COUNTED:
+            items: list[dict[str, Any]] = msgspec.json.decode(part.items, type=list[dict[str, Any]])
+            report.counts[part.field] += len(items)
+            if part.field == "findings":
+                self._findings.update(item["id"] for item in items)
+            elif part.field == "acknowledged":
+                self._findings.update(item["finding"]["id"] for item in items)
+
+    def _ruling(self, row: rows.Rule | rows.Acknowledgement | rows.Withdrawal) -> bool:
+        if isinstance(row, rows.Withdrawal):
+            if ended := self._acknowledgements.get(row.ruling) or self._rules.get(row.ruling):
+                ended.withdrawn = row.time
+            return bool(ended and row.ruling in self._acknowledgements and self._concerns(ended))
+        about = row.name if isinstance(row, rows.Rule) else row.finding
+        ruling = Ruling(row=row.seq, time=row.time, about=about, by=row.by, why=row.why)
+        (self._rules if isinstance(row, rows.Rule) else self._acknowledgements)[row.seq] = ruling
+        return isinstance(row, rows.Acknowledgement) and self._concerns(ruling)
+
+    def _concerns(self, acknowledgement: Ruling) -> bool:
+        return acknowledgement.about in self._findings or self._is_within(acknowledgement.time)
+
+    def _is_within(self, time: datetime) -> bool:
+        return not self._scope.run and self._since <= time < self._until
+
+    def _chosen(self) -> list[Judged]:
+        """Each scope's newest report, and its last with findings: a later ledger may clear one."""
+        last: dict[tuple[object, ...], Judged] = {}
+        for report in self._reports:
+            if report.scope.run is None or report.scope.run in self.runs:
+                scope = msgspec.structs.astuple(report.scope)
+                last[scope] = report
+                if report.verdict == "discrepant":
+                    last[(*scope, "discrepant")] = report
+        return sorted({report.id: report for report in last.values()}.values(), key=lambda r: r.id)
+
+
+def _overlaps(scope: Scope, run: Run) -> bool:
+    return run.opened < (scope.until or _LATEST) and (run.closed or _LATEST) >= (
+        scope.since or _EARLIEST
+    )
