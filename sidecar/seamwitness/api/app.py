@@ -15,6 +15,7 @@ from starlette.types import ASGIApp
 from seamwitness import __version__, errors
 from seamwitness.api import (
     access,
+    bundles,
     certificates,
     docs,
     keys,
@@ -68,6 +69,7 @@ def make(sidecar: Sidecar, token: str | None) -> ASGIApp:
         runs,
         log,
         proofs,
+        bundles,
         keys,
         tokens,
         readiness,

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from seamwitness import ledgers
 from seamwitness.audit import keeping, recording, thrift
+from seamwitness.audit.inputs import Reading, first_watched
 from seamwitness.audit.view import LogView
 from seamwitness.diff import Comparison
 from seamwitness.diff.rulings import Standing
@@ -157,8 +158,7 @@ class DiffJob:
         with self._one_at_a_time, _collector_paused():
             now = datetime.now(UTC)
             with self._view().current() as view:
-                reports = (head.report for head in view.history(agent).reports)
-                first = next((r for r in reports if r.terms.watched and r.ledger.claims), None)
+                first = first_watched(view.history(agent))
             format = self._settings.format
             sources = self._collect(agent)
             try:
@@ -172,7 +172,7 @@ class DiffJob:
                 # Otherwise a ledger that trips a fault of ours would buy its agent silence.
                 self._say_once(f"the diff job failed on {agent}'s ledger with {where(error)}")
                 unread = Ledger(unreadable=[Unreadable(agent, "it could not be judged")])
-                self._report(agent, ledgers.Sources(), unread, now)
+                self._report(agent, ledgers.Sources([], unread.unreadable), unread, now)
             return self._watches[agent].awaited_until
 
     def _report(self, agent: str, sources: ledgers.Sources, ledger: Ledger, now: datetime) -> None:
@@ -180,8 +180,8 @@ class DiffJob:
         # After the ledger was read, so that the log holds every call that it can know of.
         client.ask(folder, m.Flush())
         with self._view().current() as view:
-            history = view.history(agent)
-            comparison = Comparison(history, view.salts(agent), ledger, self._terms, now)
+            history, salts = view.history(agent), view.salts(agent)
+            comparison = Comparison(history, salts, ledger, self._terms, now)
             watch.again_at, watch.awaited_until = inf, 0
             runs: list[str | None] = [
                 id for id, run in history.runs.items() if not run.opened.own_report
@@ -194,9 +194,10 @@ class DiffJob:
             for report in map(comparison.report, scopes):
                 # Taken first, since shortening may drop the only note of a rule.
                 rules = {note.rule for note in (*report.unknown, *report.explained)}
-                _shorten(report, history)
+                recording.as_recorded(report, history)
                 if self._is_due(report, rules, history, view):
                     due.append(report)
+            reading = Reading.of(sources, ledger, salts) if due else None
             for report in due:
                 wait = client.ask(folder, m.Allowance(agent)).retry_after
                 if wait and thrift.can_wait(report, history):
@@ -205,7 +206,7 @@ class DiffJob:
                     continue
                 if not keeping.keep_ledger(view.content, sources, agent, [report.scope.run], True):
                     self._say_once(f"{agent} is past its quota, so its ledgers are not kept")
-                recording.record(folder, report, comparison.learned(report.scope))
+                recording.record(folder, report, comparison.learned(report.scope), reading)
                 about = report.scope.run or "with no run"
                 text = f"report {report.id}: {agent}, {about}, is {report.verdict}"
                 fields = {"agent": agent, "run": report.scope.run, "verdict": report.verdict}
@@ -289,10 +290,3 @@ def _collector_paused() -> Iterator[None]:
         yield
     finally:
         gc.enable()
-
-
-def _shorten(report: Report, history: History) -> None:
-    if report.scope.run and history.runs[report.scope.run].closed:
-        recording.shortened(report)
-    else:  # Listed in full each minute, these would grow the log quadratically.
-        recording.shortened(report, 100).matches = []

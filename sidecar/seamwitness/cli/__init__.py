@@ -30,6 +30,7 @@ _MODULES = {
     "report": "reports",
     "rule": "rulings",
     "acknowledge": "rulings",
+    "export": "export",
     "verify": "verify",
     "checkpoint": "verify",
     "backup": "backup",

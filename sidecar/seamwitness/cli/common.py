@@ -92,7 +92,7 @@ def row_progress(doing: str, total: int | None) -> Iterator[Callable[[int], None
 
         def advance(done: int) -> None:
             nonlocal shown
-            if done - shown >= 2000:
+            if done - shown >= min(2000, (total or 10**6) // 100):
                 bar.update(task, completed=(shown := done))
 
         yield advance

@@ -80,7 +80,7 @@ def _showing(command: Callable[..., int]) -> Callable[..., int]:
     return call
 
 
-def _time(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
+def time_given(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
     try:
         return in_utc(datetime.fromisoformat(text)) if text else None
     except ValueError:
@@ -92,8 +92,8 @@ def _time(_: click.Context, __: click.Parameter, text: str | None) -> datetime |
 @click.option("--received", is_flag=True, help="Also read what the agent has handed over.")
 @click.option("--agent", help="Whose ledger it is.  [default: the run's, or the only agent]")
 @click.option("--run", help="Judge this run only.")
-@click.option("--since", callback=_time, metavar="TIME", help="Judge exchanges from then on.")
-@click.option("--until", callback=_time, metavar="TIME", help="Judge exchanges before then.")
+@click.option("--since", callback=time_given, metavar="TIME", help="Judge exchanges from then on.")
+@click.option("--until", callback=time_given, metavar="TIME", help="Judge exchanges before then.")
 @_key_option
 @_showing
 @with_settings(

@@ -182,6 +182,7 @@ class Ledger:
     format: str = "native"
     """Several are joined by commas."""
     format_detected: bool = True
+    format_given: str | None = None
     must_report: tuple[str, ...] = ("llm", "tool", "mcp")
     """The formats' default."""
     files: list[LedgerFile] = field(default_factory=list)

@@ -50,6 +50,7 @@ def read(
     return Ledger(
         format=",".join(found) or format or "native",
         format_detected=format is None,
+        format_given=format,
         must_report=_in_order(demanded) if says_anything else Ledger().must_report,
         files=[_describe(file) for file in sources.files],
         claims=merging.merge(accounts),

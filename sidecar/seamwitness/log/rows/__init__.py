@@ -35,7 +35,7 @@ from seamwitness.log.rows.calls import (
     ToolResults,
     Usage,
 )
-from seamwitness.log.rows.evidence import Tally
+from seamwitness.log.rows.evidence import Inputs, Tally
 from seamwitness.log.rows.exchanges import (
     MESSAGES_PER_ROW,
     Answer,
@@ -102,6 +102,7 @@ __all__ = [
     "Detail",
     "Digest",
     "Entry",
+    "Inputs",
     "KeyRetired",
     "KeyRotated",
     "Keyer",

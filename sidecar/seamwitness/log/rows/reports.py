@@ -2,6 +2,7 @@
 
 from seamwitness.log.report import Report
 from seamwitness.log.rows.base import Digest, Keyer, Part, Row
+from seamwitness.log.rows.evidence import Inputs
 
 
 class ReportHead(Row, tag="report", kw_only=True):
@@ -9,6 +10,7 @@ class ReportHead(Row, tag="report", kw_only=True):
 
     report: Report
     parts: int
+    inputs: Inputs | None = None
 
 
 class ReportPart(Row, tag="report_part", kw_only=True):
