@@ -1,6 +1,7 @@
 """Hands the log over to a new key, and retires old ones."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
+from itertools import pairwise
 
 from seamwitness.log import rows
 from seamwitness.sink import messages as m
@@ -25,7 +26,7 @@ def rotate(writer: Writer, overlap_days: float) -> m.Done | m.Denied:
         previous=previous,
         key=writer.keys.make_next().verifier.vkey,
         root=writer.root(),
-        overlap_until=datetime.now(UTC) + timedelta(days=overlap_days),
+        overlap_until=writer.clock.now() + timedelta(days=overlap_days),
     )
     number = writer.add(row, "api")
     _retire(writer, [] if overlap_days else [previous], "api")
@@ -41,8 +42,13 @@ def retire(writer: Writer) -> m.Done | m.Denied:
 
 
 def retire_expired(writer: Writer) -> None:
-    now, keys = datetime.now(UTC), writer.keys.keyring.keys
-    if old := [key.verifier.vkey for key in keys if key.overlap_until and key.overlap_until <= now]:
+    """A step of the log's time neither shortens an overlap nor lengthens it."""
+    now, old = writer.clock.now(), []
+    for key, successor in pairwise(writer.keys.keyring.keys):
+        steps = sum(row.step for row in writer.state.clocks.between(successor.start - 1))
+        if key.overlap_until and key.overlap_until + timedelta(seconds=steps) <= now:
+            old.append(key.verifier.vkey)
+    if old:
         _retire(writer, old, "sink")
 
 
