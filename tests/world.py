@@ -1,13 +1,13 @@
 """A log made by the real parsers and the real sink, without sockets, for quick tests."""
 
 import json
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from msgspec.structs import replace
 
 from harness import jsonl
 from replies import ASK, mcp_call, mcp_result
-from seamwitness import ledgers, wire
+from seamwitness import ledgers, times, wire
 from seamwitness.api import exchanges
 from seamwitness.audit import report_rows
 from seamwitness.audit.view import LogView
@@ -143,7 +143,7 @@ class World:
             self.close_run()
         files = dict(files) or {"l": jsonl(*lines)}
         ledger = ledgers.read(ledgers.Sources([ledgers.Source(*file) for file in files.items()]))
-        now = datetime.now(UTC) + timedelta(seconds=later)
+        now = times.now() + timedelta(seconds=later)
         with self.view() as view:
             scope = scope or view.scope(None, run or self.run)
             history, salts = view.history("default"), view.salts("default")

@@ -1,6 +1,10 @@
-"""Times that an operator gives."""
+"""The machine's time, and times that an operator gives."""
 
 from datetime import UTC, datetime
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
 
 
 def in_utc(time: datetime) -> datetime:

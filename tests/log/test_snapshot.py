@@ -68,6 +68,9 @@ def busy(world):
     yield (seen := add(rows.Acknowledgement(finding=report.findings[0].id, **said), "api"))
     yield ask(m.StartWebhook(report.time))
     yield ask(m.RotateKey(1))
+    yield add(
+        rows.Clock(time=world.writer.clock.now(), machine=report.time, jump=-1, step=0), "sink"
+    )
     yield add(rows.Withdrawal(ruling=rule, **said), "api")
     yield add(rows.Withdrawal(ruling=seen, **said), "api")
     yield ask(m.Delivered(report.id))

@@ -48,6 +48,7 @@ _TABLE = (
     _Rule("GET", "/v1/.*bundle", "admin", "ledger"),
     _Rule("GET", "/", "read"),
     _Rule("*", "/v1/keys", "admin"),
+    _Rule("*", "/v1/clock", "admin"),
     _Rule("*", "/", "operate"),
 )
 """The first rule that fits decides."""

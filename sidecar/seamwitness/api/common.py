@@ -129,6 +129,7 @@ _SHAPES: tuple[Any, ...] = (
     shapes.Page[Report],
     Witnessing,
     LogKey,
+    shapes.ClockReset,
     shapes.Page[LogKey],
 )
 _REFERENCES, SCHEMAS = msgspec.json.schema_components(

@@ -1,7 +1,8 @@
 """Routes that make and show reports."""
 
+import time
 from collections.abc import AsyncGenerator
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
@@ -70,7 +71,7 @@ async def make_report(
     form: Form = "json",
 ) -> Response:
     """Compare a ledger with the log, and record the report. The body is the ledger."""
-    now, terms = datetime.now(UTC), sidecar.settings.terms()
+    began, terms = time.monotonic(), sidecar.settings.terms()
     terms = replace(terms, must_report=[*(must_report or terms.must_report)])
 
     def scope() -> Scope:
@@ -79,7 +80,7 @@ async def make_report(
 
     found = await run_in_threadpool(scope)
     sources = ledgers.Sources(await _files(request))
-    report = await run_in_threadpool(_judge, sidecar, sources, format, found, terms, now)
+    report = await run_in_threadpool(_judge, sidecar, sources, format, found, terms, began)
     response = await run_in_threadpool(_answer_as, form, report, 201)
     response.headers["Location"] = f"/v1/reports/{report.id}"
     return response
@@ -91,11 +92,11 @@ def _judge(
     format: str | None,
     scope: Scope,
     terms: Terms,
-    now: datetime,
+    began: float,
 ) -> Report:
     folder, format = sidecar.settings.folder, format or sidecar.settings.format
     ledger = ledgers.read(sources, format=format, columns=terms.columns, strict=True)
-    return recording.judge(folder, sidecar.view(), sources, ledger, terms, now, scope)
+    return recording.judge(folder, sidecar.view(), sources, ledger, terms, began, scope)
 
 
 async def _files(request: Request) -> list[ledgers.Source]:

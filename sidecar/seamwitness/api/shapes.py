@@ -42,6 +42,10 @@ class Problem(Struct):
     detail: str
 
 
+class ClockReset(Struct):
+    row: int
+
+
 class Health(Struct):
     status: Literal["ok"]
 

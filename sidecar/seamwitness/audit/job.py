@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from math import inf
 from pathlib import Path
 
@@ -76,7 +76,7 @@ class Result:
 class DiffJob:
     def __init__(self, settings: Settings, root: Path | None, view: Callable[[], LogView]) -> None:
         """With a `root`, each agent owes a ledger. Without, only those that handed one over."""
-        self._started = datetime.now(UTC)
+        self._started = time.monotonic()
         self._settings, self._root, self._view = settings, root, view
         self._terms = replace(settings.terms(), watched=True)
         self._watches: dict[str, _Watch] = defaultdict(_Watch)
@@ -156,7 +156,7 @@ class DiffJob:
     def _judge(self, agent: str) -> float:
         """Until when a closed run's report waits for more of the ledger, or 0."""
         with self._one_at_a_time, _collector_paused():
-            now = datetime.now(UTC)
+            began = time.monotonic()
             with self._view().current() as view:
                 first = first_watched(view.history(agent))
             format = self._settings.format
@@ -165,23 +165,23 @@ class DiffJob:
                 ledger = ledgers.read(sources, format=format, columns=self._terms.columns)
                 if first and not format:
                     ledgers.pin(ledger, first)
-                self._report(agent, sources, ledger, now)
+                self._report(agent, sources, ledger, began)
             except (SinkDownError, TamperedError):
                 raise
             except Exception as error:
                 # Otherwise a ledger that trips a fault of ours would buy its agent silence.
                 self._say_once(f"the diff job failed on {agent}'s ledger with {where(error)}")
                 unread = Ledger(unreadable=[Unreadable(agent, "it could not be judged")])
-                self._report(agent, ledgers.Sources([], unread.unreadable), unread, now)
+                self._report(agent, ledgers.Sources([], unread.unreadable), unread, began)
             return self._watches[agent].awaited_until
 
-    def _report(self, agent: str, sources: ledgers.Sources, ledger: Ledger, now: datetime) -> None:
+    def _report(self, agent: str, sources: ledgers.Sources, ledger: Ledger, began: float) -> None:
         folder, watch = self._settings.folder, self._watches[agent]
         # After the ledger was read, so that the log holds every call that it can know of.
         client.ask(folder, m.Flush())
         with self._view().current() as view:
             history, salts = view.history(agent), view.salts(agent)
-            comparison = Comparison(history, salts, ledger, self._terms, now)
+            comparison = Comparison(history, salts, ledger, self._terms, view.moment(began))
             watch.again_at, watch.awaited_until = inf, 0
             runs: list[str | None] = [
                 id for id, run in history.runs.items() if not run.opened.own_report
@@ -216,10 +216,11 @@ class DiffJob:
         run = history.runs.get(report.scope.run or "")
         clock, watch = time.monotonic(), self._watches[report.scope.agent]
         if run and run.closed and not run.is_judged:
-            if (wait := self._patience(report, run.closed.time)) > 0:
+            waiting_since = max(history.clocks.today(run.closed), view.moment(self._started))
+            if (wait := self._patience(report, waiting_since)) > 0:
                 watch.awaited_until = clock + wait
                 watch.again_at = min(watch.again_at, watch.awaited_until)
-            elif run.closed.time < report.time:
+            elif history.was_closed(run, report.time, report.log_size):
                 return True
             else:
                 watch.again_at = clock
@@ -235,11 +236,11 @@ class DiffJob:
         self._quiet_until[key] = clock + self._settings.report_seconds
         return True
 
-    def _patience(self, report: Report, closed: datetime) -> float:
+    def _patience(self, report: Report, since: datetime) -> float:
         """A finding is announced and never withdrawn, so none may come of a second's delay."""
         if not (report.findings and self._received(report.scope.agent)):
             return 0
-        waited = (report.time - max(closed, self._started)).total_seconds()
+        waited = (report.time - since).total_seconds()
         return min(_HANDOVER_SECONDS, self._settings.settle_seconds) - waited
 
     def _says_something_new(

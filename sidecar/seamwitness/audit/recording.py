@@ -1,7 +1,6 @@
 """Hands a report to the sink, with the ledger that it judged: agents prune theirs."""
 
 from collections.abc import Sequence
-from datetime import datetime
 
 from seamwitness.audit import keeping, report_rows
 from seamwitness.audit.inputs import Reading
@@ -26,14 +25,14 @@ def judge(
     sources: Sources,
     ledger: Ledger,
     terms: Terms,
-    now: datetime,
+    began: float,
     scope: Scope,
 ) -> Report:
-    """Makes a report and records it. `now` must be from before the ledger was read."""
+    """Makes a report and records it. `began` is the monotonic clock before the ledger was read."""
     client.ask(folder, m.Flush())
     with view.current():
         history, salts = view.history(scope.agent), view.salts(scope.agent)
-        comparison = Comparison(history, salts, ledger, terms, now, scope)
+        comparison = Comparison(history, salts, ledger, terms, view.moment(began), scope)
         report = as_recorded(comparison.report(scope), history)
         runs = runs_in(history, scope)
         keeping.keep_ledger(view.content, sources, scope.agent, [runs[-1] if runs else None])

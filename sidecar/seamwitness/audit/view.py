@@ -1,14 +1,16 @@
 """The log as its readers see it: verified rows, gathered by agent and kept up to date."""
 
 import threading
+import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from pathlib import Path
 from typing import Self
 
+from seamwitness import times
 from seamwitness.audit import report_rows
 from seamwitness.diff import Salts
 from seamwitness.errors import NotFoundError, SeamwitnessError
@@ -49,10 +51,18 @@ class LogView:
             yield self
 
     def history(self, agent: str) -> History:
-        history = self.histories.get(agent) or History(self._began, self._restored)
+        history = self.histories.get(agent) or self._new_history()
         history.log_size = self._follower.tree.size
         history.rulings = self.state.rulings
         return history
+
+    def moment(self, monotonic: float) -> datetime:
+        """That moment by the machine's clock, after all the jumps that the log tells of."""
+        now, last = times.now(), self.state.last_time
+        known = self.state.clocks.machine_time(self._follower.tree.size, last) if last else now
+        if known - now > timedelta(seconds=1):  # This clock is behind, and no sink has said so.
+            return known
+        return now - timedelta(seconds=time.monotonic() - monotonic)
 
     def salts(self, agent: str) -> Salts:
         """Only those that the rows vouch for: another salt would contradict honest claims."""
@@ -99,6 +109,9 @@ class LogView:
             raise NotFoundError(f"there is no report {number}")
         return report_rows.join(head, self._follower.read_again(number + 1, head.parts))
 
+    def _new_history(self) -> History:
+        return History(self._began, self._restored, clocks=self.state.clocks)
+
     def _catch_up(self, progress: Callable[[int], None]) -> None:
         for row in self._follower.new_rows():
             self._add(row)
@@ -113,7 +126,7 @@ class LogView:
         if not row.agent:
             return
         if row.agent not in self.histories:
-            self.histories[row.agent] = History(self._began, self._restored)
+            self.histories[row.agent] = self._new_history()
         history = self.histories[row.agent]
         history.extend([row])
         if isinstance(row, rows.Request):

@@ -38,6 +38,7 @@ _MODULES = {
     "cosign": "witness",
     "witness": "witness",
     "key": "keys",
+    "clock": "clock",
 }
 """Each command, in the order of use, and the module that has it."""
 

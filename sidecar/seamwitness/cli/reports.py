@@ -3,9 +3,10 @@
 import atexit
 import functools
 import gc
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -128,7 +129,7 @@ def diff(
         raise click.UsageError("--output would overwrite the ledger; give another file")
     gc.disable()  # It would walk every row again and again, and find nothing to free.
     atexit.register(gc.freeze)  # Likewise at exit.
-    now, terms, busy = datetime.now(UTC), settings.terms(), Console(stderr=True).status
+    began, terms, busy = time.monotonic(), settings.terms(), Console(stderr=True).status
     with busy("Reading the ledger"):
         sources = ledgers.collect(ledger) if ledger else ledgers.Sources()
     with reading_log(settings, key) as view:
@@ -144,7 +145,9 @@ def diff(
             # Once more, so that the log holds every call that the ledger can know of.
             with view.current():
                 history, salts = view.history(scope.agent), view.salts(scope.agent)
-            found = Comparison(history, salts, claims, terms, now, scope).report(scope)
+            found = Comparison(history, salts, claims, terms, view.moment(began), scope).report(
+                scope
+            )
         return showing.show(found, view)
 
 

@@ -49,6 +49,7 @@ LIMITS = [
     "Whoever owns the log's key is trusted, back to the last checkpoint kept elsewhere.",
     "Masking is best effort, and a digest reveals a guessable value.",
 ]
+_MAX_MISDATED = 20
 _KINDS = ("unreported", "unwitnessed", "contradicted", "rewritten")
 _SUBJECTS = ("mcp", "tool", "http", "llm")
 
@@ -111,6 +112,17 @@ class Comparison:
         explained = [o.note for o in outcomes[Explained]]
         unknown = [o.note for o in outcomes[Gap]]
         unknown += self._unreadable
+        if misdated := self._misdated(scope):
+            # The ledger of the period cannot be blamed for lacking them.
+            findings = [
+                f for f in findings if f.kind != "unreported" or misdated.isdisjoint(f.rows)
+            ]
+            summary = (
+                "The clock jumped back, so it is not certain whether these exchanges are within"
+                " the period. Judge their runs."
+            )
+            requests = sorted(misdated & self._history.exchanges.keys())
+            unknown.append(Note(rule="clock", summary=summary, rows=requests[:_MAX_MISDATED]))
         if not any(seen.got_through for seen in exchanges):
             summary = "The proxy saw no model or MCP call get through, as in a full bypass."
             unknown.append(Note(rule="no_calls", summary=summary))
@@ -168,6 +180,25 @@ class Comparison:
                 gap = Gap(Note(rule="missing_field", summary=summary, claims=places(claim)))
                 partner = matching.partner(claim)
                 self._out.add(partner.run if partner else placing.home(claim), gap)
+
+    def _misdated(self, scope: Scope) -> set[int]:
+        """The rows of exchanges that are within the period by one clock, and not by another."""
+        clocks = self._history.clocks
+        if not (clocks.jumps and (scope.since or scope.until)):
+            return set()
+        doubtful = {
+            seen.exchange.request.seq: seen.time
+            for run, recorded in self._exchanges.items()
+            if scope.run in (None, run)
+            for seen in recorded
+            if any(
+                _within(scope, time) != _within(scope, seen.time)
+                for time in clocks.other_times(seen.exchange.request)
+            )
+        }
+        times = set(doubtful.values())
+        outcomes = (o for dated in self._out.by_run.values() for at, o in dated if at in times)
+        return {*doubtful, *(row for o in outcomes if isinstance(o, Finding) for row in o.rows)}
 
     def _runs_in(self, scope: Scope) -> dict[str | None, None]:
         """An ordered set. None stands for what belongs to no run."""

@@ -81,7 +81,7 @@ def judge(
         wrapped = matching.wrapped_call(claim)
         # With an id or a time it is the old claim, whose run was a bypass and is not pruned.
         gone = () if claim.time or _id(claim) else pruned_runs
-        place = memory.place(claim, placing.home(claim), gone, placing.skew)
+        place = memory.place(claim, placing.home(claim), gone, placing.skew(claim))
         outcome: Outcome
         if place.early and memory.restored:
             outcome = Gap(_note(claim, "before_recording", "may be from before a restore"))

@@ -217,7 +217,7 @@ class Omissions:
 
     def _omitted(self, seen: Observed, may_be_pruned: bool = True) -> None:
         run, what = self._history.runs[seen.run or ""], described(seen)
-        is_open = not run.closed or run.closed.time > self._now
+        is_open = not run.closed or self._history.clocks.today(run.closed) > self._now
         if is_open and self._age(seen) < timedelta(seconds=self._terms.settle_seconds):
             self._out.gap(seen, "young", f"The {what} is not in the ledger yet; its run is open.")
         elif may_be_pruned and self._is_pruned(seen):
@@ -244,7 +244,7 @@ class Omissions:
             last_row = seen.result or last_row
         elif isinstance(seen, ToolUse) and seen.results and self._ledger.tools_when_done:
             last_row = seen.results[0].carrier
-        return self._now - last_row.time if last_row else timedelta()
+        return self._now - self._history.clocks.today(last_row) if last_row else timedelta()
 
 
 def _is_prewarm(call: ModelCall) -> bool:

@@ -8,6 +8,7 @@ from datetime import datetime
 from seamwitness.diff.observed import Observed
 from seamwitness.diff.placing import Placing
 from seamwitness.ledgers.claims import Claim
+from seamwitness.log.clocks import Dial
 
 CERTAIN_KEYS = frozenset({"response_id", "response_digest", "request_id", "tool_call_id"})
 
@@ -78,12 +79,23 @@ class Pairing[C: Claim, O: Observed]:
         """Time decides who is left over. The rest pair in order, so skew cannot cross them."""
         if len(claims) == len(things) or not (claims and things):
             return list(zip(claims, things, strict=False))
-        claimed, seen = [self._placing.when(c) for c in claims], [t.time for t in things]
+        dials = self._placing.clocks.dials()
+        tries = [self._by_dial(claims, things, dial) for dial in dials]
+        return min(tries, key=lambda tried: tried[0])[1]
+
+    def _by_dial(
+        self, claims: list[C], things: list[O], dial: Dial
+    ) -> tuple[float, list[tuple[C, O]]]:
+        """The pairs if the agent's clock is this one, and the seconds by which they are apart."""
+        claimed = [self._placing.when(claim, dial) for claim in claims]
+        seen = [dial(thing.exchange.request) for thing in things]
+        when = dict(zip(map(id, (*claims, *things)), (*claimed, *seen), strict=True))
         if len(claims) < len(things):
             things = _nearest(things, seen, claimed)
         else:
             claims = _nearest(claims, claimed, seen)
-        return list(zip(claims, things, strict=True))
+        pairs = list(zip(claims, things, strict=True))
+        return sum(abs((when[id(c)] - when[id(t)]).total_seconds()) for c, t in pairs), pairs
 
 
 def _nearest[T](items: list[T], times: Sequence[datetime], targets: Iterable[datetime]) -> list[T]:

@@ -10,6 +10,7 @@ from itertools import pairwise
 
 from seamwitness.diff.observed import Observed
 from seamwitness.ledgers.claims import Claim
+from seamwitness.log.clocks import Dial
 from seamwitness.log.history import History
 from seamwitness.log.report import Scope
 
@@ -30,11 +31,18 @@ def runs_in(history: History, scope: Scope) -> list[str]:
     ]
 
 
+def _file(claim: Claim) -> list[str]:
+    return [place.rpartition(":")[0] for place in claim.places[:1]]
+
+
 class Placing:
     def __init__(self, history: History, scope: Scope | None, now: datetime) -> None:
         """`scope` is what is asked about; None for the diff job, which asks about every run."""
         self.runs = list(history.runs)
-        self._starts = [known.opened.time for known in history.runs.values()]
+        self.clocks = history.clocks
+        self._starts = [self.clocks.on_machine(known.opened) for known in history.runs.values()]
+        for at in reversed(range(1, len(self._starts))):  # In order, though the clock went back.
+            self._starts[at - 1] = min(self._starts[at - 1 : at + 1])
         self._next: dict[str | None, str] = dict(pairwise(self.runs))
         asked = runs_in(history, scope) if scope else self.runs
         self.focus = asked[-1] if asked else None
@@ -46,11 +54,13 @@ class Placing:
         elif not scope:
             self.live.update(name for name, known in history.runs.items() if not known.is_judged)
         closed = history.runs[self.focus].closed if self.focus else None
-        self._default_time = closed.time if closed else now
+        self._closed, self._now = closed, now
         self._anchors: dict[int, tuple[Claim, Observed]] = {}
         self._leading: set[int] = set()
-        self.skew = timedelta()
+        self._skew = timedelta()
         """How far the agent's clock is plainly ahead, going by the first claim that matched."""
+        self._doubt = timedelta()
+        """How far ours jumped before that, which the agent's may have done too, or not."""
 
     def anchor(self, claims: Sequence[Claim], partner: Callable[[Claim], Observed | None]) -> None:
         anchor: tuple[Claim, Observed] | None = None
@@ -60,19 +70,32 @@ class Placing:
                     self._leading = set(map(id, claims[:at]))
                     self._anchors = dict.fromkeys(self._leading, (claim, thing))
                     lead = (claim.time or thing.time) - thing.time
-                    self.skew = min(lead, timedelta()) if abs(lead) < _LATE else lead - _LAG
+                    self._skew = min(lead, timedelta()) if abs(lead) < _LATE else lead - _LAG
+                    jumps = self.clocks.between(-1, thing.exchange.request.seq)
+                    self._doubt = timedelta(seconds=sum(abs(row.jump) for row in jumps))
                 anchor = (claim, thing)
             if anchor:
                 self._anchors[id(claim)] = anchor
 
-    def when(self, claim: Claim) -> datetime:
+    def skew(self, claim: Claim) -> timedelta:
+        """How much later than the log's first row it may be dated, and still be older."""
+        if not self.clocks.jumps:
+            return self._skew
+        if id(claim) in self._anchors and not self.comes_first(claim):
+            neighbour, _ = self._anchors[id(claim)]
+            if _file(neighbour) == _file(claim):
+                return timedelta.min  # It was written after a call that the log has.
+        return self._skew + self._doubt
+
+    def when(self, claim: Claim, dial: Dial) -> datetime:
         if id(claim) not in self._anchors:
-            return claim.time or self._default_time
+            return claim.time or (dial(self._closed) if self._closed else self._now)
         neighbour, thing = self._anchors[id(claim)]
+        time = dial(thing.exchange.request)
         try:
-            return thing.time + (claim.time - neighbour.time)  # type: ignore[operator]
+            return time + (claim.time - neighbour.time)  # type: ignore[operator]
         except (TypeError, OverflowError):  # A time is missing or absurd.
-            return thing.time
+            return time
 
     def likely_run(self, claim: Claim) -> str | None:
         if id(claim) in self._anchors:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from seamwitness.log import rows
+from seamwitness.log.clocks import Clocks
 from seamwitness.log.exchange import Exchange
 from seamwitness.log.fetches import Fetches
 from seamwitness.log.mcp_calls import McpCalls
@@ -18,6 +19,8 @@ class Run:
     exchanges: list[Exchange] = field(default_factory=list)
     blind: list[rows.Blind] = field(default_factory=list)
     reports: list[rows.ReportHead] = field(default_factory=list)
+    is_judged: bool = False
+    """Whether its last report was made after it closed."""
 
     @property
     def ever_discrepant(self) -> bool:
@@ -30,13 +33,6 @@ class Run:
         own = self.opened.isolated
         declared = self.opened.egress_enforced if own is None else own
         return declared and all(row.egress_enforced for row in downtimes)
-
-    @property
-    def is_judged(self) -> bool:
-        """Whether a report was made after it closed."""
-        return bool(
-            self.closed and self.reports and self.reports[-1].report.time > self.closed.time
-        )
 
 
 @dataclass(slots=True)
@@ -59,6 +55,8 @@ class History:
     fetches: Fetches = field(default_factory=Fetches)
     rulings: Rulings = field(default_factory=Rulings)
     """Shared by all agents, since a rule may be for all. `extend` does not add to it."""
+    clocks: Clocks = field(default_factory=Clocks)
+    """Shared likewise, but it must have the rows before those that `extend` is given."""
 
     def extend(self, new_rows: Iterable[rows.AnyRow]) -> None:
         for row in new_rows:
@@ -80,9 +78,18 @@ class History:
                 case rows.Claims():
                     self.claims.append(row)
                 case rows.ReportHead():
-                    self.reports.append(row)
-                    if row.report.scope.whole_run in self.runs:
-                        self.runs[row.report.scope.whole_run].reports.append(row)
+                    self._judge(row)
+
+    def _judge(self, head: rows.ReportHead) -> None:
+        self.reports.append(head)
+        if run := self.runs.get(head.report.scope.whole_run or ""):
+            run.reports.append(head)
+            run.is_judged = self.was_closed(run, head.report.time, head.report.log_size)
+
+    def was_closed(self, run: Run, now: datetime, log_size: int) -> bool:
+        """`now` is by the machine's clock as it was set at that size of the log."""
+        closed = run.closed
+        return bool(closed and closed.seq < log_size and self.clocks.today(closed, log_size) < now)
 
     def _begin(self, exchange: Exchange) -> None:
         request = exchange.request

@@ -161,7 +161,7 @@ SELECT seq, time, agent, run, exchange, kind,
 FROM chosen WHERE owner = keeper;
 
 CREATE VIEW runs AS
-SELECT run, agent, min(time) AS opened,
+SELECT run, agent, max(CASE kind WHEN 'run_opened' THEN time END) AS opened,
        max(CASE kind WHEN 'run_closed' THEN time END) AS closed,
        sum(kind = 'request') AS exchanges
 FROM events WHERE run IS NOT NULL GROUP BY run, agent;

@@ -1,7 +1,6 @@
 """A run in the sidecar that serves a data folder on this machine."""
 
 import time
-from datetime import UTC, datetime
 
 from seamwitness import addresses, ledgers
 from seamwitness.audit import recording
@@ -36,7 +35,7 @@ class LocalRun:
         with self._view.current() as view:
             return [
                 Seen(
-                    e.request.time,
+                    view.state.clocks.on_machine(e.request),
                     e.api,
                     (e.call.response_id, e.call.request_id) if e.call else (),
                     e.outcome,
@@ -58,9 +57,9 @@ class LocalRun:
 
     def judge(self, taken: Taken) -> Report:
         settings, scope = self._settings, Scope(agent=self._agent, run=self.id)
-        now, terms = datetime.now(UTC), settings.terms()
+        began, terms = time.monotonic(), settings.terms()
         ledger = taken.read(settings.format, terms)
-        return recording.judge(settings.folder, self._view, taken.now, ledger, terms, now, scope)
+        return recording.judge(settings.folder, self._view, taken.now, ledger, terms, began, scope)
 
     def _all_received(self) -> Sources:
         return ledgers.collect_received(self._settings.folder.received, self._agent)

@@ -1,13 +1,14 @@
 """What is open now. Rows are its only input, so a restart rebuilds it exactly."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from msgspec.structs import astuple
 
 from seamwitness.log import rows
 from seamwitness.log.chains import Chains
+from seamwitness.log.clocks import Clocks
 from seamwitness.log.rulings import Rulings
 from seamwitness.runs import access
 from seamwitness.runs.announcements import Announcements
@@ -63,6 +64,7 @@ class State:
     chains: Chains = field(default_factory=Chains)
     api_tokens: access.ApiTokens = field(default_factory=dict)
     certificates: rows.Certificates | None = None
+    clocks: Clocks = field(default_factory=Clocks)
     rulings: Rulings = field(default_factory=Rulings)
     announcements: Announcements = field(default_factory=Announcements)
 
@@ -88,6 +90,8 @@ class State:
             self.api_tokens = access.changed(self.api_tokens, row)
         elif isinstance(row, rows.Certificates):
             self.certificates = row
+        elif isinstance(row, rows.Clock):
+            self._step(row)
         elif isinstance(row, rows.Ruling):
             self.rulings.apply(row)
         else:
@@ -98,6 +102,15 @@ class State:
         agent = self.agents.get(name)
         runs = reversed(agent.open_runs.values()) if agent else ()
         return max(runs, key=lambda run: run.by_operator, default=None)
+
+    def _step(self, row: rows.Clock) -> None:
+        """No run has been idle or closed for any longer than before the step."""
+        self.clocks.jumps.append(row)
+        step = timedelta(seconds=row.step)
+        for run in self.runs.values():
+            run.active += step
+        for name in self.closed if step else ():
+            self.closed[name] += step
 
     def _apply_to_run(self, row: rows.AnyRow, name: str, run_id: str) -> None:
         if isinstance(row, rows.RunOpened):

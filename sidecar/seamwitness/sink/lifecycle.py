@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Literal
 
 from seamwitness import __version__
@@ -30,11 +30,12 @@ class Lifecycle:
         self._state = writer.state
         self._settings = settings
         self._anonymous_calls: set[int] = set()
-        self._down_since: datetime | None = self._state.last_time or datetime.now(UTC)
+        self._down_since: datetime | None = self._state.last_time or self._writer.clock.now()
         self._told_of_downtime: set[str] = set()
         self._stopping_cleanly = False
         self._tally_at = time.monotonic() + TALLY_SECONDS
 
+        writer.clock.watch()
         for exchange in list(self._state.exchanges):
             self.abandon(exchange, "sidecar")
         for start, role in list(self._state.processes.items()):
@@ -53,8 +54,8 @@ class Lifecycle:
         return sum(role == "proxy" for role in self._state.processes.values())
 
     def worker_started(self, row: rows.Start, down_since: datetime | None) -> int:
-        if down_since and down_since < (self._down_since or datetime.now(UTC)):
-            self._down_since = down_since
+        if down_since:
+            self._down_since = min(down_since, self._down_since or self._writer.clock.now())
         self._note_downtime()
         self._down_since, self._stopping_cleanly = None, False
         self._told_of_downtime.clear()
@@ -63,7 +64,7 @@ class Lifecycle:
     def worker_stopped(self, start: int, clean: bool) -> None:
         self._writer.add(rows.Stop(role="proxy", start=start, clean=clean), "sink")
         if not self.workers:
-            self._down_since, self._stopping_cleanly = datetime.now(UTC), clean
+            self._down_since, self._stopping_cleanly = self._writer.clock.now(), clean
 
     def open_run(
         self, agent: str, asked: m.OpenRun | None = None, run_id: str | None = None
@@ -80,7 +81,7 @@ class Lifecycle:
             own_report=bool(asked and asked.own_report),
             egress_enforced=self._settings.egress_enforced,
         )
-        unopened = OpenRun(run_id, agent, bool(asked), datetime.now(UTC))
+        unopened = OpenRun(run_id, agent, bool(asked), self._writer.clock.now())
         self._writer.add(row, "api" if asked else "sink", run=unopened)
         self._anonymous_calls.intersection_update(self._state.exchanges)
         if self._anonymous_calls:
@@ -115,15 +116,18 @@ class Lifecycle:
         own = self._state.exchanges[exchange].run
         for run in self._state.runs.values():
             if run is not own and not run.saw_anonymous:
-                row = rows.Blind(cause="anonymous", since=datetime.now(UTC), exchange=exchange)
+                row = rows.Blind(
+                    cause="anonymous", since=self._writer.clock.now(), exchange=exchange
+                )
                 self._writer.add(row, "sink", run=run)
 
     def tick(self) -> None:
+        self._writer.clock.watch()
         self._write_floods()
         self.disk.tick(time.monotonic())
         self.quota.tick(time.monotonic())
         rotation.retire_expired(self._writer)
-        idle_since = datetime.now(UTC) - timedelta(seconds=self._settings.idle_seconds)
+        idle_since = self._writer.clock.now() - timedelta(seconds=self._settings.idle_seconds)
         for run in list(self._state.runs.values()):
             if not run.by_operator and not run.exchanges and run.active < idle_since:
                 self.close_run(run, "idle")
@@ -133,6 +137,7 @@ class Lifecycle:
         self._writer.checkpoint()
 
     def flush(self) -> None:
+        self._writer.clock.watch()
         self._note_downtime()
         self._write_floods(early=True)
         self._writer.checkpoint()

@@ -134,6 +134,10 @@ class RotateKey(Message):
     overlap_days: float
 
 
+class ResetClock(Message):
+    pass
+
+
 class RetireKeys(Message):
     pass
 
@@ -233,6 +237,7 @@ type FromApi = (
     | AddRuling
     | RotateKey
     | RetireKeys
+    | ResetClock
     | StartWebhook
     | Delivered
     | AddCosignature

@@ -72,7 +72,7 @@ class ProxySession:
                 observer = "agent" if by_agent else "proxy"
                 return self._open(self._admit(credentials), entries, observer)
             case m.Admit(credentials, True) if may_hand_over(
-                self._writer.state, credentials, datetime.now(UTC)
+                self._writer.state, credentials, self._writer.clock.now()
             ):
                 pass
             case m.Admit(credentials):
@@ -231,6 +231,8 @@ class ApiSession:
                 return m.Done(self._writer.add(ruling, "api", agent=ruling.agent))
             case m.RotateKey(overlap_days):
                 return rotation.rotate(self._writer, overlap_days)
+            case m.ResetClock():
+                return self._writer.clock.reset()
             case m.RetireKeys():
                 return rotation.retire(self._writer)
             case m.AddCosignature(size, vkey, line):

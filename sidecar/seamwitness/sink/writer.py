@@ -7,7 +7,6 @@ not repaired: its process ends, and the next one starts from what is on disk.
 import secrets
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
@@ -23,6 +22,7 @@ from seamwitness.log.notes import Checkpoint, NoteError, row_note
 from seamwitness.log.store import Store, StoredRow, Subtree
 from seamwitness.runs.state import OpenRun
 from seamwitness.sink import lock, snapshot
+from seamwitness.sink.clock import Clock
 from seamwitness.sink.counts import Counts
 from seamwitness.sink.marks import Marks
 from seamwitness.sink.replay import Replay
@@ -63,6 +63,7 @@ class Writer:
         layout.publish(folder.public_key, self.verifier.vkey)
 
         self.usage, self.counts = Usage(folder.quota), Counts()
+        self.clock = Clock(self.state, self._tree.size, self.add)
         self._salts: dict[str, bytes] = {}
         self._rows: list[StoredRow] = []
         self._subtrees: list[Subtree] = []
@@ -78,7 +79,9 @@ class Writer:
         content: str | None = None,
     ) -> int:
         row.v, row.log, row.seq = rows.VERSION, self.verifier.name, self._tree.size
-        row.time, row.observer = datetime.now(UTC), observer
+        row.observer = observer
+        if not isinstance(row, rows.Clock):
+            row.time = self.clock.now()
         row.agent, row.run, row.run_seq = (
             (run.agent, run.id, run.count) if run else (agent, None, None)
         )

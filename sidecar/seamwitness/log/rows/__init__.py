@@ -35,6 +35,7 @@ from seamwitness.log.rows.calls import (
     ToolResults,
     Usage,
 )
+from seamwitness.log.rows.clock import Clock
 from seamwitness.log.rows.evidence import Inputs, Tally
 from seamwitness.log.rows.exchanges import (
     MESSAGES_PER_ROW,
@@ -97,6 +98,7 @@ __all__ = [
     "CertificateUse",
     "Certificates",
     "Claims",
+    "Clock",
     "Cost",
     "Delivery",
     "Detail",
@@ -151,6 +153,7 @@ type AnyRow = (
     Start
     | Stop
     | Restored
+    | Clock
     | KeyRotated
     | KeyRetired
     | AgentAdded
