@@ -1,10 +1,10 @@
 """Makes bundles of a `World`, and takes them apart and puts them together as a forger would."""
 
 import json
+import time
 import zipfile
 from base64 import b64encode
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from io import BytesIO
 from unittest import mock
 
@@ -58,7 +58,7 @@ def judge(world, *lines, files=(), sources=None, ledger=None, format=None, terms
     scope = Scope(**{"agent": "default", "run": world.run} | scope)
     with serving(world):
         view = LogView(world.folder)
-        return recording.judge(world.folder, view, sources, ledger, terms, datetime.now(UTC), scope)
+        return recording.judge(world.folder, view, sources, ledger, terms, time.monotonic(), scope)
 
 
 def exported(folder, **wanted):

@@ -76,6 +76,8 @@ class _Replay:
             )
             if isinstance(row, rows.Ruling) and not is_foreign:
                 history.rulings.apply(row)
+            if isinstance(row, rows.Clock):
+                history.clocks.jumps.append(row)
             if row.agent:
                 history.extend([row])
             self._next = next(self._bodies, None)
