@@ -41,3 +41,20 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "Each exchange waits twice for a commit, and fails at --commit-seconds."}
+
+      - alert: SeamwitnessNotReporting
+        expr: seamwitness_diff_job_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "No ledger is being judged. GET /readyz says why."}
+
+      - alert: SeamwitnessWitnessAlarm
+        expr: seamwitness_witness_alarm == 1
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.witness }} holds another history of this log."}
+
+      - alert: SeamwitnessWitnessBehind
+        expr: seamwitness_witness_up == 0 and seamwitness_witness_lag_rows > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.witness }} is not cosigning."}

@@ -16,12 +16,20 @@ from websockets.exceptions import ConnectionClosed
 from harness import API_TOKEN, Sidecar, cli, jsonl, read_rest, wait_for
 from replies import ANTHROPIC, ASK, mcp_call, message
 from seamwitness import __version__, intake
+from seamwitness.evidence.witnessing.protocol import Submission
 from seamwitness.layout import DataFolder
+from seamwitness.log.cosignatures import Cosigner
 from seamwitness.sink import greeting
 from seamwitness.sink import messages as m
+from witnessing.kit import StandIn
 
 ROOT = Path(__file__).parents[2]
+GOOD, AHEAD = Cosigner.generate("good.example"), Cosigner.generate("ahead.example")
 LATER = greeting.Greeting("sink", "99.0", "0123456789ab")
+
+
+def labels_of(sample):
+    return (sample.labels[name] for name in sorted(sample.labels, reverse=True))
 
 
 class JsonSidecar(Sidecar):
@@ -36,7 +44,7 @@ class JsonSidecar(Sidecar):
     def metrics(self):
         text = self.api.get("/metrics").raise_for_status().text
         return {
-            (sample.name.removeprefix("seamwitness_"), *sample.labels.values()): sample.value
+            (sample.name.removeprefix("seamwitness_"), *labels_of(sample)): sample.value
             for family in text_string_to_metric_families(text)
             for sample in family.samples
         }
@@ -48,8 +56,15 @@ def own(tmp_path_factory, to_stand_ins):
     (folder / "ledgers").mkdir()
     flags = ["--log-format=json", "--agent-quota=greedy=60", "--disk-warn-percent=100"]
     flags += ["--ledgers", folder / "ledgers", "--report-seconds=0.1"]
-    with JsonSidecar(folder, *flags, *to_stand_ins) as sidecar:
-        yield sidecar
+    with StandIn() as good, StandIn() as ahead:
+        good.answer = lambda body: (200, [GOOD.cosign(Submission.parse(body).checkpoint, 1000)])
+        ahead.answer = lambda _: (409, [b"1000000\n"])
+        flags += [
+            f"--witness={GOOD.key.vkey}@{good.url}",
+            f"--witness={AHEAD.key.vkey}@{ahead.url}",
+        ]
+        with JsonSidecar(folder, *flags, *to_stand_ins) as sidecar:
+            yield sidecar
     assert sidecar.verify().returncode == 0
     assert "unexpected" not in sidecar.output
 
@@ -96,6 +111,27 @@ def test_a_warning_leaves_the_sidecar_ready_unless_one_is_strict(own):
     assert (health.returncode, health.stdout, "MiB left" in health.stderr) == (0, "ready\n", True)
     assert cli("health", "--data", own.data, "--strict").returncode == 1
     wait_for(lambda: any(line.get("event") == "disk" for line in own.lines))
+
+
+def test_each_witness_has_its_lag_and_its_alarm(own):
+    good, ahead = ((one.key.name, one.key.key_id.hex()) for one in (GOOD, AHEAD))
+    wait_for(lambda: own.metrics()["witness_up", *good] and own.metrics()["witness_alarm", *ahead])
+    found = own.metrics()
+    assert (found["witness_alarm", *good], found["witness_up", *ahead]) == (0, 0)
+    assert found["witness_timestamp_seconds", *good] == 1000
+    assert found["witness_lag_rows", *good] < found["witness_lag_rows", *ahead]
+    assert found["unwitnessed_rows",] == found["witness_lag_rows", *ahead]
+    assert "ahead.example says that it holds 1000000 rows" in own.api.get("/readyz").text
+
+
+def test_a_diff_job_that_cannot_work_is_a_warning(own):
+    wait_for(lambda: own.metrics()["diff_job_up",])
+    moved = (own.folder / "ledgers").rename(own.folder / "moved")
+    try:
+        wait_for(lambda: not own.metrics()["diff_job_up",])
+        assert "the diff job is waiting" in own.api.get("/readyz").text
+    finally:
+        moved.rename(own.folder / "ledgers")
 
 
 def test_the_docs_and_the_alerts_name_the_real_metrics(own):

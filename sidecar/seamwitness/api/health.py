@@ -1,11 +1,12 @@
 """Readiness: why the sidecar cannot do its work, and what will soon stop it."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
 from seamwitness.api import shapes
-from seamwitness.api.common import Behind, answer, gives
+from seamwitness.api.common import Behind, Sidecar, answer, gives
 from seamwitness.errors import SinkDownError
 from seamwitness.sink import client
 
@@ -21,7 +22,16 @@ def readiness(
     if vitals.problem:
         raise SinkDownError(vitals.problem)
     sidecar.store().db.close()
-    warnings = [shapes.Notice(*warning) for warning in vitals.warnings]
+    warnings = [shapes.Notice(*warning) for warning in (*vitals.warnings, *_own(sidecar))]
     if strict and warnings:
         raise SinkDownError(". ".join(warning.text for warning in warnings))
     return answer(shapes.Readiness("warning" if warnings else "ok", warnings))
+
+
+def _own(sidecar: Sidecar) -> Iterator[tuple[str, str]]:
+    """What only the API's process knows."""
+    if trouble := sidecar.job.trouble:
+        yield "diff_job", trouble
+    for witness in sidecar.carrier.status().witnesses:
+        if cause := witness.alarm or witness.error:
+            yield "witness", f"the witness {witness.name} {cause}"

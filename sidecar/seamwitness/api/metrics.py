@@ -12,6 +12,7 @@ from seamwitness import __version__
 from seamwitness.api import shapes
 from seamwitness.api.common import Behind, Sidecar, gives
 from seamwitness.errors import SinkDownError
+from seamwitness.evidence.witnessing.carrier import Witnessing
 from seamwitness.refusals import REASONS
 from seamwitness.sink import client, greeting
 from seamwitness.sink import messages as m
@@ -35,9 +36,9 @@ class _Scrape:
         self._sidecar = sidecar
 
     def collect(self) -> Iterator[Metric]:
-        vitals, misfit = None, False
+        sidecar, vitals, misfit = self._sidecar, None, False
         try:
-            vitals = client.vitals(self._sidecar.settings.folder)
+            vitals = client.vitals(sidecar.settings.folder)
         except SinkDownError as error:
             misfit = isinstance(error, greeting.MisfitError)
         misfit |= bool(vitals and vitals.misfit)
@@ -45,6 +46,8 @@ class _Scrape:
         yield _gauges("build_info", "Each role's release.", ("role", "version"), builds)
         yield _gauge("sink_up", "Whether the sink answers and fits the API.", vitals is not None)
         yield _gauge("misfit", "Whether the API or a proxy does not fit the sink.", misfit)
+        yield _gauge("diff_job_up", "0 while it can report on no agent.", not sidecar.job.trouble)
+        yield from _of_witnesses(sidecar.carrier.status())
         if vitals:
             yield from _of_traffic(vitals)
             yield from _of_log(vitals)
@@ -88,6 +91,21 @@ def _of_room(vitals: m.Vitals) -> Iterator[Metric]:
     yield _gauge("disk_full_in_seconds", "At its present rate.", vitals.disk_seconds)
     is_low = any(about == "disk" for about, _ in vitals.warnings)
     yield _gauge("disk_warning", "Whether the sink warns of either.", is_low)
+
+
+def _of_witnesses(status: Witnessing) -> Iterator[Metric]:
+    if not status.policy:
+        return
+    yield _gauge("unwitnessed_rows", "Rows that no quorum has cosigned.", status.tail)
+    labels, each = ("witness", "key_id"), {(w.name, w.key_id): w for w in status.witnesses}
+    lags = {key: max(status.rows - w.size, 0) for key, w in each.items()}
+    times = {key: w.time.timestamp() for key, w in each.items() if w.time}
+    ups = {key: w.state == "ok" for key, w in each.items()}
+    alarms = {key: bool(w.alarm) for key, w in each.items()}
+    yield _gauges("witness_lag_rows", "Rows that it has not cosigned.", labels, lags)
+    yield _gauges("witness_timestamp_seconds", "Of its newest cosignature.", labels, times)
+    yield _gauges("witness_up", "Whether it cosigned what it was last sent.", labels, ups)
+    yield _gauges("witness_alarm", "Whether it holds another history.", labels, alarms)
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:
