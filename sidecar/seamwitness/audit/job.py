@@ -77,6 +77,8 @@ class DiffJob:
     def __init__(self, settings: Settings, root: Path | None, view: Callable[[], LogView]) -> None:
         """With a `root`, each agent owes a ledger. Without, only those that handed one over."""
         self._started = time.monotonic()
+        self.trouble: str | None = None
+        """Why it reports on no agent just now."""
         self._settings, self._root, self._view = settings, root, view
         self._terms = replace(settings.terms(), watched=True)
         self._watches: dict[str, _Watch] = defaultdict(_Watch)
@@ -87,7 +89,7 @@ class DiffJob:
 
     def run(self, stop: threading.Event) -> None:
         while not stop.wait(POLL_SECONDS):
-            self._guarded(self._poll)
+            self.trouble = self._guarded(self._poll)
 
     def judge_now(self, agent: str) -> None:
         """For a run that just closed, before the agent's next one can replace its ledger."""
@@ -102,14 +104,18 @@ class DiffJob:
             while time.monotonic() < until and stamp == self._stamp(agent):
                 time.sleep(POLL_SECONDS / 5)
 
-    def _guarded(self, action: Callable[..., object], *arguments: str) -> None:
+    def _guarded(self, action: Callable[..., object], *arguments: str) -> str | None:
         """One agent's ledger must not end the job, or keep it from the others."""
         try:
             action(*arguments)
         except (SeamwitnessError, OSError) as error:
-            self._say_once(f"the diff job is waiting: {describe(error)}")
+            trouble = f"the diff job is waiting: {describe(error)}"
         except Exception as error:
-            self._say_once(f"the diff job failed with {where(error)}")
+            trouble = f"the diff job failed with {where(error)}"
+        else:
+            return None
+        self._say_once(trouble)
+        return trouble
 
     def _received(self, agent: str) -> object:
         return ledgers.stamp_received(self._settings.folder.received, agent)
