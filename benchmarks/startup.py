@@ -2,8 +2,10 @@
 
 python benchmarks/startup.py [SMALL LARGE] [--views]
 
-Each log is built once, by the real writer, in $XDG_CACHE_HOME/seamwitness-benchmarks: about 8 GB
-for ten million rows. `--views` also has the API load the smaller one whole, under health checks.
+Each log is built once, by the real writer, in $XDG_CACHE_HOME/seamwitness-benchmarks: about 7 GB
+for ten million rows. To halve that work, its first rows share one signature: the tree and the
+checkpoints are real, and a start reads no signature of a row that a checkpoint covers. The rows
+before a crash are signed. `--views` also has the API load the smaller log, under health checks.
 """
 
 import os
@@ -17,6 +19,7 @@ from copy import copy
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import httpx2
 import psutil
@@ -50,16 +53,16 @@ def samples() -> list[rows.AnyRow]:
 
 def add_traffic(writer: Writer, lifecycle: Lifecycle, count: int) -> None:
     """Runs with a token each, which the state remembers, of a thousand rows."""
-    some, ended = samples(), 0
+    some, ended, exchange = samples(), 0, 0
     for n in range(count // RUN_ROWS):
         agent = f"agent-{n % AGENTS}"
         run = lifecycle.open_run(agent, m.OpenRun(agent, os.urandom(32).hex()))
         for row in map(copy, some):
             if isinstance(row, rows.Detail):
-                row.exchange = exchange  # noqa: F821 - A request comes first.
+                row.exchange = exchange
                 writer.add(row, "proxy", run=run)
             elif run.count < RUN_ROWS - 4:
-                exchange = writer.add(row, "proxy", run=run)  # noqa: F841
+                exchange = writer.add(row, "proxy", run=run)
             else:
                 break
         lifecycle.close_run(run, "operator")
@@ -86,16 +89,20 @@ def built(size: int) -> Path:
     writer, lifecycle = opened(home)
     token = rows.ApiTokenAdded(name="bench", role="operate", token_sha256=token_digest(TOKEN))
     writer.add(token, "api")
-    add_traffic(writer, lifecycle, size)
+    signature = writer.keys.signer.signature(b"")
+    with patch.object(writer.keys, "sign_row", lambda _: signature):
+        add_traffic(writer, lifecycle, size)
     lifecycle.stop()
     (home / "built").touch()
     return home
 
 
 def crash(home: Path) -> None:
-    """At the worst moment: just before the next snapshot is due."""
+    """At the worst moment: just before the next snapshot, and 4,000 rows after a checkpoint."""
     if not (child := os.fork()):
-        add_traffic(*opened(home), snapshot.EVERY - RUN_ROWS)
+        writer, lifecycle = opened(home)
+        add_traffic(writer, lifecycle, snapshot.EVERY - RUN_ROWS)
+        writer.commit()
         os._exit(0)
     assert os.waitpid(child, 0)[1] == 0
 

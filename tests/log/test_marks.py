@@ -11,6 +11,7 @@ from seamwitness.layout import DataFolder
 from seamwitness.log import rows
 from seamwitness.log.notes import Checkpoint, Signer
 from seamwitness.log.store import Store
+from seamwitness.sink import rotation
 from seamwitness.sink.marks import BehindError
 from seamwitness.sink.writer import Writer
 
@@ -137,6 +138,16 @@ def test_what_else_lies_in_the_place_of_that_mark_stops_nothing(folder, certs, h
     grow(folder, certs)
     assert mark.name in caplog.text or "cannot keep a mark" in caplog.text
     assert folder.log_key.read_bytes() == victim
+
+
+def test_an_old_key_has_a_say_only_during_its_overlap(folder):
+    writer = Writer(folder)
+    ahead = Checkpoint(1000, bytes(32)).sign(writer.keys.signer)
+    rotation.rotate(writer, 1)
+    with pytest.raises(BehindError):
+        writer.take_mark(ahead)
+    rotation.retire(writer)
+    assert not writer.take_mark(ahead)
 
 
 def test_only_a_checkpoint_under_the_logs_own_key_stops_it(folder, certs):

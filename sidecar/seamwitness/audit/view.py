@@ -13,7 +13,7 @@ from typing import Self
 from seamwitness import times
 from seamwitness.audit import report_rows
 from seamwitness.diff import Salts
-from seamwitness.errors import NotFoundError, SeamwitnessError
+from seamwitness.errors import NotFoundError, SeamwitnessError, TamperedError
 from seamwitness.layout import DataFolder
 from seamwitness.log import rows
 from seamwitness.log.content import Content, agent_owner
@@ -30,7 +30,10 @@ from seamwitness.runs.state import State
 class LogView:
     """Use it inside `with view.current():`, which also keeps other threads out."""
 
-    def __init__(self, folder: DataFolder, key: Path | None = None) -> None:
+    def __init__(
+        self, folder: DataFolder, key: Path | None = None, only: str | None = None
+    ) -> None:
+        """With `only`, the other agents have names but no histories, and take no memory."""
         self.store = Store.for_reading(folder.log)
         self.content = Content.for_reading(folder)
         self.state = State()
@@ -43,6 +46,12 @@ class LogView:
         self._follower = Follower(self.store, Verifier.load(key or folder.public_key))
         self._began, self._restored = datetime.now(UTC), False
         self._lock = threading.RLock()
+        self._only = only
+        self.is_broken = False
+
+    @property
+    def size(self) -> int:
+        return self._follower.tree.size
 
     @contextmanager
     def current(self, progress: Callable[[int], None] = lambda _: None) -> Iterator[Self]:
@@ -113,9 +122,13 @@ class LogView:
         return History(self._began, self._restored, clocks=self.state.clocks)
 
     def _catch_up(self, progress: Callable[[int], None]) -> None:
-        for row in self._follower.new_rows():
-            self._add(row)
-            progress(row.seq)
+        try:
+            for row in self._follower.new_rows():
+                self._add(row)
+                progress(row.seq)
+        except TamperedError:
+            self.is_broken = True
+            raise
 
     def _add(self, row: rows.AnyRow) -> None:
         self.state.apply(row)
@@ -127,6 +140,8 @@ class LogView:
             return
         if row.agent not in self.histories:
             self.histories[row.agent] = self._new_history()
+        if self._only and row.agent != self._only:
+            return
         history = self.histories[row.agent]
         history.extend([row])
         if isinstance(row, rows.Request):

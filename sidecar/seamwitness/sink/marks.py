@@ -21,7 +21,8 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from seamwitness import layout
 from seamwitness.errors import TamperedError, describe
 from seamwitness.log import merkle
-from seamwitness.log.notes import Checkpoint, row_note
+from seamwitness.log.keyring import Keyring
+from seamwitness.log.notes import Checkpoint, NoteError, row_note
 from seamwitness.log.proofs import Proofs
 from seamwitness.log.store import Store
 
@@ -110,11 +111,16 @@ class Marks:
                 )
             self._outer_failed = True
 
-    def take(self, store: Store, tree: merkle.Tree, signed: Checkpoint) -> None:
-        """A checkpoint from elsewhere, which the caller has opened under the log's own key."""
-        if not extends(store, tree, signed):
-            layout.replace(self._shown, self._seal(signed))
-            raise self._behind(Mark(self._shown, signed), tree.size)
+    def take(self, store: Store, tree: merkle.Tree, keyring: Keyring, note: bytes) -> bool:
+        """A checkpoint from elsewhere. A retired key may have leaked, so it stops nothing."""
+        for key in [keyring.current, *(k.verifier for k in keyring.keys if k.overlap_until)]:
+            with suppress(NoteError):
+                signed = Checkpoint.open(note, key)
+                if not extends(store, tree, signed):
+                    layout.replace(self._shown, self._seal(signed))
+                    raise self._behind(Mark(self._shown, signed), tree.size)
+                return True
+        return False
 
     def close(self) -> None:
         os.close(self._descriptor)
