@@ -47,7 +47,7 @@ _READERS = {
     "api": "api_token api_tls_cert ledgers format must_report require mcp_server column"
     " webhook_url webhook_url_file webhook_secret webhook_secret_file api_token_file"
     " witness witness_quorum witness_policy witness_seconds"
-    " built_in_token",
+    " built_in_token history_rows",
 }
 
 
@@ -220,6 +220,9 @@ class Settings(BaseModel):
     disk_warn_hours: float = _setting(24, "Warn when it will be full sooner.", ge=0, le=8760)
     log_format: Literal["text", "json"] = _setting("text", "The sidecar's output: text or json.")
 
+    history_rows: int = _setting(
+        2_000_000, "The largest log that the API loads for reports and lists.", ge=1
+    )
     api_host: str = _setting("127.0.0.1", "The address that the API listens on.")
     api_port: Port = _setting(8471, "The API's port; 0 takes a free one.")
     api_token: str | None = _setting(

@@ -1,5 +1,6 @@
 """Puts the routes together, behind the token, with every error as an RFC 9457 problem."""
 
+import asyncio
 import threading
 from contextlib import suppress
 from http import HTTPStatus
@@ -96,10 +97,12 @@ def make(sidecar: Sidecar, token: str | None) -> ASGIApp:
     return access.Guard(app, sidecar, token, _problem)
 
 
-def health(sidecar: Behind) -> Response:
+async def health(sidecar: Behind) -> Response:
     """200 once the proxy can record, else 503."""
     with suppress(errors.SinkDownError):
-        if client.ask(sidecar.settings.folder, m.Status(), timeout=2).workers:
+        # Not on the routes' threads, which may all be waiting for the history.
+        done = await asyncio.to_thread(client.ask, sidecar.settings.folder, m.Status(), timeout=2)
+        if done.workers:
             return answer(shapes.Health("ok"))
     return _problem(503, "the proxy cannot record")
 

@@ -14,6 +14,7 @@ from fastapi import Depends, Query, Request, Response
 from seamwitness.api import exchanges, shapes
 from seamwitness.audit.job import DiffJob
 from seamwitness.audit.keys import LogKey
+from seamwitness.audit.loading import Loader
 from seamwitness.audit.state_view import StateView
 from seamwitness.audit.view import LogView
 from seamwitness.errors import SinkDownError
@@ -36,23 +37,29 @@ class Sidecar:
         self.carrier = Carrier(settings, self.store)
         self.certificates: list[Certificate] = []
         """The chain that the API serves."""
-        self._view: LogView | None = None
+        self._loader: Loader | None = None
         self._lock = threading.Lock()
         self._state: StateView | None = None
         self._state_lock = threading.Lock()
 
     def state(self) -> State:
         """Never waits for the view, and is as quick on a large log as on a small one."""
+        return self.state_view().current()
+
+    def state_view(self) -> StateView:
         with self._state_lock:
             self._state = self._state or StateView(self._opened_folder())
-        return self._state.current()
+            return self._state
 
     def view(self) -> LogView:
+        return self.loader().view()
+
+    def loader(self) -> Loader:
         """Opened on first use: in its own container, the API may start before the sink."""
         with self._lock:
-            if self._view is None:
-                self._view = LogView(self._opened_folder())
-            return self._view
+            if self._loader is None:
+                self._loader = Loader(self._opened_folder(), self.settings.history_rows)
+            return self._loader
 
     def store(self) -> Store:
         """A connection of the caller's own, which does not wait for the view."""

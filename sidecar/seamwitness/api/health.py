@@ -21,7 +21,6 @@ def readiness(
     vitals = client.vitals(sidecar.settings.folder)
     if vitals.problem:
         raise SinkDownError(vitals.problem)
-    sidecar.store().db.close()
     warnings = [shapes.Notice(*warning) for warning in (*vitals.warnings, *_own(sidecar))]
     if strict and warnings:
         raise SinkDownError(". ".join(warning.text for warning in warnings))
@@ -30,6 +29,8 @@ def readiness(
 
 def _own(sidecar: Sidecar) -> Iterator[tuple[str, str]]:
     """What only the API's process knows."""
+    if history := sidecar.loader().warning():
+        yield "history", history
     if trouble := sidecar.job.trouble:
         yield "diff_job", trouble
     for witness in sidecar.carrier.status().witnesses:

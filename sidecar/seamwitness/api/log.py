@@ -78,5 +78,4 @@ def get_checkpoint(sidecar: Behind) -> Response:
     """The newest checkpoint. Keep it elsewhere, and `verify --checkpoint` catches a cut log."""
     with suppress(SinkDownError):
         sidecar.ask(m.Flush())
-    with sidecar.log() as view:
-        return PlainTextResponse(view.store.newest_checkpoint())
+    return PlainTextResponse(sidecar.state_view().newest_checkpoint())

@@ -63,8 +63,7 @@ def add_rule(sidecar: Behind, caller: Caller, new: NewRule) -> Response:
 @router.get("/rules", responses=gives(shapes.Page[shapes.Rule]))
 def list_rules(sidecar: Behind, paging: Paging, agent: str | None = None) -> Response:
     """The rules in force, oldest first. With `agent`, those that apply to it."""
-    with sidecar.log() as view:
-        rules = list(view.state.rulings.rules.values())
+    rules = list(sidecar.state().rulings.rules.values())
     return paging.page(
         rules, lambda r: r.seq, lambda r: not agent or r.agent in (None, agent), shapes.rule
     )
@@ -89,8 +88,7 @@ def acknowledge(sidecar: Behind, caller: Caller, new: NewAcknowledgement) -> Res
 @router.get("/acknowledgements", responses=gives(shapes.Page[shapes.Acknowledgement]))
 def list_acknowledgements(sidecar: Behind, paging: Paging, agent: str | None = None) -> Response:
     """The acknowledgements in force, oldest first."""
-    with sidecar.log() as view:
-        found = list(view.state.rulings.acknowledgements.values())
+    found = list(sidecar.state().rulings.acknowledgements.values())
     return paging.page(
         found, lambda a: a.seq, lambda a: not agent or a.agent == agent, shapes.acknowledgement
     )

@@ -10,7 +10,8 @@ from seamwitness import addresses
 from seamwitness.api import shapes
 from seamwitness.api.common import Behind, Paging, answer, gives
 from seamwitness.audit.view import LogView
-from seamwitness.log.history import Run
+from seamwitness.log import rows
+from seamwitness.log.history import History, Run
 from seamwitness.runs.admission import AGENT_NAME, new_token, token_digest
 from seamwitness.sink import messages as m
 
@@ -38,12 +39,15 @@ def _shown(view: LogView, run: Run) -> shapes.Run:
 def open_run(sidecar: Behind, new: NewRun, request: Request) -> Response:
     """Open a run. Give the agent its `proxy_url` as HTTPS_PROXY."""
     token = new_token()
-    id = sidecar.ask(m.OpenRun(new.agent, token_digest(token), new.isolated, new.own_report)).run
+    done = sidecar.ask(m.OpenRun(new.agent, token_digest(token), new.isolated, new.own_report))
     own_name = request.url.hostname or "127.0.0.1"
     url = addresses.proxy_url(sidecar.settings, (new.agent, token), own_name)
-    with sidecar.log() as view:
-        run = shapes.OpenedRun(**structs.asdict(_shown(view, view.run(id))), proxy_url=url)
-    return answer(run, 201, f"/v1/runs/{id}")
+    # From its first row alone, so that an agent never waits for the history to be loaded.
+    opened = sidecar.state_view().row(done.row)
+    assert isinstance(opened, rows.RunOpened)
+    shown = shapes.run(Run(opened), History(opened.time))
+    run = shapes.OpenedRun(**structs.asdict(shown), proxy_url=url)
+    return answer(run, 201, f"/v1/runs/{done.run}")
 
 
 @router.post("/{id}/close", responses=gives(shapes.Run))
@@ -52,9 +56,9 @@ def close_run(sidecar: Behind, id: str) -> Response:
 
     If the diff job judges the agent, the answer has the verdict of its closing report.
     """
+    sidecar.ask(m.CloseRun(id))  # First, since its token must end even without the history.
     with sidecar.log() as view:
         agent = view.run(id).opened.agent
-    sidecar.ask(m.CloseRun(id))
     if agent:
         sidecar.job.judge_now(agent)
     return get_run(sidecar, id)

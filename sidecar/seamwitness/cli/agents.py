@@ -48,10 +48,12 @@ def revoke(settings: Settings, name: str) -> None:
     Example:
       seamwitness agent revoke coder
     """
+    from seamwitness.audit.state_view import StateView
     from seamwitness.sink import client, messages
 
-    with reading_log(settings) as view:
-        view.scope(name, None)
+    if name not in StateView(settings.folder).current().named:
+        with reading_log(settings) as view:
+            view.scope(name, None)
     client.ask_or_write(settings, messages.RevokeAgent(name))
     click.echo(f"Revoked every token of {name}.", err=True)
 

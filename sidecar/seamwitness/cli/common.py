@@ -99,10 +99,12 @@ def row_progress(doing: str, total: int | None) -> Iterator[Callable[[int], None
 
 
 @contextmanager
-def reading_log(settings: "Settings", key: Path | None = None) -> Iterator["LogView"]:
+def reading_log(
+    settings: "Settings", key: Path | None = None, only: str | None = None
+) -> Iterator["LogView"]:
     from seamwitness.audit.view import LogView
 
-    view = LogView(settings.folder, key)
-    with row_progress("Checking the log", view.store.count()) as progress, view.current(progress):
+    view = LogView(settings.folder, key, only)
+    with row_progress("Checking the log", view.store.size()) as progress, view.current(progress):
         pass
     yield view

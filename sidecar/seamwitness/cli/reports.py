@@ -132,7 +132,7 @@ def diff(
     began, terms, busy = time.monotonic(), settings.terms(), Console(stderr=True).status
     with busy("Reading the ledger"):
         sources = ledgers.collect(ledger) if ledger else ledgers.Sources()
-    with reading_log(settings, key) as view:
+    with reading_log(settings, key, None if run else agent) as view:
         scope = view.scope(agent, run, since, until)
         with busy("Comparing"):
             if received:

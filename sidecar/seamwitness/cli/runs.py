@@ -43,10 +43,12 @@ def close(settings: Settings, run: str) -> None:
     Example:
       seamwitness runs close run_0123456789abcdef
     """
+    from seamwitness.audit.state_view import StateView
     from seamwitness.sink import client, messages
 
-    with reading_log(settings) as view:
-        view.run(run)
+    if run not in StateView(settings.folder).current().runs:
+        with reading_log(settings) as view:
+            view.run(run)
     client.ask_or_write(settings, messages.CloseRun(run))
     click.echo(f"Closed {run}.", err=True)
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import click
 
-from seamwitness.cli.common import json_option, print_json, reading_log, with_settings
+from seamwitness.cli.common import json_option, print_json, with_settings
 from seamwitness.log import rows
 from seamwitness.runs import access
 from seamwitness.runs.admission import token_digest
@@ -95,8 +95,9 @@ def revoke(settings: Settings, name: str) -> None:
 
 
 def _tokens(settings: Settings) -> access.ApiTokens:
-    with reading_log(settings) as view:
-        return view.state.api_tokens
+    from seamwitness.audit.state_view import StateView
+
+    return StateView(settings.folder).current().api_tokens
 
 
 def _write(settings: Settings, row: rows.ApiTokenAdded | rows.ApiTokenRevoked) -> int:

@@ -11,7 +11,6 @@ from seamwitness.cli.common import (
     PATH,
     json_option,
     print_json,
-    reading_log,
     row_progress,
     with_settings,
 )
@@ -143,5 +142,6 @@ def checkpoint(settings: Settings) -> None:
     Example:
       seamwitness checkpoint > monday.checkpoint
     """
-    with reading_log(settings) as view:
-        click.echo(view.store.newest_checkpoint(), nl=False)
+    from seamwitness.audit.state_view import StateView
+
+    click.echo(StateView(settings.folder).newest_checkpoint(), nl=False)

@@ -25,6 +25,7 @@ class OpenRun:
     exchanges: set[int] = field(default_factory=set)
     results: set[tuple[object, ...]] = field(default_factory=set)
     saw_anonymous: bool = False
+    first_row: int = -1
 
 
 @dataclass(slots=True)
@@ -117,6 +118,7 @@ class State:
             agent = self.agents.setdefault(name, Agent())
             agent.runs_opened = row.number
             opened = OpenRun(run_id, name, row.by == "operator", row.time, row.isolated)
+            opened.first_row = row.seq
             self.runs[run_id] = agent.open_runs[run_id] = opened
             if row.token_sha256:
                 self.tokens[row.token_sha256] = Token(name, run_id)

@@ -15,7 +15,7 @@ from contextlib import suppress
 from seamwitness import addresses
 from seamwitness.errors import SeamwitnessError
 from seamwitness.hosts import authority
-from seamwitness.service import logs
+from seamwitness.service import asking, logs
 from seamwitness.service.child import READY
 from seamwitness.settings import SECRETS, Settings, flag
 
@@ -62,6 +62,7 @@ async def _supervise(settings: Settings, listeners: dict[str, socket.socket]) ->
         for role, sock in listeners.items()
         for _ in range(settings.workers if role == "proxy" else 1)
     ]
+    asking.start(settings)
     work = asyncio.create_task(_start_and_keep(settings, sinks, others))
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, work.cancel)

@@ -14,8 +14,8 @@ import msgspec
 
 from seamwitness import layout
 from seamwitness.settings import Settings
+from seamwitness.sink import hearing, vitals
 from seamwitness.sink import messages as m
-from seamwitness.sink import vitals
 from seamwitness.sink.greeting import Door
 from seamwitness.sink.lifecycle import Lifecycle
 from seamwitness.sink.sessions import ApiSession, ProxySession
@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 async def serve(settings: Settings, stop: asyncio.Event, ready: Callable[[], None]) -> None:
     writer = Writer(settings.folder, settings.origin, _log_progress, settings.certs)
+    hearing.hold(writer, settings)
     layout.publish(settings.certs / "log.vkey", writer.verifier.vkey)
     server = _Server(writer, settings, stop)
     listeners = []

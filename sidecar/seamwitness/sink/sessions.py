@@ -210,7 +210,8 @@ class ApiSession:
             case m.OpenRun(agent):
                 if agent != DEFAULT_AGENT and agent not in self._state.named:
                     self._writer.add(rows.AgentAdded(), "api", agent=agent)
-                return m.Done(run=self._lifecycle.open_run(agent, message).id)
+                opened = self._lifecycle.open_run(agent, message)
+                return m.Done(opened.first_row, opened.id)
             case m.CloseRun(run) if run in self._state.runs:
                 return m.Done(self._lifecycle.close_run(self._state.runs[run], "operator"))
             case m.Flush():

@@ -18,7 +18,7 @@ from seamwitness.log.content import agent_owner
 from seamwitness.log.content.writing import ContentWriter
 from seamwitness.log.cosignatures import Cosignatures
 from seamwitness.log.merkle import leaf_hash, root_of
-from seamwitness.log.notes import Checkpoint, NoteError, row_note
+from seamwitness.log.notes import Checkpoint, row_note
 from seamwitness.log.store import Store, StoredRow, Subtree
 from seamwitness.runs.state import OpenRun
 from seamwitness.sink import lock, snapshot
@@ -152,13 +152,8 @@ class Writer:
 
     def take_mark(self, note: bytes) -> bool:
         """False if the log's key did not sign it. Raises if the log does not extend it."""
-        try:
-            signed = self.keys.keyring.open_checkpoint(note)
-        except NoteError:
-            return False
         self.commit()
-        self._marks.take(self._store, self._tree, signed)
-        return True
+        return self._marks.take(self._store, self._tree, self.keys.keyring, note)
 
     def close(self) -> None:
         self.checkpoint()
