@@ -13,7 +13,7 @@ from seamwitness import asgi
 from seamwitness.evidence.witnessing import server
 from seamwitness.evidence.witnessing.protocol import Submission, origin_hash
 from seamwitness.evidence.witnessing.trusted import TrustedLogs
-from seamwitness.evidence.witnessing.witness import Witness
+from seamwitness.evidence.witnessing.witness import RefusedError, Witness
 from seamwitness.log import merkle
 from seamwitness.log.cosignatures import SignedCheckpoint
 from seamwitness.log.notes import Checkpoint, Signer
@@ -37,6 +37,13 @@ class History:
     def request(self, old, size):
         proof = merkle.prove_consistency(self.root, size, old) if 0 < old <= size else []
         return Submission(old, proof, SignedCheckpoint.parse(self.note(size))).body
+
+
+def status(witness, body):
+    try:
+        return witness.add_checkpoint(body) and 200
+    except RefusedError as refusal:
+        return refusal.status
 
 
 class WitnessProcess:

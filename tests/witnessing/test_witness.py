@@ -8,10 +8,10 @@ from seamwitness.errors import SeamwitnessError
 from seamwitness.evidence.witnessing import forks
 from seamwitness.evidence.witnessing.protocol import MAX_BYTES, Submission
 from seamwitness.evidence.witnessing.trusted import TrustedLogs
-from seamwitness.evidence.witnessing.witness import RefusedError, Witness
+from seamwitness.evidence.witnessing.witness import Witness
 from seamwitness.log.cosignatures import SignedCheckpoint, WitnessKey
 from seamwitness.log.notes import Checkpoint, Signer
-from witnessing.kit import History, WitnessProcess
+from witnessing.kit import History, WitnessProcess, status
 
 LOG = History()
 FORK = History(LOG.signer, forks_at=2)
@@ -33,7 +33,7 @@ def test_the_protocol_from_a_first_start_to_a_fork_and_past_a_kill(tmp_path):
         impostor = History(Signer.generate("log.example"))
         hash_line = b"A" * 43 + b"=\n"
         bad_line = LOG.note(4).rpartition(b"\n\n")[2]
-        for status, body in [
+        for expected, body in [
             (400, b""),
             (400, LOG.note(3)),
             (400, b"old 00\n\n" + LOG.note(3)),
@@ -50,7 +50,7 @@ def test_the_protocol_from_a_first_start_to_a_fork_and_past_a_kill(tmp_path):
             (422, b"old 0\n\n" + Checkpoint(0, bytes(32)).sign(LOG.signer)),
             (200, LOG.request(0, 0)),
         ]:
-            assert add(body).status_code == status, body
+            assert add(body).status_code == expected, body
         assert http.get("/add-checkpoint").status_code == 405
 
         line = add(LOG.request(0, 3) + "— stranger.example AAAAAAAA\n".encode()).content
@@ -92,13 +92,6 @@ def test_a_fork_is_proven_only_by_the_logs_own_signatures():
             assert forks.is_fork(held, forked) == (size == old or old.bit_count() > 1)
             for proof in (honest.proof, forked.proof, honest.proof[1:], honest.proof[::-1], []):
                 assert not forks.is_fork(held, honest._replace(proof=proof))
-
-
-def status(witness, body):
-    try:
-        return witness.add_checkpoint(body) and 200
-    except RefusedError as refusal:
-        return refusal.status
 
 
 def test_a_log_changes_its_key_and_the_evidence_has_a_limit(tmp_path, monkeypatch, caplog):

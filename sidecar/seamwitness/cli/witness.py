@@ -39,6 +39,9 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 @click.option("--tls-cert", type=_FILE, help="Serve over TLS, with this chain.")
 @click.option("--tls-key", type=_FILE, help="Its key, unless that file holds it.")
+@click.option(
+    "--log-format", type=click.Choice(["text", "json"]), default="text", help="Of its output."
+)
 def witness(
     logs: tuple[Path, ...],
     data: Path,
@@ -48,6 +51,7 @@ def witness(
     port: int,
     tls_cert: Path | None,
     tls_key: Path | None,
+    log_format: str,
 ) -> None:
     """Be a witness: cosign other teams' logs for as long as they only grow.
 
@@ -66,7 +70,7 @@ def witness(
     from seamwitness.log.cosignatures import ED25519, ML_DSA_44
     from seamwitness.service.logs import configure
 
-    configure("witness")
+    configure("witness", log_format)
     if tls_cert:
         authority.Identity.load(tls_cert, tls_key)  # For its messages.
     elif tls_key:

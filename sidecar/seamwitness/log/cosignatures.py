@@ -183,12 +183,12 @@ class Cosignatures:
 
     def note(self, size: int) -> bytes:
         """The checkpoint of this size, with its cosignatures."""
-        lines = self._db.execute(
-            "SELECT coalesce(CAST(line AS BLOB), x'') FROM cosignatures WHERE size = ?"
-            " ORDER BY witness",
-            (size,),
-        )
-        return self._checkpoint(size) + b"".join(line for (line,) in lines)
+        return self._checkpoint(size) + b"".join(self.lines(size).values())
+
+    def lines(self, size: int) -> dict[str, bytes]:
+        """By their keys' ids."""
+        query = "SELECT witness, coalesce(CAST(line AS BLOB), x'') FROM cosignatures WHERE size = ?"
+        return dict(self._db.execute(f"{query} ORDER BY witness", (size,)))
 
     def notes(self, start: int = 0, *, newest_first: bool = False) -> Iterator[tuple[int, bytes]]:
         """Each cosigned checkpoint of at least this size. Only its lines, if it is missing."""

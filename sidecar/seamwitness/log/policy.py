@@ -27,6 +27,8 @@ class Witness(NamedTuple):
         given, *url = re.split(r"@(?=https?://)", text.strip(), maxsplit=1)
         if given.startswith(("http://", "https://")):
             raise ValueError("give the witness's key too, as KEY@URL")
+        if re.search(r"@[^/+]+:[0-9]+/?$", given):
+            raise ValueError("begin the URL with http:// or https://")
         if not re.fullmatch(r"[^+]+\+[0-9a-f]{8}\+\S+", given):
             given = read_small_text(Path(given).expanduser())
         return cls(WitnessKey.parse(given), _prefix(url[0]) if url else None)
@@ -157,7 +159,7 @@ def chosen(witnesses: Sequence[str], quorum: int | None, file: Path | None) -> P
         raise SeamwitnessError("a policy file names its own witnesses and quorum; give it alone")
     if quorum and not witnesses:
         raise SeamwitnessError("a quorum needs --witness")
-    what = f"policy {file}"
+    what = "policy file"
     try:
         if file:
             return Policy.parse(read_small_text(file))
@@ -165,7 +167,7 @@ def chosen(witnesses: Sequence[str], quorum: int | None, file: Path | None) -> P
         for number, text in enumerate(witnesses, 1):
             what = f"--witness number {number}" if len(witnesses) > 1 else "--witness"
             parsed.append(Witness.parse(text))
-        what = "quorum"
+        what = "policy"
         return Policy.of(parsed, quorum) if parsed else None
     except ValueError as error:
         raise SeamwitnessError(f"bad {what}: {error}") from None

@@ -1,7 +1,7 @@
 """The witnesses' part of `verify`, for a log and for a bundle."""
 
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -57,11 +57,17 @@ class WitnessCheck:
             tally.add(note)
         return self._conclude(tally, kept)
 
-    def judge_log(self, store: Store, kept: Sequence[bytes] = ()) -> Witnessed:
+    def judge_log(
+        self,
+        store: Store,
+        kept: Sequence[bytes] = (),
+        progress: Callable[[int], None] = lambda _: None,
+    ) -> Witnessed:
         """Call it before the log is verified, so that this covers each checkpoint read here."""
         tally = Tally(self.policy)
         try:
-            for size, note in Cosignatures(store).notes():
+            for done, (size, note) in enumerate(Cosignatures(store).notes()):
+                progress(done)
                 if note.startswith("— ".encode()):
                     tally.problem(f"the checkpoint of {size} rows was cosigned, and is gone")
                 else:

@@ -3,7 +3,6 @@
 import logging
 import sqlite3
 from contextlib import AsyncExitStack, closing, suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 from seamwitness.errors import SeamwitnessError, SinkDownError, describe
@@ -54,9 +53,10 @@ async def cosign(folder: DataFolder, policy: Policy, limit: float = TIMEOUT_SECO
         _keep(folder, got)
     except (SeamwitnessError, OSError) as error:
         logger.warning("The witnesses hold it, but the log does not: %s", describe(error))
-    lines = sorted(message.line for message in got if message.size == newest.size)
-    note = replace(newest, lines=(*newest.lines, *lines)).note
-    return Round(note, summary(policy, each, newest.size))
+    with closing((store := log.open()).db):
+        lines = Cosignatures(store).lines(newest.size)
+    lines |= {WitnessKey.parse(new.vkey).id: new.line for new in got if new.size == newest.size}
+    return Round(newest.note + b"".join(lines.values()), summary(policy, each, newest.size))
 
 
 async def at_shutdown(folder: DataFolder, policy: Policy) -> None:
