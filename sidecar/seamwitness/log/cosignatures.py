@@ -213,11 +213,6 @@ class Cosignatures:
         for size, same in groupby(found, lambda row: row[0]):
             yield size, {row[1] for row in same}
 
-    def best(self, start: int) -> tuple[int, bytes] | None:
-        """The first checkpoint of at least this size among those with the most cosignatures."""
-        most = max(self.signers(start), key=lambda found: len(found[1]), default=None)
-        return (most[0], self.note(most[0])) if most else None
-
     def newest_size(self, key: WitnessKey) -> int:
         found = self._db.execute(
             "SELECT size FROM cosignatures WHERE witness = ? ORDER BY size DESC LIMIT 1", (key.id,)

@@ -89,9 +89,7 @@ class WitnessCheck:
             if failure := self._failures.get(key.vkey):
                 result.not_checked.append(f"What {key.name} holds now: it {failure}.")
         if unasked := [
-            key.name
-            for (key, _), seen in pairs
-            if not seen.independent and key.vkey not in self._failures
+            key.name for (key, url), seen in pairs if not (seen.independent or (self._ask and url))
         ]:
             result.not_checked.append(
                 f"What is held now by {', '.join(unasked)}: the key's owner may have cut the log"
@@ -101,7 +99,7 @@ class WitnessCheck:
         # As with cosignatures, a quorum is enough: one witness that is down spoils nothing.
         heard = {key.vkey: int(seen.independent) for (key, _), seen in pairs}
         if self._ask and self.policy.quorum and not self.policy.reach(heard):
-            result.fall_short("Too few of the witnesses showed what they hold now.")
+            result.fall_short("Too few witnesses showed a checkpoint that could be compared.")
         return result
 
     async def _held(self, witness: Witness, keyring: Keyring) -> bytes | None:
