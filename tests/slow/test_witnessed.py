@@ -11,8 +11,10 @@ from contextlib import suppress
 import httpx2
 
 from harness import cli, wait_for
+from seamwitness import authority
 from seamwitness.log.cosignatures import Cosigner, SignedCheckpoint
 from witnessing.kit import History, WitnessProcess
+from world import World
 
 
 def test_witnesses_come_and_go_and_catch_a_rollback(serve, plain_upstream, tmp_path):
@@ -91,6 +93,23 @@ def test_witnesses_come_and_go_and_catch_a_rollback(serve, plain_upstream, tmp_p
         wait_for(lambda: "is behind its mark" in sidecar.output, 60)
         assert "ALARM: witness a says" in sidecar.output and state(0) == "alarm"
         assert not sidecar.healthy() and "Traceback" not in sidecar.output + a.output
+
+
+def test_a_witness_over_tls_from_a_policy_file(tmp_path):
+    world, ca = World(tmp_path), authority.new_ca()
+    world.stop()
+    (tmp_path / "ca.pem").write_text(ca.public_pem())
+    (tmp_path / "server.pem").write_text(authority.issue(ca, "localhost").pem())
+    with WitnessProcess(tmp_path / "w", "--tls-cert", tmp_path / "server.pem") as witness:
+        shutil.copy(world.folder.public_key, witness.logs)
+        url, policy = witness.url.replace("127.0.0.1", "localhost"), tmp_path / "policy"
+        policy.write_text(f"witness w {witness.key.read_text().strip()} {url}\nquorum w\n")
+        cosign = ["cosign", "--data", world.folder.root, "--witness-policy", policy]
+        untrusted = cli(*cosign)
+        assert untrusted.returncode == 3 and "certificate that is not trusted" in untrusted.stderr
+        assert cli(*cosign, SSL_CERT_FILE=str(tmp_path / "ca.pem")).returncode == 0
+    verify = ["verify", world.folder.root, "--key", world.folder.public_key, "--policy", policy]
+    assert cli(*verify, "--max-tail-seconds=0").returncode == 0
 
 
 def test_a_killed_witness_never_forgets_what_it_cosigned(tmp_path):

@@ -1,6 +1,8 @@
 """`seamwitness witness`."""
 
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -71,6 +73,12 @@ def test_the_protocol_from_a_first_start_to_a_fork_and_past_a_kill(tmp_path):
         assert (case / "refused.checkpoint").read_bytes() == FORK.note(6)
         assert (case / "held.checkpoint").read_bytes() == LOG.note(3) + line
         assert (case / "request").read_bytes() == FORK.request(3, 6)
+
+        with closing(sqlite3.connect(witness.data / "witness.db", isolation_level=None)) as db:
+            db.execute("CREATE TRIGGER t BEFORE INSERT ON held BEGIN SELECT RAISE(ABORT, ''); END")
+            unstored = add(LOG.request(3, 4))
+            assert unstored.status_code == 503 and "—" not in unstored.text
+            db.execute("DROP TRIGGER t")
 
         # Each extends what is held, and no two extend each other.
         rivals = [History(LOG.signer, forks_at=at) for at in range(3, 19)]
