@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from harness import cli
 from seamwitness import settings
 from seamwitness.errors import SeamwitnessError
 
@@ -67,6 +68,12 @@ def test_a_role_reads_only_its_own_files_and_a_pipe_will_do():
     flags = {"role": "api", "api_token_file": f"/dev/fd/{reading}", "upstream_proxy_file": "none"}
     assert settings.load(flags).api_token == "piped"
     os.close(reading)
+
+
+def test_a_command_takes_its_proxy_url_from_a_file(tmp_path):
+    (tmp_path / "url").write_text("http://coder:hidden@proxy:8080\r\n")
+    printed = cli("env", "--proxy-url-file", "url", "--format", "env", cwd=tmp_path).stdout
+    assert "HTTPS_PROXY=http://coder:hidden@proxy:8080\n" in printed
 
 
 @pytest.mark.parametrize(

@@ -3,18 +3,24 @@
 import json
 import os
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import httpx2
 import pytest
 from starlette.datastructures import QueryParams
+from starlette.testclient import TestClient
 
-from harness import cli, wait_for
+from harness import cli, jsonl, wait_for
+from seamwitness.api import app
 from seamwitness.api.access import role_needed
+from seamwitness.api.common import Sidecar
 from seamwitness.log import rows
+from seamwitness.log.store import Store
 from seamwitness.runs import access
 from seamwitness.runs.admission import token_digest
 from seamwitness.sink import messages as m
+from world import World
 
 ROLES = ["read", "operate", "admin"]
 
@@ -22,6 +28,15 @@ ROLES = ["read", "operate", "admin"]
 def make(sidecar, role, **more):
     new = {"name": f"{role}-{os.urandom(4).hex()}", "role": role, **more}
     return sidecar.api.post("/v1/tokens", json=new).raise_for_status().json()
+
+
+def about_to_expire(sidecar):
+    """On a busy machine the time may be past when the request arrives, which is refused."""
+    for seconds in (0.5, 3, 20):
+        with suppress(httpx2.HTTPStatusError):
+            soon = datetime.now(UTC) + timedelta(seconds=seconds)
+            return make(sidecar, "admin", expires=soon.isoformat())
+    pytest.fail("no token with an expiry was made")
 
 
 def bearer(secret):
@@ -48,8 +63,7 @@ def operations(sidecar):
 def test_every_route_but_health_refuses_a_missing_wrong_revoked_or_weak_token(
     sidecar, stranger, run
 ):
-    soon = (datetime.now(UTC) + timedelta(seconds=2)).isoformat()
-    expired, revoked = make(sidecar, "admin", expires=soon), make(sidecar, "admin")
+    expired, revoked = about_to_expire(sidecar), make(sidecar, "admin")
     secrets = {role: make(sidecar, role)["secret"] for role in ROLES}
     assert stranger.get("/v1/tokens", headers=bearer(revoked["secret"])).status_code == 200
     assert sidecar.api.post(f"/v1/tokens/{revoked['name']}/revoke").json()["state"] == "revoked"
@@ -110,9 +124,13 @@ def test_the_table_is_closed_by_default(method, path, query, role):
 
 def test_a_ruling_records_the_token_beside_the_callers_word(sidecar, stranger, run):
     token = make(sidecar, "operate")
-    new = {"finding": os.urandom(8).hex(), "agent": run["agent"], "by": "ops", "why": "a test"}
+    ledger = jsonl({"response_id": "msg_invented"})
+    sidecar.close_run(run)
+    [finding] = sidecar.report(run, ledger)["findings"]
+    new = {"finding": finding["id"], "by": "ops", "why": "a test"}
     made = stranger.post("/v1/acknowledgements", json=new, headers=bearer(token["secret"])).json()
     assert (made["by"], made["token"]) == ("ops", token["name"])
+    assert sidecar.report(run, ledger)["acknowledged"][0]["token"] == token["name"]
     assert sidecar.rows("acknowledgement")[-1]["token"] == token["name"]
     assert sidecar.api.post("/v1/acknowledgements", json=new | {"token": "x"}).status_code == 422
     sidecar.api.post(f"/v1/acknowledgements/{new['finding']}/remove", json={"by": "a", "why": "b"})
@@ -167,3 +185,25 @@ def test_the_sink_refuses_a_change_that_makes_no_sense(world):
     ]:
         assert cause in world.operator.handle(m.ChangeToken(row)).reason
     assert list(world.writer.state.api_tokens.values()) == [first]
+
+
+def test_named_tokens_fail_closed_and_do_not_wait_for_the_view(tmp_path):
+    world = World(tmp_path)
+    secret = access.new_api_token()
+    row = rows.ApiTokenAdded(name="board", role="read", token_sha256=token_digest(secret))
+    world.operator.handle(m.ChangeToken(row))
+    world.writer.checkpoint()
+    behind = Sidecar(world.settings)
+    client = TestClient(app.make(behind, "own"))
+
+    def status(token):
+        return client.get("/openapi.json", headers=bearer(token)).status_code
+
+    with behind.log():  # No sink listens either.
+        assert status(secret) == 200
+
+    forged, store = access.new_api_token(), Store.for_writing(world.folder.log)
+    [(_, body, signature)] = store.rows(row.seq, 1)
+    body = body.replace(row.token_sha256.encode(), token_digest(forged).encode())
+    store.append([(store.count(), body, signature)])
+    assert [status(token) for token in (forged, secret, "own")] == [503, 503, 200]

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from seamwitness.api import shapes
 from seamwitness.api.access import Caller
@@ -15,7 +15,14 @@ from seamwitness.sink import messages as m
 
 router = APIRouter(prefix="/v1", tags=["rulings"])
 
-Number = Annotated[int, Field(strict=True, ge=0, le=2**31)]
+
+def _whole(number: object) -> object:
+    """To JSON Schema, 2.0 is an integer. `true` and "2" are not."""
+    return int(number) if isinstance(number, float) and number.is_integer() else number
+
+
+Number = Annotated[int, Field(strict=True, ge=0, le=2**31), BeforeValidator(_whole)]
+_FINDING = r"^ *[0-9a-fA-F]{16} *$"
 Text = Annotated[str, Field(max_length=1000)]
 
 
@@ -25,8 +32,8 @@ class _Strict(BaseModel):
 
 
 class Reason(_Strict):
-    by: Annotated[Text, Field(description="Who rules.")]
-    why: Text
+    by: Annotated[str, Field(min_length=1, max_length=100, description="Who rules.")]
+    why: Annotated[str, Field(min_length=1, max_length=500)]
 
 
 class NewQuirk(_Strict):
@@ -48,7 +55,7 @@ class NewRule(Reason):
 
 
 class NewAcknowledgement(Reason):
-    finding: Annotated[Text, Field(description="Its id.")]
+    finding: Annotated[str, Field(pattern=_FINDING, description="Its id.")]
     agent: Annotated[Text | None, Field(description="Needed if no recorded report has it.")] = None
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Response
 from msgspec import structs
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from seamwitness.api import shapes
 from seamwitness.api.access import Caller
@@ -15,7 +15,7 @@ from seamwitness.log import rows
 from seamwitness.runs import access
 from seamwitness.runs.admission import token_digest
 from seamwitness.sink import messages as m
-from seamwitness.times import in_utc
+from seamwitness.times import parse_time
 
 router = APIRouter(prefix="/v1/tokens", tags=["tokens"])
 
@@ -27,7 +27,7 @@ class NewToken(BaseModel):
     name: Annotated[str, Field(pattern=f"^{access.NAME_PATTERN}$")]
     role: rows.Role
     expires: Annotated[
-        Annotated[datetime, AfterValidator(in_utc)] | None, Field(description="RFC 3339.")
+        Annotated[datetime, BeforeValidator(parse_time)] | None, Field(description="RFC 3339.")
     ] = None
 
 
