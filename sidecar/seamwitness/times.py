@@ -7,6 +7,14 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+def parse_time(text: object) -> datetime:
+    """Not left to pydantic, which takes `2026` for seconds since 1970."""
+    try:
+        return in_utc(datetime.fromisoformat(str(text).upper()))
+    except (ValueError, OverflowError):
+        raise ValueError("give a date or a time, such as 2026-03-01T12:00:00Z") from None
+
+
 def in_utc(time: datetime) -> datetime:
     """One without a zone is taken as UTC, like every time that Seamwitness prints."""
     if not 1 < time.year < 9999:

@@ -143,6 +143,7 @@ def test_the_checkpoint_covers_what_was_just_recorded(sidecar, worked, tmp_path)
         ("POST", "/v1/reports?agent=first&must-report=http", {}, 422, "must-report"),
         ("POST", "/v1/reports?agent=first&since=0001-01-01T00:00:00%2B23:00", {}, 422, "since"),
         ("POST", "/v1/reports?agent=first&since=2026-02-01&until=2026-01-01", {}, 400, "before"),
+        ("GET", "/v1/reports?since=2026", {}, 422, "a date or a time"),
         ("GET", "/v1/exchanges?cursor=x", {}, 422, "cursor"),
         ("POST", "/v1/runs/run_0/close", {}, 404, "no run"),
         ("POST", "/v1/runs", {"json": {"agent": "../x"}}, 422, "agent"),

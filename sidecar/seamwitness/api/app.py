@@ -19,6 +19,7 @@ from seamwitness.api import (
     bundles,
     certificates,
     clock,
+    description,
     docs,
     keys,
     log,
@@ -32,7 +33,7 @@ from seamwitness.api import (
     witnesses,
 )
 from seamwitness.api import health as readiness
-from seamwitness.api.common import SCHEMAS, Behind, Sidecar, answer, gives
+from seamwitness.api.common import Behind, Sidecar, answer, gives
 from seamwitness.audit.webhook import Webhook
 from seamwitness.sink import client
 from seamwitness.sink import messages as m
@@ -86,8 +87,7 @@ def make(sidecar: Sidecar, token: str | None) -> ASGIApp:
         app.add_exception_handler(kind, _as_problem)
 
     spec: dict[str, Any] = app.openapi()
-    spec["components"]["schemas"] |= SCHEMAS
-    access.describe(spec)
+    description.complete(spec)
     policy = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
     app.add_route("/openapi.json", lambda _: answer(spec))
     app.add_route("/docs", lambda _: HTMLResponse(docs.page(spec), headers=policy))
@@ -111,6 +111,9 @@ async def _as_problem(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         response = _problem(error.status_code, error.detail)
         response.headers.update(error.headers or {})
+        if error.status_code == 405:
+            methods = description.methods_of(request.app.openapi(), request.scope["path"])
+            response.headers["Allow"] = methods or response.headers["Allow"]
         return response
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]

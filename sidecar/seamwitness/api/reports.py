@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from msgspec.structs import replace
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import BeforeValidator
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
@@ -20,11 +20,13 @@ from seamwitness.errors import SeamwitnessError, TooLargeError
 from seamwitness.log.report import Report, Scope, Terms
 from seamwitness.log.rows import ReportHead
 from seamwitness.settings import comma_separated
-from seamwitness.times import in_utc
+from seamwitness.times import parse_time
 
 router = APIRouter(prefix="/v1/reports", tags=["reports"])
 
-Time = Annotated[Annotated[datetime, AfterValidator(in_utc)] | None, Query(description="RFC 3339.")]
+Time = Annotated[
+    Annotated[datetime, BeforeValidator(parse_time)] | None, Query(description="RFC 3339.")
+]
 Subjects = Annotated[
     list[Literal["llm", "tool", "mcp", "http"]] | None,
     BeforeValidator(comma_separated),

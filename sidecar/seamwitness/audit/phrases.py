@@ -11,6 +11,7 @@ from seamwitness.log.report import (
     Report,
     UsageTotals,
 )
+from seamwitness.log.rulings import who
 
 
 def scope(report: Report) -> str:
@@ -48,7 +49,7 @@ def account(finding: Finding) -> Iterator[str]:
 
 
 def acknowledgement(item: Acknowledged) -> str:
-    return f"Acknowledged by {item.by} in row {item.ruling}: {item.why}"
+    return f"Acknowledged by {who(item.by, item.token)} in row {item.ruling}: {item.why}"
 
 
 def where(item: Finding | Note) -> str:

@@ -8,6 +8,7 @@ import click
 
 from seamwitness import addresses, intake
 from seamwitness.cli.common import reading_log, with_settings
+from seamwitness.cli.secret_options import proxy_url_file
 from seamwitness.runs.admission import new_token, token_digest
 from seamwitness.settings import Settings
 
@@ -79,6 +80,7 @@ def list_(settings: Settings) -> None:
     "--format", "form", type=click.Choice(list(FORMS)), default="shell", show_default=True
 )
 @click.option("--proxy-url", help="A URL that you already have, such as a run's.")
+@proxy_url_file
 @click.option("--ca-file", help="Where the agent finds ca.pem.  [default: in the certs folder]")
 @click.option(
     "--base-urls",

@@ -8,6 +8,7 @@ import click
 
 from seamwitness import intake
 from seamwitness.cli.common import BAD_INPUT, printable
+from seamwitness.cli.secret_options import proxy_url_file
 from seamwitness.errors import SeamwitnessError
 from seamwitness.observers import surroundings
 
@@ -27,6 +28,7 @@ def ledger() -> None:
     metavar="URL",
     help="Prefer the variable: other users can see flags.  [default: HTTPS_PROXY]",
 )
+@proxy_url_file
 @click.option(
     "--ca-file",
     type=click.Path(exists=True, dir_okay=False),

@@ -3,6 +3,7 @@
 import click
 
 from seamwitness import intake
+from seamwitness.cli.secret_options import proxy_url_file
 from seamwitness.errors import SeamwitnessError
 
 # What follows the command's first word is the server's, with or without `--`.
@@ -23,6 +24,7 @@ def mcp() -> None:
     help="Prefer the variable: other users can see flags.  [default: HTTPS_PROXY, here or in a"
     " parent process]",
 )
+@proxy_url_file
 @click.option(
     "--ca-file",
     type=click.Path(exists=True, dir_okay=False),

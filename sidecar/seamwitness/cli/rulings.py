@@ -9,6 +9,7 @@ import click
 from seamwitness.cli.common import json_option, print_json, reading_log, with_settings
 from seamwitness.log import rows
 from seamwitness.log.report import FindingKind, Subject
+from seamwitness.log.rulings import who
 from seamwitness.runs.ruling_checks import GAPS, ruling_problem
 from seamwitness.settings import Settings, comma_separated, flag
 
@@ -88,7 +89,8 @@ def list_(settings: Settings, as_json: bool) -> None:
         return print_json(rules)
     for row in rules:
         about = f"row {row.seq}\t{row.agent or 'all agents'}\tcap {row.cap}"
-        click.echo(f"{row.name}\t{about}\t{_as_flags(row.match)}\t{row.by}: {row.why}")
+        reason = f"{who(row.by, row.token)}: {row.why}"
+        click.echo(f"{row.name}\t{about}\t{_as_flags(row.match)}\t{reason}")
 
 
 @rule.command()

@@ -10,7 +10,7 @@ from seamwitness.diff.outcomes import Case, Explained, Gap, Outcome, Outcomes
 from seamwitness.diff.quirks import Quirks
 from seamwitness.log import rows
 from seamwitness.log.report import Acknowledged, Finding, Note, Report
-from seamwitness.log.rulings import Rulings
+from seamwitness.log.rulings import Rulings, who
 
 
 def apply(out: Outcomes, rulings: Rulings, agent: str, salts: Salts) -> dict[int, Outcome]:
@@ -22,7 +22,9 @@ def apply(out: Outcomes, rulings: Rulings, agent: str, salts: Salts) -> dict[int
         if key in ruled or not isinstance(found, Finding):
             continue
         if row := rulings.acknowledgements.get(found.id):
-            ruled[key] = Acknowledged(finding=found, ruling=row.seq, by=row.by, why=row.why)
+            ruled[key] = Acknowledged(
+                finding=found, ruling=row.seq, by=row.by, why=row.why, token=row.token
+            )
     return ruled
 
 
@@ -57,9 +59,10 @@ def _order(case: Case) -> int:
 
 def _note(found: Finding | Gap, rule: rows.Rule) -> Note:
     said = found if isinstance(found, Finding) else found.note
+    by = who(rule.by, rule.token)
     return Note(
         rule=f"operator:{rule.name}",
-        summary=f"{said.summary} Excused by {rule.by} in row {rule.seq}: {rule.why}",
+        summary=f"{said.summary} Excused by {by} in row {rule.seq}: {rule.why}",
         rows=said.rows,
         claims=said.claims,
         ruling=rule.seq,

@@ -90,6 +90,8 @@ class Acknowledged(Struct, kw_only=True):
     """The acknowledgement's row."""
     by: str
     why: str
+    token: str | None = None
+    """The name of the API token that it came with."""
 
 
 class Note(Struct, kw_only=True):

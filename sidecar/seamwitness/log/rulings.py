@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 from seamwitness.log import rows
 
 
+def who(by: str, token: str | None) -> str:
+    return f"{by} (token {token})" if token else by
+
+
 @dataclass(slots=True)
 class Rulings:
     """Of all agents. Mappings are in the log's order."""
