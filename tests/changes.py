@@ -4,6 +4,7 @@ import shutil
 import sqlite3
 from contextlib import closing
 
+import stranger
 from seamwitness.layout import DataFolder
 from seamwitness.log.notes import Verifier
 from seamwitness.log.store import Store
@@ -58,6 +59,14 @@ def changed_copy(original, path, script):
 def check(folder, *kept, key=None, **options):
     key = key or Verifier.load(folder.public_key)
     return verify(Store.for_reading(folder.log), key, kept, **options)
+
+
+def check_twice(folder, *kept, key=None, **options):
+    """A verifier that was written from the format's page must agree."""
+    result = check(folder, *kept, key=key, **options)
+    if not key and not any("--every-signature" in line for line in result.not_checked):
+        assert stranger.verdict(folder.log, folder.public_key.read_text(), kept) == result.status
+    return result
 
 
 def newest(folder):

@@ -36,15 +36,28 @@ func check(err error) {
 func main() {
 	var in input
 	check(json.NewDecoder(os.Stdin).Decode(&in))
-	known := note.VerifierList(must(note.NewVerifier(in.Key)))
+
+	// keys[n] signs row n, and the checkpoint of n rows.
+	keys := []note.Verifiers{note.VerifierList(must(note.NewVerifier(in.Key)))}
+	for i, row := range in.Rows {
+		var body struct{ Kind, Key string }
+		check(json.Unmarshal([]byte(must(note.Open([]byte(row), keys[i])).Text), &body))
+		next := keys[i]
+		if body.Kind == "key_rotated" {
+			next = note.VerifierList(must(note.NewVerifier(body.Key)))
+			must(note.Open([]byte(row), next))
+		}
+		keys = append(keys, next)
+	}
 	tree := func(checkpoint string) (int64, tlog.Hash) {
-		lines := strings.Split(must(note.Open([]byte(checkpoint), known)).Text, "\n")
-		return must(strconv.ParseInt(lines[1], 10, 64)), must(tlog.ParseHash(lines[2]))
+		lines := strings.Split(checkpoint, "\n")
+		size := must(strconv.ParseInt(lines[1], 10, 64))
+		must(note.Open([]byte(checkpoint), keys[size]))
+		return size, must(tlog.ParseHash(lines[2]))
 	}
 
 	size, root := tree(in.Checkpoints[len(in.Checkpoints)-1])
 	for i, row := range in.Rows {
-		must(note.Open([]byte(row), known))
 		check(tlog.CheckRecord(in.Inclusion[i], size, root, int64(i), tlog.RecordHash([]byte(row))))
 	}
 	for i, checkpoint := range in.Checkpoints {

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from changes import CHANGES, changed_copy, check, newest
+from changes import CHANGES, changed_copy, newest
+from changes import check_twice as check
 from harness import cli
 from replies import message
 from seamwitness.audit import keys
@@ -89,6 +90,7 @@ def refused_by_all(folder):
 def test_any_of_the_keys_verifies_everything_and_checkpoints_of_any_age(log, checked):
     vkeys = [signer.verifier.vkey for signer in log.signers]
     assert log.folder.public_key.read_text().strip() == vkeys[0]
+    assert checked(log.folder, *log.kept).status == "valid"
     for signer in log.signers:
         result = checked(log.folder, *log.kept, key=signer.verifier)
         assert (result.status, result.keys) == ("valid", vkeys)
@@ -139,8 +141,8 @@ def test_a_rotation_needs_both_signatures(log, copy, checked, alone):
     at = log.rotations[0]
     one = lambda seq, body: seq == at and signed(body, log.signers[alone])  # noqa: E731
     folder = rewrite(copy(), one, checkpoint_by=log.signers[2])
-    for signer in log.signers:
-        result = checked(folder, key=signer.verifier)
+    for key in (None, *(signer.verifier for signer in log.signers[1:])):
+        result = checked(folder, key=key)
         assert result.status == "tampered"
         assert at in [problem.row for problem in result.problems]
         assert len(result.problems) <= 4

@@ -13,6 +13,7 @@ from replies import message, tool_use
 from seamwitness.log.notes import row_note
 from seamwitness.log.proofs import Proofs
 from seamwitness.log.store import Store
+from seamwitness.sink import messages as m
 from world import World
 
 DEBIAN_GOPATH = Path("/usr/share/gocode")
@@ -27,6 +28,7 @@ def test_go_accepts_our_rows_checkpoints_and_proofs(tmp_path):
     for name in ("bash", "line\nbreak\x00", "überall — 世界", "\ud800", "x" * 5000):
         world.call(message("msg_1", tool_use(name=name)))
         world.report(close=False, later=99, record=True)
+        world.operator.handle(m.RotateKey(overlap_days=len(name) % 2))
     world.stop()
 
     store = Store.for_reading(world.folder.log)

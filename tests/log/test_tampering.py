@@ -7,7 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from changes import CHANGES, SIZE, changed_copy, check, newest
+from changes import CHANGES, SIZE, changed_copy, newest
+from changes import check_twice as check
 from harness import cli
 from replies import message, tool_use
 from seamwitness.audit.view import LogView
