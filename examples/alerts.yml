@@ -58,3 +58,18 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.witness }} is not cosigning."}
+
+      - alert: SeamwitnessCaEnding
+        expr: seamwitness_certificate_expiry_timestamp_seconds{use=~"ca|issuer"} - time() < 60 * 86400
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.subject }} ends within 60 days; rotate the CA."}
+
+      - alert: SeamwitnessCertificateEnding
+        expr: seamwitness_certificate_expiry_timestamp_seconds{use=~".*_tls"} - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.subject }} ends within 14 days; renew it."}
+
+      - alert: SeamwitnessClockBehind
+        expr: seamwitness_clock_lead_seconds > 300
+        labels: {severity: warning}
+        annotations: {summary: "The machine's clock is behind the log's time."}

@@ -15,7 +15,7 @@ from websockets.exceptions import ConnectionClosed
 
 from harness import API_TOKEN, Sidecar, cli, jsonl, read_rest, wait_for
 from replies import ANTHROPIC, ASK, mcp_call, message
-from seamwitness import __version__, intake
+from seamwitness import __version__, authority, intake
 from seamwitness.evidence.witnessing.protocol import Submission
 from seamwitness.layout import DataFolder
 from seamwitness.log.cosignatures import Cosigner
@@ -89,6 +89,9 @@ def test_metrics_and_logs_follow_the_traffic(own, upstream):
     assert after["quota_used_rows", "coder"] >= 5
     assert (after["workers",], after["sink_up",], after["misfit",]) == (1, 1, 0)
     assert after["open_runs",] >= 1
+    [ca] = authority.load_certificates(own.ca)
+    end = after["certificate_expiry_timestamp_seconds", "ca", ca.subject.rfc4514_string()]
+    assert end == ca.not_valid_after_utc.timestamp()
     assert 0 < after["disk_free_bytes",] < after["disk_size_bytes",]
 
     wait_for(lambda: any(line.get("event") == "refusal" for line in own.lines))

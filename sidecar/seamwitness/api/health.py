@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from seamwitness import expiry
 from seamwitness.api import shapes
 from seamwitness.api.common import Behind, Sidecar, answer, gives
 from seamwitness.errors import SinkDownError
@@ -31,6 +32,8 @@ def _own(sidecar: Sidecar) -> Iterator[tuple[str, str]]:
     """What only the API's process knows."""
     if history := sidecar.loader().warning():
         yield "history", history
+    for text in expiry.warnings(sidecar.certificates):
+        yield "certificate", text
     if trouble := sidecar.job.trouble:
         yield "diff_job", trouble
     for witness in sidecar.carrier.status().witnesses:

@@ -13,6 +13,7 @@ from seamwitness.api import shapes
 from seamwitness.api.common import Behind, Sidecar, gives
 from seamwitness.errors import SinkDownError
 from seamwitness.evidence.witnessing.carrier import Witnessing
+from seamwitness.log.rows import Certificate
 from seamwitness.refusals import REASONS
 from seamwitness.sink import client, greeting
 from seamwitness.sink import messages as m
@@ -48,6 +49,7 @@ class _Scrape:
         yield _gauge("misfit", "Whether the API or a proxy does not fit the sink.", misfit)
         yield _gauge("diff_job_up", "0 while it can report on no agent.", not sidecar.job.trouble)
         yield from _of_witnesses(sidecar.carrier.status())
+        yield _of_certificates([*(vitals.certificates if vitals else ()), *sidecar.certificates])
         if vitals:
             yield from _of_traffic(vitals)
             yield from _of_log(vitals)
@@ -68,10 +70,12 @@ def _of_traffic(vitals: m.Vitals) -> Iterator[Metric]:
 def _of_log(vitals: m.Vitals) -> Iterator[Metric]:
     yield _gauge("sink_start_timestamp_seconds", "When the counters began.", vitals.started)
     yield _gauge("log_rows", "Rows in the log.", vitals.log_rows)
-    yield CounterMetricFamily("seamwitness_rows", "Rows that were added.", vitals.rows)
+    yield CounterMetricFamily("seamwitness_rows", "Rows that were added.", vitals.new_rows)
     yield CounterMetricFamily("seamwitness_row_bytes", "Their size, with text.", vitals.stored)
     yield _gauge("checkpoint_rows", "Rows under the newest checkpoint.", vitals.checkpoint_rows)
     yield _gauge("checkpoint_age_seconds", "It grows in an idle log.", vitals.checkpoint_age)
+    yield _gauge("clock_lead_seconds", "The log's time less the machine's.", vitals.clock_lead)
+    yield _gauge("clock_jumps", "Jumps of the machine's clock in the log.", vitals.clock_jumps)
     bounds, counts = zip(*vitals.commits, strict=True)
     yield HistogramMetricFamily(
         "seamwitness_commit_seconds",
@@ -106,6 +110,14 @@ def _of_witnesses(status: Witnessing) -> Iterator[Metric]:
     yield _gauges("witness_timestamp_seconds", "Of its newest cosignature.", labels, times)
     yield _gauges("witness_up", "Whether it cosigned what it was last sent.", labels, ups)
     yield _gauges("witness_alarm", "Whether it holds another history.", labels, alarms)
+
+
+def _of_certificates(certificates: list[Certificate]) -> Metric:
+    # Of two with one name, the one that ends first.
+    latest_first = sorted(certificates, key=lambda c: c.not_after, reverse=True)
+    ends = {(str(c.use), c.subject): c.not_after.timestamp() for c in latest_first}
+    name = "certificate_expiry_timestamp_seconds"
+    return _gauges(name, "When a certificate in use ends.", ("use", "subject"), ends)
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

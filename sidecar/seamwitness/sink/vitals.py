@@ -2,7 +2,7 @@
 
 import time
 
-from seamwitness import __version__
+from seamwitness import __version__, expiry
 from seamwitness.sink import messages as m
 from seamwitness.sink import quota
 from seamwitness.sink.counts import COMMIT_BOUNDS
@@ -16,6 +16,8 @@ def of(writer: Writer, lifecycle: Lifecycle, misfit: str | None) -> m.Vitals:
     counts, disk, quotas = writer.counts, lifecycle.disk, lifecycle.quota.fullest(MOST_AGENTS)
     warnings = [("misfit", misfit), ("disk", disk.warning)]
     warnings += [("quota", quota.warning(*use)) for use in quotas]
+    certificates = writer.state.certificates.certificates if writer.state.certificates else []
+    warnings += [("certificate", text) for text in expiry.warnings(certificates)]
     return m.Vitals(
         version=__version__,
         started=counts.started,
@@ -23,7 +25,7 @@ def of(writer: Writer, lifecycle: Lifecycle, misfit: str | None) -> m.Vitals:
         misfit=misfit,
         warnings=[(about, text) for about, text in warnings if text],
         log_rows=writer.size,
-        rows=counts.rows,
+        new_rows=counts.rows,
         stored=counts.bytes,
         exchanges=dict(counts.exchanges),
         refusals=dict(counts.refusals),
@@ -38,4 +40,7 @@ def of(writer: Writer, lifecycle: Lifecycle, misfit: str | None) -> m.Vitals:
         disk_free=disk.free,
         disk_size=disk.size,
         disk_seconds=disk.seconds_left,
+        clock_lead=writer.clock.lead().total_seconds(),
+        clock_jumps=len(writer.state.clocks.jumps),
+        certificates=certificates,
     )
