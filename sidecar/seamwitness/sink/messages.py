@@ -198,7 +198,7 @@ class Vitals(Message, kw_only=True):
     warnings: list[tuple[str, str]]
     """What each is about, and its text."""
     log_rows: int
-    rows: int
+    new_rows: int
     stored: int
     exchanges: dict[str, int]
     refusals: dict[str, int]
@@ -214,6 +214,9 @@ class Vitals(Message, kw_only=True):
     disk_free: int
     disk_size: int
     disk_seconds: float
+    clock_lead: float
+    clock_jumps: int
+    certificates: list[rows.Certificate]
 
     @property
     def problem(self) -> str | None:
