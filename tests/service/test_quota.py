@@ -126,7 +126,7 @@ def test_a_quota_is_at_most_a_quarter_of_the_room_on_the_disk(world):
     quota, limits = Quota(world.settings, world.writer.usage, disk), []
     for disk.free in (2**40, 300 << 20, 0):
         limits.append(quota.limit("default"))
-    assert limits == [2_000_000, 100 << 10, LEAST_BY_DISK]
+    assert limits == [500_000, 100 << 10, LEAST_BY_DISK]
 
 
 def test_use_is_kept_and_expires_hour_by_hour(tmp_path, caplog):
