@@ -209,7 +209,7 @@ class Settings(BaseModel):
     silent_seconds: Seconds = _setting(3600, "Close a connection that is silent for this long.")
     drain_seconds: Seconds = _setting(20, "On SIGTERM, the time for exchanges to finish.")
     quota_rows: Count = _setting(
-        2_000_000, "The rows that an agent may add in 24 hours, each KiB as one; 0 for no limit."
+        500_000, "The rows that an agent may add in 24 hours, each KiB as one; 0 for no limit."
     )
     agent_quota: Annotated[dict[str, Count], BeforeValidator(_pairs)] = _setting(
         {}, "NAME=ROWS gives an agent a quota of its own."
