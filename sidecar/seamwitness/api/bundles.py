@@ -1,11 +1,12 @@
 """The route that gives a bundle."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack
 from tempfile import TemporaryFile
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
@@ -16,6 +17,8 @@ from seamwitness.evidence import export
 
 router = APIRouter(tags=["log"])
 
+_EXPORTS = threading.Semaphore(4)
+"""Each reads the whole log, and holds one of the threads that all routes share."""
 _ZIP = "application/zip"
 _RESPONSES = gives(shapes.Problem)
 _RESPONSES[200] = {"content": {_ZIP: {}}}
@@ -50,13 +53,19 @@ def get_bundle(
         to_now=to_now,
         sizes=checkpoint or (),
         wait_seconds=wait_seconds,
+        hurry=sidecar.carrier.carry_now,
     )
     sidecar.store().db.close()  # 503 until the sink has opened the log.
+    if not _EXPORTS.acquire(blocking=False):
+        raise HTTPException(503, "too many bundles are being made", {"Retry-After": "10"})
     # Written first, so that a fault gives a problem and not half a file.
-    with ExitStack() as stack:
-        file = stack.enter_context(TemporaryFile())
-        scope = export.export(sidecar.settings.folder, wanted, file).summary.scope
-        kept = stack.pop_all()
+    try:
+        with ExitStack() as stack:
+            file = stack.enter_context(TemporaryFile())
+            scope = export.export(sidecar.settings.folder, wanted, file).summary.scope
+            kept = stack.pop_all()
+    finally:
+        _EXPORTS.release()
 
     def chunks() -> Iterator[bytes]:
         with kept:

@@ -101,7 +101,7 @@ def export(
         f"Wrote {'the bundle' if str(output) == '-' else output}: {', '.join(counts)} and"
         f" {count(done.rows, 'row')} of agent {summary.scope.agent}, complete as of {as_of}."
     ]
-    if (until and until > summary.as_of) or not (summary.tallied or run):
+    if until and until > summary.as_of:
         lines.append("Nothing later is signed for it, so it covers the period only up to then.")
     if done.other_runs:
         others = count(done.other_runs, "other run")

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import file_digest
-from io import BufferedIOBase
+from io import BufferedIOBase, BufferedReader, RawIOBase
 from typing import IO, cast
 
 import msgspec
@@ -69,6 +69,10 @@ class Archive:
         with self._opened(name, most) as member:
             return member.read(self.sizes[name] + 1)
 
+    def start(self, name: str, size: int) -> bytes:
+        with self._opened(name) as member:
+            return member.read(size)
+
     def holds(self, name: str, data: bytes) -> bool:
         return self.sizes.get(name, len(data)) == len(data) and self.read(name, len(data)) == data
 
@@ -78,7 +82,8 @@ class Archive:
 
     def entries(self) -> Iterator[Entry]:
         with self._opened(bundle.LOG) as member:
-            for number, line in enumerate(iter(lambda: member.readline(MAX_LINE_BYTES), b""), 1):
+            lines = BufferedReader(cast("RawIOBase", member), 1 << 18)  # Its own are slow.
+            for number, line in enumerate(iter(lambda: lines.readline(MAX_LINE_BYTES), b""), 1):
                 try:
                     if not line.endswith(b"\n"):
                         raise ValueError("it is cut short, or past the limit of 1 MiB")

@@ -16,6 +16,7 @@ HEADER = "bundle.json"
 LOG = "log.jsonl"
 SUMMARY = "summary.txt"
 INPUTS = "ledgers.json"
+SALTED_KINDS = ("run_opened", "claims")
 
 type Time = Annotated[datetime, Meta(tz=True)]
 type Hash = Annotated[bytes, Meta(min_length=32, max_length=32)]
@@ -70,6 +71,10 @@ class Head(Struct, gc=False):
     run: str | None = None
     agent_seq: int | None = None
     general_seq: int | None = None
+
+
+class Salted(Struct):
+    salt_sha256: str
 
 
 class Inputs(Struct, forbid_unknown_fields=True):

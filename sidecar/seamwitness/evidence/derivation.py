@@ -23,6 +23,8 @@ from seamwitness.log.report import Report
 
 type Outcome = Literal["derived", "not_derived", "differs", "false"]
 
+NO_LEDGER = "the bundle does not hold its ledger"
+
 
 class Derivation(msgspec.Struct):
     report: int
@@ -44,7 +46,7 @@ def derive(
         if (rules := recorded.report["rules_version"]) != RULES_VERSION:
             why = f"it was made under rules {rules}, and this version has rules {RULES_VERSION}"
         elif (files := ledger_of(recorded)) is None:
-            why = "the bundle does not hold its ledger"
+            why = NO_LEDGER
         elif not recorded.reading["inputs"]:
             why = "it was recorded without its inputs"
         else:

@@ -2,10 +2,10 @@
 
 import time
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from io import BufferedWriter
 from itertools import islice
 from typing import IO
@@ -14,17 +14,16 @@ import msgspec
 
 from seamwitness.errors import SeamwitnessError, SinkDownError
 from seamwitness.evidence import bundle, summary_text
-from seamwitness.evidence.bundle import Entry, Header, Recorded, decode_head
+from seamwitness.evidence.bundle import Header, Recorded, decode_head
+from seamwitness.evidence.entries import Entries
 from seamwitness.evidence.excerpt import Excerpt
 from seamwitness.evidence.ledger_export import Ledgers
 from seamwitness.evidence.summary import Summariser, Summary
-from seamwitness.evidence.survey import Ending, Progress, Survey, heads, unsound
+from seamwitness.evidence.survey import Ending, Progress, Survey, unsound
 from seamwitness.layout import DataFolder
 from seamwitness.log import merkle
-from seamwitness.log.chains import is_general
 from seamwitness.log.cosignatures import Cosignatures
 from seamwitness.log.notes import Verifier, row_note
-from seamwitness.log.proofs import Proofs
 from seamwitness.log.report import Scope
 from seamwitness.log.store import Store
 from seamwitness.sink import client
@@ -32,8 +31,6 @@ from seamwitness.sink import messages as m
 
 WAIT_SECONDS = 45
 """Witnesses are sent a checkpoint every 30."""
-RECENT_CHECKPOINTS = 256
-"""A bundle can be checked against any of these, which an auditor may have fetched just before."""
 _SINK_SECONDS = 10
 
 type Stage = Callable[[str, int | None], AbstractContextManager[Progress]]
@@ -55,16 +52,19 @@ class Wanted:
     sizes: Sequence[int] = ()
     """Of checkpoints that the auditor holds."""
     wait_seconds: float = WAIT_SECONDS
+    hurry: Callable[[], None] = lambda: None
+    """Sends the witnesses the newest checkpoint now, where this process can."""
 
     def scope(self) -> Scope:
         if self.run and (self.since or self.until):
             raise SeamwitnessError("give a run or a period, not both")
         if not (self.run or self.agent):
             raise SeamwitnessError("name a run, or an agent and a period")
-        until = None if self.run else self.until or datetime.now(UTC)
-        if self.since and until and self.since >= until:
-            raise SeamwitnessError("`since` must be before `until`, which is now by default")
-        return Scope(agent=self.agent or "", run=self.run or None, since=self.since, until=until)
+        if self.since and self.until and self.since >= self.until:
+            raise SeamwitnessError("`since` must be before `until`")
+        return Scope(
+            agent=self.agent or "", run=self.run or None, since=self.since, until=self.until
+        )
 
 
 @dataclass
@@ -82,10 +82,11 @@ def export(folder: DataFolder, wanted: Wanted, file: IO[bytes], stage: Stage = q
     scope, store = wanted.scope(), Store.for_reading(folder.log)
     with closing(store.db):
         key = Verifier.load(folder.public_key)
-        survey, ending, is_live = _survey(folder, store, scope, wanted.to_now, stage)
+        to_now = wanted.to_now or not (scope.run or scope.until)
+        survey, ending, is_live = _survey(folder, store, scope, to_now, stage)
         header = _header(store, survey.scope, ending, wanted)
-        cosigned = _cosigned(store, ending.row + 1, wanted.wait_seconds * is_live, stage)
-        entries = _Entries(store, header, cosigned, wanted.sizes)
+        cosigned = _cosigned(store, ending.row + 1, wanted, is_live, stage)
+        entries = Entries(store, header, cosigned, wanted.sizes)
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive:
             archive.writestr(
                 bundle.HEADER, msgspec.json.format(msgspec.json.encode(header)) + b"\n"
@@ -140,7 +141,9 @@ def _header(store: Store, scope: Scope, ending: Ending, wanted: Wanted) -> Heade
         leaves = [merkle.leaf_hash(row_note(body, signature)) for _, body, signature in last]
         header.tally_index = index = ending.tallied.index(ending.own)
         header.tally_proof = merkle.prove_inclusion(merkle.roots_of(leaves), len(leaves), index)
-        header.until = scope.until and min(scope.until, ending.time)
+    # Without a tally, an end that it does not reach stays, and `verify` says so.
+    if not scope.run and (ending.tallied or not scope.until):
+        header.until = min(scope.until or ending.time, ending.time)
     if header.since and header.until and header.since >= header.until:
         raise SeamwitnessError(
             f"the log is complete only as of {ending.time:%F %T} UTC, before the period begins"
@@ -148,9 +151,14 @@ def _header(store: Store, scope: Scope, ending: Ending, wanted: Wanted) -> Heade
     return header
 
 
-def _cosigned(store: Store, size: int, wait: float, stage: Stage) -> tuple[int, bytes] | None:
+def _cosigned(
+    store: Store, size: int, wanted: Wanted, is_live: bool, stage: Stage
+) -> tuple[int, bytes] | None:
     """The first checkpoint of these rows that has as many witnesses as the log had of late."""
-    kept, deadline = Cosignatures(store), time.monotonic() + wait
+    kept, wait = Cosignatures(store), wanted.wait_seconds if is_live else 0
+    deadline = time.monotonic() + wait
+    if wait and not next(kept.notes(size), None):
+        wanted.hurry()
     usual = max(map(_witnesses, islice(kept.notes(newest_first=True), 3)), default=0)
     with stage("Waiting for witnesses", None):
         while True:
@@ -165,60 +173,9 @@ def _witnesses(found: tuple[int, bytes]) -> int:
     return rest.count("— ".encode()) - rest.count(b" %s " % origin)
 
 
-class _Entries:
-    """The agent's rows and the general ones, with a hash for each subtree in between."""
-
-    def __init__(
-        self, store: Store, header: Header, cosigned: tuple[int, bytes] | None, held: Sequence[int]
-    ) -> None:
-        self._store, self._header, self._proofs = store, header, Proofs(store)
-        query = "SELECT size FROM checkpoints ORDER BY size DESC LIMIT ?"
-        recent = [size for (size,) in store.db.execute(query, (RECENT_CHECKPOINTS,))]
-        self._size = size = recent[0]
-        if max(held, default=0) > size:
-            raise SeamwitnessError(
-                f"the checkpoint given has {max(held)} rows and the log only {size}:"
-                " this is an older copy, or the log was cut"
-            )
-        self._notes = dict(
-            [(size, Cosignatures(store).note(size)), *([cosigned] if cosigned else [])]
-        )
-        self._cuts = sorted({*recent, *held, *self._notes}, reverse=True)
-        self._at = 0
-
-    def __iter__(self) -> Iterator[Entry]:
-        for seq, body, signature in self._rows():
-            if seq >= self._cuts[-1] or seq > self._at:
-                yield from self._up_to(seq)
-            yield Entry(body.decode(), signature.decode())
-            self._at += 1
-        yield from self._up_to(self._size)
-
-    def _rows(self) -> Iterator[tuple[int, bytes, bytes]]:
-        agent, last = self._header.agent, self._header.last
-        for head, body, signature in heads(self._store, 0, last + 1):
-            if head.agent == agent or is_general(head) or head.seq == last:
-                yield head.seq, body, signature
-        # The checkpoints may be under a later key.
-        yield from (row for row in self._store.key_rows() if last < row[0] < self._size)
-
-    def _up_to(self, end: int) -> Iterator[Entry]:
-        while self._cuts and self._cuts[-1] <= end:
-            yield from self._skips(cut := self._cuts.pop())
-            if cut in self._notes:
-                yield Entry(checkpoint=self._notes[cut].decode())
-        yield from self._skips(end)
-
-    def _skips(self, end: int) -> Iterator[Entry]:
-        while (start := self._at) < end:
-            fits = 1 << (end - start).bit_length() - 1
-            self._at += (width := min(fits, start & -start or fits))
-            yield Entry(skip=width, hash=self._proofs.root(start, self._at))
-
-
 def _write_rows(
     archive: zipfile.ZipFile,
-    entries: _Entries,
+    entries: Entries,
     header: Header,
     key: Verifier,
     ledgers: Ledgers | None,

@@ -11,10 +11,6 @@ from seamwitness.layout import DataFolder
 from seamwitness.log.content import Content, agent_owner
 
 
-class _Salted(msgspec.Struct):
-    salt_sha256: str
-
-
 class Ledgers:
     def __init__(self, folder: DataFolder, agent: str) -> None:
         self._content, self._agent = Content.for_reading(folder), agent
@@ -28,8 +24,8 @@ class Ledgers:
         self._gone: list[int] = []
 
     def see(self, head: Head, body: bytes) -> None:
-        if head.kind in ("run_opened", "claims"):
-            digest = msgspec.json.decode(body, type=_Salted).salt_sha256
+        if head.kind in bundle.SALTED_KINDS:
+            digest = msgspec.json.decode(body, type=bundle.Salted).salt_sha256
             self._salted.setdefault((head.run or agent_owner(self._agent), digest), head.seq)
 
     def write(self, archive: zipfile.ZipFile, recorded: Recorded) -> None:

@@ -38,7 +38,11 @@ class Run(Struct, kw_only=True):
     verdict: Verdict | None = None
     report: int | None = None
     """The newest on all of it."""
+    judged_open: bool = False
+    """That report was made before it closed."""
     earlier_discrepant: int | None = None
+    erased: int | None = None
+    """The row that says that its content was."""
 
 
 class Ruling(Struct, kw_only=True):
@@ -86,9 +90,11 @@ class Summariser:
         self._scope, self._all_reports = scope, all_reports
         self._since, self._until = scope.since or _EARLIEST, scope.until or _LATEST
         self._reports: list[Judged] = []
+        self._closing: dict[str, int] = {}
         self._unjudged: set[str] = set()
         """The runs that no report has covered since they closed."""
-        self._findings: set[str] = set()
+        self._findings: dict[str, str | None] = {}
+        """By id, the run of the report that had it."""
         self._acknowledgements: dict[int, Ruling] = {}
         self._rules: dict[int, Ruling] = {}
         self._events: list[Event] = []
@@ -108,7 +114,10 @@ class Summariser:
         if head.kind == "report_part" and self._judging:
             self._part(self._judging, msgspec.json.decode(body, type=_Part))
             return True
-        if head.kind not in ("report_part", "claims", "refusal", "tally"):
+        if head.kind == "erasure":
+            if run := self.runs.get(msgspec.json.decode(body).get("erased")):
+                run.erased = head.seq
+        elif head.kind not in ("report_part", "claims", "refusal", "tally"):
             self._events.append(Event(head.seq, head.time, head.kind))
         return False
 
@@ -116,6 +125,7 @@ class Summariser:
         start, end = self._since, min(self._until, last.time)
         if run := self.runs.get(self._scope.run or ""):
             start, end = run.opened, run.closed or last.time
+        reports = [r for r in self._reports if not r.scope.run or r.scope.run in self.runs]
         return Summary(
             log=last.log,
             scope=self._scope,
@@ -123,7 +133,7 @@ class Summariser:
             as_of_row=last.seq,
             tallied=last.kind == "tally",
             runs=list(self.runs.values()),
-            reports=self._reports if self._all_reports else self._chosen(),
+            reports=reports if self._all_reports else _chosen(reports),
             acknowledgements=list(filter(self._concerns, self._acknowledgements.values())),
             # One that came after the end may still have changed a verdict.
             rules=[rule for rule in self._rules.values() if (rule.withdrawn or _LATEST) >= start],
@@ -145,9 +155,9 @@ class Summariser:
                     run = self.runs[id] = Run(id=id, number=row.number, opened=row.time)
                     self._unjudged.add(id)
             case rows.RunClosed() if run:
-                run.closed = row.time
+                run.closed, self._closing[run.id] = row.time, row.seq
                 if row.time < self._since:
-                    del self.runs[run.id]
+                    del self.runs[run.id], self._closing[run.id]
                     self._unjudged.discard(run.id)
             case rows.Blind() if run and row.cause not in run.blind:
                 run.blind.append(row.cause)
@@ -159,20 +169,24 @@ class Summariser:
 
     def _report(self, row: rows.ReportHead) -> bool:
         report, scope, self._judging = row.report, row.report.scope, None
-        named = [self.runs[id] for id in self._unjudged if scope.run in (None, id)]
-        covered = [run for run in named if _overlaps(scope, run)]
-        if scope.run not in self.runs and (scope.run or not (covered or self._is_within(row.time))):
+        named = self._unjudged & {scope.run} if scope.run else self._unjudged
+        covered = [self.runs[id] for id in named if _overlaps(scope, self.runs[id])]
+        # One on no single run counts if it is of the period, or the first to cover a run.
+        is_wanted = self._is_within(row.time) or (covered and row.time >= self._since)
+        if not (scope.run in self.runs if scope.run else is_wanted):
             return False
+        ended = {run.id for run in covered if self._closing.get(run.id, row.seq) < report.log_size}
         if scope.whole_run or not scope.run:
-            self._unjudged -= {run.id for run in covered if run.closed and run.closed < report.time}
+            self._unjudged -= ended
         if run := self.runs.get(scope.whole_run or ""):
             if run.verdict == "discrepant":
                 run.earlier_discrepant = run.report
             run.verdict, run.report = report.verdict, row.seq
+            run.judged_open = self._closing.get(run.id, row.seq) >= report.log_size
         self._judging = Judged(
             id=row.seq,
             parts=row.parts,
-            time=report.time,
+            time=row.time,
             scope=scope,
             verdict=report.verdict,
             counts={name: report.left_out.get(name, 0) for name in _COUNTED},
@@ -184,10 +198,9 @@ class Summariser:
         if part.field in _COUNTED:
             items: list[dict[str, Any]] = msgspec.json.decode(part.items, type=list[dict[str, Any]])
             report.counts[part.field] += len(items)
-            if part.field == "findings":
-                self._findings.update(item["id"] for item in items)
-            elif part.field == "acknowledged":
-                self._findings.update(item["finding"]["id"] for item in items)
+            if part.field != "unknown":
+                ids = (item.get("finding", item)["id"] for item in items)
+                self._findings |= dict.fromkeys(ids, report.scope.run)
 
     def _ruling(self, row: rows.Rule | rows.Acknowledgement | rows.Withdrawal) -> bool:
         if isinstance(row, rows.Withdrawal):
@@ -200,21 +213,23 @@ class Summariser:
         return isinstance(row, rows.Acknowledgement) and self._concerns(ruling)
 
     def _concerns(self, acknowledgement: Ruling) -> bool:
-        return acknowledgement.about in self._findings or self._is_within(acknowledgement.time)
+        run = self._findings.get(acknowledgement.about, "")
+        return run is None or run in self.runs or self._is_within(acknowledgement.time)
 
     def _is_within(self, time: datetime) -> bool:
         return not self._scope.run and self._since <= time < self._until
 
-    def _chosen(self) -> list[Judged]:
-        """Each scope's newest report, and its last with findings: a later ledger may clear one."""
-        last: dict[tuple[object, ...], Judged] = {}
-        for report in self._reports:
-            if report.scope.run is None or report.scope.run in self.runs:
-                scope = msgspec.structs.astuple(report.scope)
-                last[scope] = report
-                if report.verdict == "discrepant":
-                    last[(*scope, "discrepant")] = report
-        return sorted({report.id: report for report in last.values()}.values(), key=lambda r: r.id)
+
+def _chosen(reports: list[Judged]) -> list[Judged]:
+    """Each scope's newest report, and its last with findings: a later ledger may clear one."""
+    last: dict[tuple[object, ...], int] = {}
+    for report in reports:
+        scope = msgspec.structs.astuple(report.scope)
+        last[scope] = report.id
+        if report.verdict == "discrepant":
+            last[*scope, "discrepant"] = report.id
+    ids = set(last.values())
+    return [report for report in reports if report.id in ids]
 
 
 def _overlaps(scope: Scope, run: Run) -> bool:

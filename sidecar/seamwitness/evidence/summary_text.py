@@ -74,11 +74,13 @@ def _runs(runs: Sequence[Run], reports: dict[int, Judged]) -> Iterator[str]:
 
 def _notes(run: Run, reports: dict[int, Judged]) -> Iterator[str]:
     if run.report is not None:
-        yield _judged(report := reports[run.report])
-        if not (run.closed and run.closed < report.time):
-            yield "judged while open"
+        yield _judged(reports[run.report])
+    if run.judged_open:
+        yield "judged while open"
     if run.earlier_discrepant is not None and run.verdict != "discrepant":
         yield f"was discrepant in report {run.earlier_discrepant}"
+    if run.erased is not None:
+        yield f"content erased in row {run.erased}"
     yield from (f"may have missed traffic: {_BLIND.get(cause, cause)}" for cause in run.blind)
 
 

@@ -10,19 +10,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from hashlib import sha256
 from itertools import islice
 from typing import IO, TYPE_CHECKING
 
 import msgspec
 
 from seamwitness.errors import SeamwitnessError
-from seamwitness.evidence import bundle, summary_text
-from seamwitness.evidence.archive import MAX_INPUTS_BYTES, Archive
-from seamwitness.evidence.bundle import Flaw, Header, Recorded, decode_head
-from seamwitness.evidence.derivation import Derivation, derive
+from seamwitness.evidence.archive import Archive
+from seamwitness.evidence.bundle import Flaw, Header, decode_head
+from seamwitness.evidence.derivation import Derivation
 from seamwitness.evidence.excerpt import MAX_KEY_ROWS, Excerpt, KeyFlaw
 from seamwitness.evidence.export import Stage, quietly
+from seamwitness.evidence.members import Members
 from seamwitness.evidence.summary import Summariser, Summary
 from seamwitness.log.keyring import Keyring, is_key_row
 from seamwitness.log.notes import Checkpoint, NoteError, Verifier, row_note
@@ -70,7 +69,6 @@ class _Check:
     ) -> None:
         self._archive, self._key, self._result, self._stage = archive, key, result, stage
         self._header: Header = archive.header()
-        self._salted: set[str] = set()
 
     def run(
         self, kept: Sequence[bytes], witnesses: "WitnessCheck | None", every_signature: bool
@@ -162,12 +160,9 @@ class _Check:
 
     def _summarise(self) -> Summary:
         summariser = Summariser(self._header.scope, self._header.all_reports)
-        has_salts = bundle.INPUTS in self._archive.sizes
         with self._stage("Summing up", self._result.rows) as progress:
             for done, body in enumerate(self._archive.bodies()):
                 summariser.add(head := decode_head(body), body)
-                if has_salts and head.kind in ("run_opened", "claims"):
-                    self._salted.add(msgspec.json.decode(body).get("salt_sha256"))
                 progress(done)
                 if head.seq == self._header.last:
                     break
@@ -236,75 +231,16 @@ class _Check:
             )
 
     def _members(self, summary: Summary) -> None:
-        # (4)
-        archive, has_inputs = self._archive, bundle.INPUTS in self._archive.sizes
-        self._compare(bundle.SUMMARY, summary_text.render(summary).encode())
-        known = {bundle.HEADER, bundle.LOG, bundle.SUMMARY, bundle.INPUTS}
-        reports: list[Recorded] = []
-        sizes: dict[str, int] = {}
-        newest = summary.runs[0].report if summary.scope.run else None
-        for recorded in self._recorded(summary):
-            known.add(name := bundle.report_name(recorded.report["id"]))
-            self._compare(name, recorded.member())
-            if recorded.report["id"] == newest:
-                self._result.report = recorded.report
-            if has_inputs:
-                reports.append(recorded)
-                sizes |= {file["sha256"]: file["size"] for file in recorded.files}
-        for digest, size in sizes.items():
-            known.add(name := bundle.ledger_name(digest))
-            found = archive.sizes.get(name)
-            if found is not None and (found != size or archive.sha256(name, size) != digest):
-                self._problem(f"{name} is not the ledger that was judged")
-        for name in sorted(archive.sizes.keys() - known):
-            self._problem(f"{name} is no part of it")
-        if has_inputs and not self._result.problems:
-            self._derive(reports, sizes)
-        elif not has_inputs:
-            why = "the bundle does not hold its ledger"
-            self._result.derivations = [
-                Derivation(r.id, "not_derived", why) for r in summary.reports
-            ]
+        # (4), (5)
+        result, members = self._result, Members(self._archive, summary)
+        result.problems += (Problem(None, message) for message in members.problems())
+        result.report = members.newest
+        if not result.problems:
+            with self._stage("Deriving reports again", len(summary.reports)) as progress:
+                for done in members.derivations():
+                    result.derivations.append(done)
+                    progress(len(result.derivations))
         self._judge_derivations()
-
-    def _recorded(self, summary: Summary) -> Iterator[Recorded]:
-        waiting = {report.id: report.parts for report in summary.reports}
-        bodies = self._archive.bodies()
-        while waiting:
-            if (parts := waiting.pop(decode_head(body := next(bodies)).seq, None)) is not None:
-                yield Recorded([body, *islice(bodies, parts)])
-
-    def _compare(self, name: str, due: bytes) -> None:
-        if name not in self._archive.sizes:
-            self._problem(f"{name} is missing")
-        elif not self._archive.holds(name, due):
-            self._problem(f"{name} is not what the signed rows say")
-
-    def _derive(self, reports: list[Recorded], sizes: dict[str, int]) -> None:
-        # (5)
-        archive = self._archive
-        inputs = archive.value(bundle.INPUTS, bundle.Inputs, MAX_INPUTS_BYTES)
-        salts = {sha256(salt).hexdigest(): salt for salt in inputs.salts}
-        if salts.keys() - self._salted or {*inputs.within, *inputs.within.values()} - sizes.keys():
-            raise Flaw(f"{bundle.INPUTS} has a salt or a ledger that no row names")
-
-        def ledger_of(recorded: Recorded) -> list[bytes] | None:
-            files = []
-            for digest in (file["sha256"] for file in recorded.files):
-                holder = inputs.within.get(digest, digest)
-                if bundle.ledger_name(holder) not in archive.sizes:
-                    return None
-                files.append(
-                    archive.read(bundle.ledger_name(holder), sizes[holder])[: sizes[digest]]
-                )
-                if sha256(files[-1]).hexdigest() != digest:
-                    raise Flaw(f"{bundle.INPUTS} leads to another ledger than {digest}")
-            return files
-
-        with self._stage("Deriving reports again", len(reports)) as progress:
-            for done in derive(reports, archive.bodies(), salts, ledger_of):
-                self._result.derivations.append(done)
-                progress(len(self._result.derivations))
 
     def _judge_derivations(self) -> None:
         # (5), (6)

@@ -74,10 +74,9 @@ class Recount:
         elif row.general_seq is None and row.kind not in _GENERAL_KINDS and row.kind != "tally":
             return None
         due, own = self._general, row.general_seq
-        if agent is None and row.kind != "tally":
-            self._general = due if own is None else own + 1
+        if own is not None:
+            self._general = own + (agent is None and row.kind != "tally")
         if own != due:
-            self._general = max(self._general, own or 0)
             return _miscounted(row, "general_seq", own, due)
         return self._false_tally(row, body) if row.kind == "tally" else None
 
