@@ -7,6 +7,7 @@ from io import BytesIO
 
 import pytest
 
+from evidence import second_verifier
 from evidence.bundling import (
     as_agent,
     bundle_of,
@@ -101,6 +102,18 @@ def test_no_row_can_be_hidden_behind_its_hash(made):
             assert row["seq"] > last or "left out" in result.problems[0].message
             tried += 1
     assert tried > 15
+
+
+def test_a_verifier_written_from_the_manual_agrees(made):
+    world, members, _ = made
+    vkey, lines = world.folder.public_key.read_text().strip(), entries(members)
+    assert second_verifier.verify(packed(members), vkey) == rows_in(members)
+    last = json.loads(members["bundle.json"])["last"]
+    for at, entry in enumerate(lines):
+        if "body" in entry and json.loads(entry["body"])["seq"] <= last:
+            cut = with_entries(members, [*lines[:at], hidden(entry), *lines[at + 1 :]])
+            with pytest.raises(AssertionError):
+                second_verifier.verify(packed(cut), vkey)
 
 
 def test_no_tail_of_the_agents_rows_can_be_hidden(made):
