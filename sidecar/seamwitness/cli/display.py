@@ -27,7 +27,7 @@ _COLOURS = {
 
 def show_report(report: Report, content: Content | None, everything: bool = False) -> None:
     limit = None if everything else SHOWN
-    _headline(report.verdict, phrases.scope(report))
+    headline(report.verdict, phrases.scope(report))
     _line(phrases.tally(report))
     _line(phrases.isolation(report))
 
@@ -69,7 +69,11 @@ def show_verification(result: Verification) -> None:
     counts = (
         f"{phrases.count(result.rows, 'row')}, {phrases.count(result.checkpoints, 'checkpoint')}"
     )
-    _headline(result.status, f"log {result.log}: {counts}")
+    headline(result.status, f"log {result.log}: {counts}")
+    show_details(result)
+
+
+def show_details(result: Verification) -> None:
     for problem in result.problems:
         _line(problem.message, 2)
     if result.more_problems:
@@ -108,7 +112,7 @@ def _more(items: Sequence[object], limit: int | None) -> None:
         _line(f"… and {len(items) - limit} more; --all shows them")
 
 
-def _headline(verdict: str, about: str) -> None:
+def headline(verdict: str, about: str) -> None:
     badge = click.style(verdict.upper(), fg=_COLOURS[verdict], bold=True)
     click.echo(f"{badge}  {printable(about)}")
 

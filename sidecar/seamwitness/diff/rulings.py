@@ -21,7 +21,8 @@ def apply(out: Outcomes, rulings: Rulings, agent: str, salts: Salts) -> dict[int
         found = case.outcome
         if key in ruled or not isinstance(found, Finding):
             continue
-        if row := rulings.acknowledgements.get(found.id):
+        # One that was filed under another agent is in none of this agent's bundles.
+        if (row := rulings.acknowledgements.get(found.id)) and row.agent in (None, agent):
             ruled[key] = Acknowledged(
                 finding=found, ruling=row.seq, by=row.by, why=row.why, token=row.token
             )
