@@ -82,7 +82,8 @@ def verify(
     witnessed = None
     if witnesses:
         notes += witnesses.held(_keyring(store, public_key))
-        witnessed = witnesses.judge_log(store, notes)
+        with row_progress("Checking cosignatures", None) as progress:
+            witnessed = witnesses.judge_log(store, notes, progress)
     with row_progress("Checking rows", None) as progress:
         result = verifier.verify(
             store,

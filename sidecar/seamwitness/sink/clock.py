@@ -47,6 +47,7 @@ class Clock:
         if abs(jump := machine - expected) >= SMALLEST_JUMP:
             due = _after(self._state.clocks.log_time(expected), self._state.last_time)
             self._record(machine, jump, due, max(due, machine), "sink")
+            self._warn_at = at
             logger.warning(
                 "the clock jumped %s by %s", "back" if jump.days < 0 else "ahead", said(jump)
             )
