@@ -7,7 +7,6 @@ import json
 import subprocess
 import sys
 import tempfile
-from copy import deepcopy
 from itertools import cycle
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from histories import Work
 
 from seamwitness.layout import DataFolder
 from seamwitness.log import proofs, rows
+from seamwitness.log.chains import Chains
 from seamwitness.log.merkle import Tree, leaf_hash
 from seamwitness.log.notes import Checkpoint, Signer, row_note
 from seamwitness.log.store import Store
@@ -27,7 +27,7 @@ def samples(folder: Path) -> list[rows.AnyRow]:
     """The rows of real calls with tools, as the parsers and the sink make them."""
     Work("tools", tools=True).record(folder, 200)
     stored = Store.for_reading(DataFolder(folder / "data").log).rows()
-    return [rows.decode(body) for _, body, _ in stored]
+    return [row for _, body, _ in stored if not isinstance(row := rows.decode(body), rows.Tally)]
 
 
 def write(folder: Path, some: list[rows.AnyRow], size: int) -> float:
@@ -37,9 +37,11 @@ def write(folder: Path, some: list[rows.AnyRow], size: int) -> float:
     stores = {every: Store.for_writing(folder / f"{name}.db") for name, every in TRAFFIC.items()}
     for store in stores.values():
         store.db.execute("PRAGMA synchronous = OFF")
-    batch, subtrees, notes = [], [], []
-    for seq, row in zip(range(size), cycle(deepcopy(some))):
+    chains, batch, subtrees, notes = Chains(), [], [], []
+    for seq, row in zip(range(size), cycle(some)):
         row.seq = seq
+        chains.stamp(row)
+        chains.apply(row)
         body = rows.encode(row)
         batch.append((seq, body, signer.signature(body + b"\n")))
         note = row_note(*batch[-1][1:])
