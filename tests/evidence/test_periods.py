@@ -22,6 +22,7 @@ from evidence.bundling import (
     with_header,
 )
 from replies import message
+from seamwitness import times
 from seamwitness.errors import SeamwitnessError, TamperedError
 from seamwitness.evidence import entries as entries_module
 from seamwitness.evidence.witnessing.check import WitnessCheck
@@ -138,6 +139,20 @@ def test_a_period_with_no_run_an_open_one_or_an_end_yet_to_come(world):
     claimed = check(world, with_header(members, until=future.isoformat()))
     assert (claimed.status, claimed.problems) == ("unknown", [])
     assert claimed.not_checked[0].startswith("Whether runs are missing after")
+
+
+def test_a_tally_that_a_wrong_clock_dated_does_not_end_a_period(world, monkeypatch):
+    period = {"agent": "default", "since": now(), "until": now() + timedelta(days=30)}
+    world.close_run()
+    with monkeypatch.context() as patch:
+        patch.setattr(times, "now", lambda: now() + timedelta(days=2000))
+        early = bundle_of(world, **period)
+    assert any("period is over" in line for line in check(world, early).not_checked)
+    world.lifecycle.tick()
+    assert isinstance(world.operator.handle(m.ResetClock()), m.Done)
+    result = check(world, bundle_of(world, **period))
+    assert result.summary.scope.until < now()
+    assert any("clock went back" in line for line in result.not_checked)
 
 
 def test_a_copy_signs_nothing_and_says_how_far_it_is_complete(world, tmp_path):

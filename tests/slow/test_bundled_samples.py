@@ -13,7 +13,10 @@ from accuracy import cases, honest, sessions
 from accuracy.forgery import Forgery
 from agents.stage import stage
 from evidence.bundling import bundle_of, judge
+from harness import cli
 from recordings import needs_recordings
+from replies import message
+from running.test_run import PROMPTED, old_session
 
 SHARE = float(os.environ.get("SHARE_OF_LIES", "0.03"))
 AUDITOR = """
@@ -58,3 +61,14 @@ def test_each_is_derived_again_by_another_process(tmp_path, source):
     assert done.stdout.splitlines() == ["valid derived"] * len(reports), done.stderr
     assert {"consistent", "discrepant"} <= {report.verdict for report in reports}
     print(len(reports), "reports in", sorted({report.ledger.format for report in reports}))
+
+
+def test_the_report_of_a_real_run_with_turns_from_before_it(sidecar, upstream, tmp_path):
+    upstream.respond = lambda peer: peer.answer(message("msg_bundled"))
+    old_session(tmp_path / "moved")
+    data, file = ("--data", sidecar.data), tmp_path / "run.zip"
+    variables = {"CLAUDE_CONFIG_DIR": f"{tmp_path}/moved", "HOME": str(tmp_path)}
+    ran = cli("run", *data, "--agent=resumed", *PROMPTED, "old", cwd=tmp_path, **variables)
+    assert "0 findings, 1 gap, 1 claim matched" in ran.stderr
+    assert cli("export", *data, "--agent=resumed", "--ledger", "--output", file).returncode == 0
+    assert "1 of 1 report derived again" in cli("verify", file, "--key", sidecar.key).stdout

@@ -12,7 +12,7 @@ from seamwitness.log import rows
 from seamwitness.log.report import Scope, Verdict
 
 _EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
-_READ = ("run_opened", "run_closed", "blind", "report", "start", "stop", "restored")
+_READ = ("run_opened", "run_closed", "blind", "report", "start", "stop", "restored", "clock")
 _RULINGS = ("rule", "acknowledgement", "withdrawal")
 _COUNTED = ("findings", "acknowledged", "unknown")
 
@@ -51,6 +51,8 @@ class Ruling(Struct, kw_only=True):
     about: str
     """A finding's id, or a rule's name."""
     by: str
+    token: str | None
+    """The API token that it came with, which unlike `by` was checked."""
     why: str
     withdrawn: datetime | None = None
 
@@ -75,6 +77,8 @@ class Summary(Struct, kw_only=True):
     rules: list[Ruling]
     downtime: list[Downtime]
     events: list[Event]
+    set_back: list[int]
+    """The rows that say that the clock went back, whenever that was."""
 
 
 class _Part(Struct):
@@ -98,6 +102,7 @@ class Summariser:
         self._acknowledgements: dict[int, Ruling] = {}
         self._rules: dict[int, Ruling] = {}
         self._events: list[Event] = []
+        self._set_back: list[int] = []
         self._uptime = Uptime()
         self._judging: Judged | None = None
 
@@ -139,6 +144,7 @@ class Summariser:
             rules=[rule for rule in self._rules.values() if (rule.withdrawn or _LATEST) >= start],
             downtime=self._uptime.downtime(None if start == _EARLIEST else start, end),
             events=[event for event in self._events if start <= event.time <= end],
+            set_back=self._set_back,
         )
 
     def _read(self, row: rows.AnyRow) -> bool:
@@ -146,6 +152,12 @@ class Summariser:
         match row:
             case rows.Start() | rows.Stop():
                 self._uptime.add(row)
+            case rows.Clock():
+                self._events.append(Event(row.seq, row.time, "clock"))
+                if min(row.jump, row.step) < 0:
+                    self._set_back.append(row.seq)
+                # A tally from before then may be dated after a period that was yet to come.
+                return row.step < 0 and row.time < self._until and not self._scope.run
             case rows.Restored():
                 lost = "" if row.lost is None else f", and lost at least {row.lost} rows"
                 detail = f"it took over from the log {row.previous_log}{lost}"
@@ -208,7 +220,9 @@ class Summariser:
                 ended.withdrawn = row.time
             return bool(ended and row.ruling in self._acknowledgements and self._concerns(ended))
         about = row.name if isinstance(row, rows.Rule) else row.finding
-        ruling = Ruling(row=row.seq, time=row.time, about=about, by=row.by, why=row.why)
+        ruling = Ruling(
+            row=row.seq, time=row.time, about=about, by=row.by, token=row.token, why=row.why
+        )
         (self._rules if isinstance(row, rows.Rule) else self._acknowledgements)[row.seq] = ruling
         return isinstance(row, rows.Acknowledgement) and self._concerns(ruling)
 

@@ -102,7 +102,8 @@ def _wide(report: Judged) -> str:
 def _rulings(heading: str, rulings: Sequence[Ruling]) -> Iterator[str]:
     def line(one: Ruling) -> str:
         ended = f", withdrawn {_time(one.withdrawn)}" if one.withdrawn else ""
-        return f"{_time(one.time)}  {one.about} (row {one.row}{ended})  by {one.by}: {one.why}"
+        by = f"{one.by} (token {one.token})" if one.token else one.by
+        return f"{_time(one.time)}  {one.about} (row {one.row}{ended})  by {by}: {one.why}"
 
     return _section(f"{heading}: {len(rulings) or 'none'}", map(line, rulings))
 

@@ -10,11 +10,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from itertools import islice
 from typing import IO, TYPE_CHECKING
 
 import msgspec
 
+from seamwitness import times
 from seamwitness.errors import SeamwitnessError
 from seamwitness.evidence.archive import Archive
 from seamwitness.evidence.bundle import Flaw, Header, decode_head
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 
 MAX_PROBLEMS = 100
 _LISTED = 10
+_CLOCKS_DIFFER = timedelta(hours=1)
 
 
 class BundleVerification(Verification):
@@ -182,6 +185,15 @@ class _Check:
             else:
                 self._result.not_checked.append(line)
         self._result.not_checked.append(f"Reports and rulings after {as_of}.")
+        if scope.until and summary.set_back:
+            self._result.not_checked.append(
+                f"Whether runs were dated into another period: row {_some(summary.set_back)}"
+                " says that the clock went back. Their numbers give their order."
+            )
+        if scope.until and min(scope.until, summary.as_of) > times.now() + _CLOCKS_DIFFER:
+            self._result.not_checked.append(
+                "Whether the period is over: by this machine's clock it is not, so one is wrong."
+            )
 
     def _kept(
         self, kept: Sequence[bytes], held: Sequence[bytes], excerpt: Excerpt, keyring: Keyring
