@@ -13,12 +13,13 @@ from starlette.testclient import TestClient
 
 from harness import cli, jsonl, wait_for
 from seamwitness.api import app
-from seamwitness.api.access import role_needed
+from seamwitness.api.access import built_in_token, role_needed
 from seamwitness.api.common import Sidecar
 from seamwitness.log import rows
 from seamwitness.log.store import Store
 from seamwitness.runs import access
 from seamwitness.runs.admission import token_digest
+from seamwitness.settings import Settings
 from seamwitness.sink import messages as m
 from world import World
 
@@ -80,6 +81,8 @@ def test_every_route_but_health_refuses_a_missing_wrong_revoked_or_weak_token(
 
     found = list(operations(sidecar))
     assert {path for _, path, role in found if not role} == {"/healthz"}
+    strongest = re.compile(r"/tokens|/erase|/content|/bod|/keys/|/clock/|ledger=")
+    assert all((role == "admin") == bool(strongest.search(path)) for _, path, role in found)
     assert all(role != "read" for method, _, role in found if method != "GET")
     for method, route, needed in [*found, ("GET", "/docs", "read"), ("GET", "/unknown", "read")]:
         # The unknown parameter stops a request that is let in, so that it changes nothing.
@@ -164,6 +167,11 @@ def test_named_tokens_alone_across_a_restart(serve):
     stored = b"".join(path.read_bytes() for path in own.folder.rglob("*") if path.is_file())
     assert token_digest(reader).encode() in stored
     assert not any(secret.encode() in stored for secret in (admin, reader))
+
+
+def test_a_named_token_never_becomes_the_built_in_one(tmp_path):
+    settings = Settings(data=tmp_path, api_token=access.new_api_token())
+    assert built_in_token(settings) == settings.folder.api_token.read_text().strip()
 
 
 def test_the_sink_refuses_a_change_that_makes_no_sense(world):

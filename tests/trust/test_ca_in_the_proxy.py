@@ -1,6 +1,7 @@
 """One running sidecar, whose CA ages, rotates, is constrained and is retired."""
 
 import json
+import re
 import ssl
 from datetime import timedelta
 
@@ -45,6 +46,9 @@ def test_a_cas_life_without_a_restart(serve, pki, upstream, plain_upstream, tmp_
     file.write_text(ageing.pem())
     wait_for(lambda: "rotate it" in warnings() and "renew --api-tls-cert" in warnings())
     assert "rotate it" in own.output and "renew --api-tls-cert" in own.output
+    notices = own.api.get("/readyz").json()["warnings"]
+    assert [notice["about"] for notice in notices].count("certificate") == 2
+    assert re.search(r'certificate_expiry.*use="ca"', own.api.get("/metrics").text)
     assert "warning tell the sidecar's operator that the proxy's CA" in doctor(ageing.public_pem())
     api_cert.write_text(authority.issue(pki.ca, "127.0.0.1").pem())
     wait_for(lambda: "--api-tls-cert" not in warnings())

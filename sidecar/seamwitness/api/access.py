@@ -86,7 +86,15 @@ def describe(spec: dict[str, Any]) -> None:
 def built_in_token(settings: Settings) -> str | None:
     if not settings.built_in_token:
         return None
-    if token := settings.api_token or layout.secret(settings.folder.api_token):
+    given = settings.api_token
+    if given and given.startswith(PREFIX):
+        # Set for `run --api-url`. Here it would become an admin token that cannot be revoked.
+        logger.warning(
+            "--api-token is a named token, and keeps its role; the built-in one is in %s",
+            settings.folder.api_token,
+        )
+        given = None
+    if token := given or layout.secret(settings.folder.api_token):
         return token
     raise SeamwitnessError(f"{settings.folder.api_token} is empty; delete it to get a new one")
 

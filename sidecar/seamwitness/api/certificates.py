@@ -2,7 +2,6 @@
 
 import asyncio
 import ssl
-from contextlib import suppress
 from pathlib import Path
 
 from fastapi import APIRouter, Response
@@ -10,7 +9,6 @@ from fastapi import APIRouter, Response
 from seamwitness import authority, expiry
 from seamwitness.api import shapes
 from seamwitness.api.common import Behind, Sidecar, answer, gives
-from seamwitness.errors import SeamwitnessError
 from seamwitness.log import rows
 from seamwitness.watched import Watched
 
@@ -24,14 +22,6 @@ def list_certificates(sidecar: Behind) -> Response:
     found = [*(row.certificates if row else ()), *sidecar.certificates]
     until = row.overlap_until if row else None
     return answer(shapes.Certificates(found, until, expiry.warnings(found)))
-
-
-def in_use(sidecar: Sidecar) -> list[rows.Certificate]:
-    """For metrics, which must answer also while the log cannot be read."""
-    row = None
-    with suppress(SeamwitnessError):
-        row = sidecar.state().certificates
-    return [*(row.certificates if row else ()), *sidecar.certificates]
 
 
 async def keep_renewed(
