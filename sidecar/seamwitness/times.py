@@ -10,9 +10,10 @@ def now() -> datetime:
 def parse_time(text: object) -> datetime:
     """Not left to pydantic, which takes `2026` for seconds since 1970."""
     try:
-        return in_utc(datetime.fromisoformat(str(text).upper()))
-    except (ValueError, OverflowError):
+        time = datetime.fromisoformat(str(text).upper())
+    except ValueError:
         raise ValueError("give a date or a time, such as 2026-03-01T12:00:00Z") from None
+    return in_utc(time)
 
 
 def in_utc(time: datetime) -> datetime:

@@ -79,7 +79,7 @@ def main() -> Any:
     except click.Abort:
         return 130
     except click.ClickException as error:
-        return _fail(error.format_message())
+        return _fail(error.format_message().replace("\n\t", " "))  # As in a list of choices.
     except TamperedError as error:
         return _fail(str(error), EXIT_CODES["tampered"])
     except (SeamwitnessError, OSError) as error:
