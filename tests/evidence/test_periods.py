@@ -152,6 +152,7 @@ def test_a_tally_that_a_wrong_clock_dated_does_not_end_a_period(world, monkeypat
     assert isinstance(world.operator.handle(m.ResetClock()), m.Done)
     result = check(world, bundle_of(world, **period))
     assert result.summary.scope.until < now()
+    assert [event.kind for event in result.summary.events] == ["clock"] * 3
     assert any("clock went back" in line for line in result.not_checked)
 
 

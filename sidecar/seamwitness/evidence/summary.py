@@ -102,12 +102,16 @@ class Summariser:
         self._acknowledgements: dict[int, Ruling] = {}
         self._rules: dict[int, Ruling] = {}
         self._events: list[Event] = []
+        self._span = range(0)
+        """From the scope's first row to its last. A wrong clock may date those between otherwise."""
         self._set_back: list[int] = []
         self._uptime = Uptime()
         self._judging: Judged | None = None
 
     def add(self, head: Head, body: bytes) -> bool:
         """Whether the row is about the run or the period, so that a bundle must reach it."""
+        if self._is_within(head.time) or (head.run and head.run == self._scope.run):
+            self._span = range(self._span.start if self._span else head.seq, head.seq + 1)
         if head.observer == "proxy":
             self._uptime.last_seen = head.time
         if head.kind in _READ or head.kind in _RULINGS:
@@ -143,7 +147,7 @@ class Summariser:
             # One that came after the end may still have changed a verdict.
             rules=[rule for rule in self._rules.values() if (rule.withdrawn or _LATEST) >= start],
             downtime=self._uptime.downtime(None if start == _EARLIEST else start, end),
-            events=[event for event in self._events if start <= event.time <= end],
+            events=[e for e in self._events if start <= e.time <= end or e.row in self._span],
             set_back=self._set_back,
         )
 
