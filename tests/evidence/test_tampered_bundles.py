@@ -82,7 +82,7 @@ def test_it_is_valid_and_holds_nothing_of_other_agents(made):
     assert [secret for secret in theirs if secret in everything] == []
     assert {row.get("agent") for row in rows_in(members)} == {None, "default"}
     assert {row["kind"] for row in rows_in(members) if "agent" not in row} == {
-        *("start", "rule", "key_rotated", "key_retired", "tally")
+        *("start", "rule", "key_rotated", "tally")
     }
 
 
@@ -92,9 +92,7 @@ def test_no_row_can_be_hidden_behind_its_hash(made):
     lines, last = entries(members), json.loads(members["bundle.json"])["last"]
     tried = 0
     for at, entry in enumerate(lines):
-        # After the closing row, the retirement of a key bears on nothing.
-        row = json.loads(entry.get("body", "{}"))
-        if row and not (row["kind"] == "key_retired" and row["seq"] > last):
+        if row := json.loads(entry.get("body", "{}")):
             result = check(
                 made[0], with_entries(members, [*lines[:at], hidden(entry), *lines[at + 1 :]])
             )
@@ -178,6 +176,7 @@ def test_each_member_changed_or_added_is_caught(made):
         {"run": None},
         {"run": None, "until": "2999-01-01T00:00:00Z"},
         {"until": "2999-01-01T00:00:00Z"},
+        {"run": None, "until": "0001-01-01T00:00:00+01:00"},
         {"last": 3},
         {"last": 10**6},
         {"tally_index": None, "tally_proof": []},

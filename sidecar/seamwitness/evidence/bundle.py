@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from seamwitness.audit.report_rows import INPUT_LISTS
 from seamwitness.log.report import Scope
+from seamwitness.times import in_utc
 
 FORMAT = 1
 HEADER = "bundle.json"
@@ -43,6 +44,9 @@ class Header(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
     """The row as of which the bundle is complete: a tally, or else the agent's own."""
     tally_index: int | None = None
     tally_proof: list[Hash] = []
+
+    def __post_init__(self) -> None:
+        self.since, self.until = (time and in_utc(time) for time in (self.since, self.until))
 
     @property
     def scope(self) -> Scope:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 
 from seamwitness.errors import SeamwitnessError
-from seamwitness.evidence.bundle import Entry, Header
+from seamwitness.evidence.bundle import Entry, Header, decode_head
 from seamwitness.evidence.survey import heads
 from seamwitness.log.chains import is_general
 from seamwitness.log.cosignatures import Cosignatures
@@ -57,7 +57,9 @@ class Entries:
             else:
                 self._passed.append((head.seq, body, signature))
         # The checkpoints may be under a later key.
-        yield from (row for row in self._store.key_rows() if last < row[0] < self._size)
+        for seq, body, signature in self._store.key_rows():
+            if last < seq < self._size and decode_head(body).kind == "key_rotated":
+                yield seq, body, signature
 
     def _up_to(self, end: int) -> Iterator[Entry]:
         while self._cuts and self._cuts[-1] <= end:

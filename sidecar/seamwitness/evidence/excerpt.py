@@ -75,7 +75,7 @@ class Excerpt:
             raise Flaw(f"row {seq} is of the log {head.log}: is this its key?", seq)
         if head.seq != seq:
             raise Flaw(f"row {head.seq} stands at {seq}: rows were removed, added or moved", seq)
-        if is_key := is_key_row(body):
+        if is_key_row(body):
             self._key_rows.append((note, self.tree.root()))
             if len(self._key_rows) > MAX_KEY_ROWS:
                 raise Flaw(f"it has more than the limit of {MAX_KEY_ROWS:,} changes of key", seq)
@@ -84,7 +84,7 @@ class Excerpt:
         self.rows += 1
         if seq <= self._header.last:
             self._count(head, leaf)
-        elif not is_key:
+        elif head.kind != "key_rotated":
             raise Flaw(f"row {seq} comes after the row that closes it", seq)
         if seq == self._header.last:
             self._close(head, body)

@@ -103,7 +103,7 @@ class Summariser:
         self._rules: dict[int, Ruling] = {}
         self._events: list[Event] = []
         self._span = range(0)
-        """From the scope's first row to its last. A wrong clock may date those between otherwise."""
+        """From the scope's first row to its last. A wrong clock may misdate those between."""
         self._set_back: list[int] = []
         self._uptime = Uptime()
         self._judging: Judged | None = None
