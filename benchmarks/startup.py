@@ -19,6 +19,7 @@ from copy import copy
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from threading import Thread
 from unittest.mock import patch
 
 import httpx2
@@ -147,15 +148,21 @@ def start(home: Path, crashed: bool) -> float:
         return seconds
 
 
+def ask_until_loaded(api: httpx2.Client) -> None:
+    while "still reading" in api.get("/v1/exchanges?limit=1").text:
+        pass
+
+
 def view(home: Path) -> None:
     size = Store.for_reading(DataFolder(home / "data").log).size()
     with serving(home, f"--history-rows={2 * size}") as (api, process, _):
         began, slowest = time.monotonic(), 0.0
-        while "history" in api.get("/readyz").text:
+        (asking := Thread(target=ask_until_loaded, args=[api])).start()
+        while asking.is_alive():
             asked = time.monotonic()
             assert is_healthy(api)
             slowest = max(slowest, time.monotonic() - asked)
-            time.sleep(0.1)
+            asking.join(0.1)
         api.get("/v1/exchanges?limit=1").raise_for_status()
         seconds = time.monotonic() - began
         [own] = [child for child in process.children() if "api" in child.cmdline()]
