@@ -1,22 +1,19 @@
 """An I/O error and a kill at each file system call of an operation, injected with strace.
 
 The calls are not listed here. The operation is traced once as it is, and whatever touched the data
-folder is then aimed at, by its name and its place among the calls of that name.
+folder is then aimed at, by its name, its file, and its place among the calls that share both.
 """
 
 import re
-import sqlite3
 from collections import Counter
-from contextlib import closing
 from typing import NamedTuple
 
-from faults.tracing import SYNCS, Trace
-from faults.trial import PATIENCE, has_ended
+from faults.tracing import SYNCS
+from faults.trial import PATIENCE
 from harness import wait_for
 
 EFFECTS = {"EIO": "error=EIO", "kill": "signal=KILL"}
-WATCHED = "--trace=%file,%desc"
-TRIES = 8
+TRIES = 6
 
 
 class Target(NamedTuple):
@@ -24,83 +21,28 @@ class Target(NamedTuple):
     nth: int
     file: str
 
-
-def append(trial, rng, count):
-    """An exchange, which is two appends: one before the request leaves, one before its reply."""
-
-    def operation(trace):
-        trial.traffic.keep_checkpoint(trial.sidecar)
-        before = _checkpoints(trial)
-        with trace:
-            trial.exchange()
-        return _checkpoints(trial) == before
-
-    _at_each_call(trial, rng, count, operation)
+    def options(self, effect, folder):
+        """A draft's name is not known beforehand, so its `nth` counts the calls on any file."""
+        path = [] if "*" in self.file else [f"--trace-path={folder / self.file}"]
+        return [*path, f"--inject={self.call}:{EFFECTS[effect]}:when={self.nth}"]
 
 
-def checkpoint(trial, rng, count):
-    def operation(trace):
-        before = _checkpoints(trial)
-        with trace:
-            late = _checkpoints(trial) != before
-            trial.traffic.keep_checkpoint(trial.sidecar)
-        return not late and _checkpoints(trial) != before
-
-    _at_each_call(trial, rng, count, operation)
-
-
-def stop(trial, rng, count):
-    """A sink that is told to stop moves its WALs into the databases. The supervisor restarts it."""
-
-    def operation(trace):
-        [sink] = trial.living("sink")
-        with trace:
-            sink.terminate()
-            wait_for(lambda: has_ended(sink), PATIENCE)
-        return True
-
-    _at_each_call(trial, rng, count, operation)
-
-
-def wal_checkpoint(trial, rng, count):
-    """The one that SQLite makes when the WAL is long. Nothing else writes to log.db itself."""
-
-    def operation(trace):
-        def over():
-            return any(c.name in SYNCS or c.injected or c.fatal for c in trace.so_far())
-
-        with trace, trial.load():
-            wait_for(over, PATIENCE)
-        return True
-
-    _at_each_call(trial, rng, count, operation, only="log.db")
-
-
-def _at_each_call(trial, rng, count, operation, only=None):
-    """`operation` says whether it went as planned, with no timer of the sink's in between."""
-    trial.start()
-    options = [WATCHED, *([f"--trace-path={trial.data / only}"] if only else [])]
-
-    def attempt(*injection):
-        wait_for(trial.exchange, PATIENCE)
-        [sink] = trial.living("sink")
-        trace = Trace(sink, trial.folder, *options, *injection)
-        return operation(trace), trace.calls
+def at_each_call(trial, rng, count, attempt, thin=False):
+    """`attempt` takes options for strace, and gives whether it went as planned, and the calls."""
 
     def discover():
         as_planned, calls = attempt()
         return as_planned and _targets(calls, trial.data)
 
     # Some operations split a page, and have more calls than the next is likely to have.
-    targets = min((wait_for(discover, PATIENCE) for _ in range(1 if only else 3)), key=len)
+    targets = min((wait_for(discover, PATIENCE) for _ in range(1 if thin else 3)), key=len)
     assert any(target.call in SYNCS for target in targets), "the operation synced nothing"
-    if only:
-        targets = _thinned(targets)
-    plan = [(target, effect) for target in targets for effect in EFFECTS]
+    plan = [(t, effect) for t in (_thinned(targets) if thin else targets) for effect in EFFECTS]
+    trial.outcome.notes.append(f"{len(targets)} calls found")
     unhit = {(effect, target.call, target.file) for target, effect in plan}
     for target, effect in _some(plan, count, rng) if count else plan:
         for _ in range(TRIES):
-            _, calls = attempt(f"--inject={target.call}:{EFFECTS[effect]}:when={target.nth}")
+            _, calls = attempt(*target.options(effect, trial.data))
             if (hit := _hit(calls, target.call, trial.data)) is not None:
                 trial.count(f"{effect} at {target.call}")
                 unhit.discard((effect, target.call, hit))
@@ -116,9 +58,10 @@ def _at_each_call(trial, rng, count, operation, only=None):
 def _targets(calls, folder):
     numbers, found = Counter(), []
     for call in calls:
-        numbers[call.thread, call.name] += 1
+        numbers[None, call.name] += 1
         if file := _file(call, folder):
-            found.append(Target(call.name, numbers[call.thread, call.name], file))
+            numbers[file, call.name] += 1
+            found.append(Target(call.name, numbers[None if "*" in file else file, call.name], file))
     return found
 
 
@@ -140,12 +83,10 @@ def _thinned(targets):
 
 
 def _some(plan, count, rng):
-    """A sync with each effect, since those matter most, and others by chance."""
+    """A sync with each effect, since those matter most, then each kind of call before any twice."""
     sync = rng.choice([target for target, _ in plan if target.call in SYNCS])
-    others = [step for step in plan if step[0] != sync]
-    return [*((sync, effect) for effect in EFFECTS), *rng.sample(others, count - len(EFFECTS))]
-
-
-def _checkpoints(trial):
-    with closing(sqlite3.connect(f"file:{trial.data / 'log.db'}?mode=ro", uri=True)) as db:
-        return db.execute("SELECT max(size) FROM checkpoints").fetchone()
+    earlier, ranks = Counter(), {}
+    for target, effect in rng.sample(plan, len(plan)):
+        earlier[kind := (effect, target.call, target.file)] += 1
+        ranks[target, effect] = 0 if target == sync else earlier[kind]
+    return sorted(ranks, key=ranks.get)[:count]

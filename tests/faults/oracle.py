@@ -54,6 +54,8 @@ def facts_in(row):
             yield "tool call", name
         case {"kind": "mcp_call" | "mcp_result" as kind, "rpc_id": name}:
             yield kind, json.loads(name)
+        case {"kind": "run_opened", "run": name}:
+            yield "run", name
         case {"kind": "messages", "messages": messages}:
             yield from ((f"{m['sender']} message", m["sha256"]) for m in messages)
 

@@ -1,4 +1,4 @@
-"""The parts of the first table, and how one of them is tried."""
+"""The parts of a run, and how one of them is tried."""
 
 import random
 import shutil
@@ -10,7 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from faults import injections, power, signals, space
+from faults import operations, power, signals, space, tampering
+from faults.first_start import first_start
 from faults.trial import CannotRunError, Trial
 
 
@@ -20,17 +21,27 @@ class Part(NamedTuple):
     full: list
     """How many faults each of its sidecars gets. None stands for one at each call."""
     short: list
+    served: bool = True
+    """Whether it leaves a sidecar running, for the oracle to judge."""
 
 
+EACH = [None]
+# The long ones come first, so that no core is idle at the end.
 PARTS = {
-    "kills": Part("SIGKILL of the sink or a worker", signals.kills, [125] * 8, [20]),
+    "kills": Part("SIGKILL of the sink or a worker", signals.kills, [125] * 8, [16]),
+    "large": Part("... on a log with a snapshot", signals.kills_on_a_large_log, [30], []),
     "others": Part("SIGKILL of the API or the supervisor", signals.other_kills, [10], [2]),
+    "append": Part("EIO or kill at each call of an append", operations.append, EACH, [6]),
+    "run": Part("... that opens a run", operations.new_run, EACH, []),
+    "rotate": Part("... that rotates the key", operations.rotation, EACH, []),
+    "checkpoint": Part("... of a signed checkpoint", operations.checkpoint, EACH, [4]),
+    "stop": Part("... of a stop, with its WAL checkpoint", operations.stop, EACH, [4]),
+    "wal": Part("... of a WAL checkpoint under load", operations.wal_checkpoint, EACH, [2]),
+    "first": Part("... of the very first start", first_start, EACH, [10], served=False),
+    # The number is that of the exchanges in half of the log. `verify` reads long logs otherwise.
+    "tamper": Part("Tampering", tampering.run, [400], [10], served=False),
     "full": Part("Full disk", space.full_disk, [10], [2]),
     "stall": Part("Stalled sink", signals.stalls, [15], [3]),
-    "append": Part("EIO or kill at each call of an append", injections.append, [None], [6]),
-    "checkpoint": Part("... of a signed checkpoint", injections.checkpoint, [None], [4]),
-    "stop": Part("... of a stop, with its WAL checkpoint", injections.stop, [None], [6]),
-    "wal": Part("... of a WAL checkpoint under load", injections.wal_checkpoint, [None], [2]),
     "torn": Part("Power cut that tears the WAL", power.torn_wal, [18], [2]),
     "damage": Part("Damage to acknowledged WAL frames", power.damaged_wal, [6], [1]),
     "fsync": Part("Failed fsync, restart, power cut", power.failed_fsync, [4], [1]),
@@ -49,7 +60,9 @@ def attempt(job):
         outcome = trial.outcome
         try:
             PARTS[name].do(trial, random.Random(seed), count)
-            trial.judge()
+            assert outcome.faults or outcome.defences, "no fault was injected"
+            if PARTS[name].served:
+                trial.judge()
         except CannotRunError as error:
             outcome.not_run.append(str(error))
         except Exception:

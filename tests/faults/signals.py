@@ -80,6 +80,11 @@ def kills(trial, rng, count):
                 trial.count(step.__name__.replace("_", " "))
 
 
+def kills_on_a_large_log(trial, rng, count):
+    trial.make_log_large()
+    kills(trial, rng, count)
+
+
 def other_kills(trial, rng, count):
     trial.start()
     with trial.load():

@@ -12,7 +12,7 @@ SIZE = "128m"
 
 
 def full_disk(trial, rng, count):
-    data = trial.folder / "data"
+    data = trial.data
     _mount(data)
     trial.callback(subprocess.run, ["umount", "--lazy", data], check=True)
     trial.start()

@@ -8,13 +8,22 @@ def faults(outcomes):
     rows = [
         [title, *(f"{number:,}" for number in _numbers(outcome))]
         for title, outcome in outcomes.items()
-        if not outcome.not_run
+        if outcome.faults
     ]
+    if not rows:
+        return
     yield from _table(head, rows, str.rjust)
     yield ""
     for title, outcome in outcomes.items():
         if kinds := sorted(outcome.faults.items()):
-            yield f"- {title}: " + "; ".join(f"{kind} {count}" for kind, count in kinds)
+            said = [*outcome.notes, *(f"{kind} {count}" for kind, count in kinds)]
+            yield f"- {title}: {'; '.join(said)}"
+
+
+def tampering(outcomes):
+    if found := [line for outcome in outcomes.values() for line in outcome.defences]:
+        rows = [[name, *said.values()] for name, said in found]
+        yield from _table(["Tampering", *found[0][1]], rows, str.ljust)
 
 
 def _numbers(outcome):

@@ -11,6 +11,10 @@ import psutil
 from faults import oracle
 from faults.traffic import KINDS, Client, Traffic
 from harness import Sidecar, wait_for
+from seamwitness.layout import DataFolder
+from seamwitness.log import rows
+from seamwitness.sink import snapshot
+from seamwitness.sink.writer import Writer
 from upstream import Pki, Upstream
 
 PATIENCE = 90
@@ -31,9 +35,12 @@ class Outcome:
     checkpoints: int = 0
     lost: list = field(default_factory=list)
     wrong: list = field(default_factory=list)
+    notes: list = field(default_factory=list)
     missed: list = field(default_factory=list)
     """Calls at which no injection fired."""
     not_run: list = field(default_factory=list)
+    defences: list = field(default_factory=list)
+    """For each forgery, its name and what each defence said."""
 
     def __add__(self, other):
         return Outcome(**{name: own + getattr(other, name) for name, own in vars(self).items()})
@@ -42,7 +49,7 @@ class Outcome:
 class Trial(ExitStack):
     def __init__(self, folder, title=""):
         super().__init__()
-        self.folder, self.title = folder, title
+        self.folder, self.data, self.title = folder, folder / "data", title
         self.traffic, self.outcome = Traffic(), Outcome()
         self._said = time.monotonic()
 
@@ -54,9 +61,17 @@ class Trial(ExitStack):
         flags += (f"--commit-seconds={COMMIT_SECONDS}", "--quota-rows=0")
         self.sidecar = Sidecar(self.folder, *flags)
         self.callback(self.kill_all)
-        self.data = self.sidecar.data
         self.run = self.sidecar.open_run()
         self.client = self.enter_context(Client(self.sidecar, self.run, self.traffic.seen))
+
+    def make_log_large(self):
+        """Before the start. A large log is not replayed whole, but resumed from a snapshot."""
+        writer = Writer(DataFolder(self.data))
+        for number in range(snapshot.LARGE):
+            writer.add(rows.Refusal(reason="malformed"), "proxy")
+            if number % 1000 == 0:
+                writer.checkpoint()
+        writer.close()
 
     def count(self, kind):
         self.outcome.faults[kind] += 1
@@ -121,8 +136,6 @@ class Trial(ExitStack):
             outcome.wrong.append(f"verify: {verified.stdout}{verified.stderr}")
         if "Traceback" in self.sidecar.output:
             outcome.wrong.append("the sidecar printed a traceback")
-        if not outcome.faults:
-            outcome.wrong.append("no fault was injected")
         outcome.received, outcome.completed = self.traffic["received"], self.traffic["completed"]
         outcome.checkpoints = len(seen.checkpoints)
         return outcome
