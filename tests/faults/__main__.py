@@ -16,7 +16,7 @@ def main():
     parser.add_argument("--short", action="store_true", help="a few faults of each kind")
     parser.add_argument("--count", type=int, metavar="N", help="N faults for each part")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--jobs", type=int, default=2, help="sidecars at a time")
+    parser.add_argument("--jobs", type=int, default=3, help="sidecars at a time")
     options = parser.parse_args()
     began = time.monotonic()
     parts = {name: part for name, part in PARTS.items() if name in (options.parts or PARTS)}

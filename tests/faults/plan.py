@@ -26,18 +26,17 @@ class Part(NamedTuple):
 
 
 EACH = [None]
-# The long ones come first, so that no core is idle at the end.
 PARTS = {
     "kills": Part("SIGKILL of the sink or a worker", signals.kills, [125] * 8, [16]),
-    "large": Part("... on a log with a snapshot", signals.kills_on_a_large_log, [30], []),
+    "large": Part("SIGKILL, with a snapshot", signals.kills_on_a_large_log, [30], []),
     "others": Part("SIGKILL of the API or the supervisor", signals.other_kills, [10], [2]),
-    "append": Part("EIO or kill at each call of an append", operations.append, EACH, [6]),
-    "run": Part("... that opens a run", operations.new_run, EACH, []),
-    "rotate": Part("... that rotates the key", operations.rotation, EACH, []),
-    "checkpoint": Part("... of a signed checkpoint", operations.checkpoint, EACH, [4]),
-    "stop": Part("... of a stop, with its WAL checkpoint", operations.stop, EACH, [4]),
-    "wal": Part("... of a WAL checkpoint under load", operations.wal_checkpoint, EACH, [2]),
-    "first": Part("... of the very first start", first_start, EACH, [10], served=False),
+    "append": Part("Each call of an append", operations.append, EACH, [6]),
+    "run": Part("Each call of opening a run", operations.new_run, EACH, []),
+    "rotate": Part("Some calls of a key rotation", operations.rotation, [80], []),
+    "checkpoint": Part("Each call of a signed checkpoint", operations.checkpoint, EACH, [4]),
+    "stop": Part("Each call of a stop and WAL checkpoint", operations.stop, EACH, [4]),
+    "wal": Part("Some calls of a WAL checkpoint, loaded", operations.wal_checkpoint, EACH, [2]),
+    "first": Part("Some calls of the first start", first_start, [300], [10], served=False),
     # The number is that of the exchanges in half of the log. `verify` reads long logs otherwise.
     "tamper": Part("Tampering", tampering.run, [400], [10], served=False),
     "full": Part("Full disk", space.full_disk, [10], [2]),

@@ -76,6 +76,9 @@ def damaged_wal(trial, rng, count):
     trial.start()
     wal, good = trial.data / WAL, trial.folder / "good"
     for number in range(count):
+        [sink] = trial.living("sink")
+        sink.terminate()  # It empties the WAL, so the frames that follow are their rows' only copy.
+        wait_for(lambda sink=sink: has_ended(sink), PATIENCE)
         with trial.load():
             trial.wait_for_more(count=rng.randrange(10, 50))
         wait_for(trial.exchange, PATIENCE)

@@ -83,7 +83,7 @@ class Traffic:
 
         def work(kind):
             with Client(sidecar, run, self.seen) as client:
-                while not stop.wait(0.01 if self.attempt(client, kind) else 0.08):
+                while not stop.wait(0.01 if self.attempt(client, kind) else 0.15):
                     pass
 
         def operate():
