@@ -27,6 +27,8 @@ class Part(NamedTuple):
 
 EACH = [None]
 PARTS = {
+    # The number is that of the exchanges in half of the log. `verify` reads long logs otherwise.
+    "tamper": Part("Tampering", tampering.run, [400], [10], served=False),
     "kills": Part("SIGKILL of the sink or a worker", signals.kills, [125] * 8, [16]),
     "large": Part("SIGKILL, with a snapshot", signals.kills_on_a_large_log, [30], []),
     "others": Part("SIGKILL of the API or the supervisor", signals.other_kills, [10], [2]),
@@ -37,8 +39,6 @@ PARTS = {
     "stop": Part("Each call of a stop and WAL checkpoint", operations.stop, EACH, [4]),
     "wal": Part("Some calls of a WAL checkpoint, loaded", operations.wal_checkpoint, EACH, [2]),
     "first": Part("Some calls of the first start", first_start, [300], [10], served=False),
-    # The number is that of the exchanges in half of the log. `verify` reads long logs otherwise.
-    "tamper": Part("Tampering", tampering.run, [400], [10], served=False),
     "full": Part("Full disk", space.full_disk, [10], [2]),
     "stall": Part("Stalled sink", signals.stalls, [15], [3]),
     "torn": Part("Power cut that tears the WAL", power.torn_wal, [18], [2]),
