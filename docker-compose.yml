@@ -30,6 +30,7 @@ services:
       - log:/data
       - log-key:/data/keys
       - content-key:/data/content-key
+      - received:/data/received # To erase from.
       - proxy-socket:/data/sockets/proxy
       - api-socket:/data/sockets/api
 

@@ -19,6 +19,8 @@ from websockets.sync.client import ClientConnection, connect
 
 from replies import ASK
 from seamwitness.addresses import agent_variables
+from seamwitness.layout import DataFolder
+from seamwitness.log.content import Content
 from tls_threads import Shared
 
 COMMAND = str(Path(sys.executable).with_name("seamwitness"))
@@ -181,6 +183,9 @@ class Sidecar:
         return [
             r for r in found if kind in (None, r["kind"]) and (not run or r.get("run") == run["id"])
         ]
+
+    def content(self):
+        return Content.for_reading(DataFolder(self.data))
 
     def verify(self, *flags):
         return cli("verify", self.data, "--key", self.key, *flags)

@@ -12,7 +12,9 @@ from seamwitness.api import exchanges
 from seamwitness.audit import report_rows
 from seamwitness.audit.view import LogView
 from seamwitness.diff import Comparison
+from seamwitness.ledgers.received import store
 from seamwitness.log import rows
+from seamwitness.log.content.keys import Key
 from seamwitness.settings import Settings
 from seamwitness.sink import messages as m
 from seamwitness.sink.lifecycle import Lifecycle
@@ -125,6 +127,11 @@ class World:
             "POST", server, scheme="stdio", port=0, session=canonical.digest(session)
         )
         return Channel(self, McpConversation(template, f"stdio://{server}", Masker()))
+
+    def inbox(self):
+        """Where the proxy would put what the agent hands over now."""
+        told = self.proxy.handle(m.Receive(None))
+        return store.Inbox(self.folder.received / told.agent, Key(told.key), told.runs)
 
     def view(self):
         self.lifecycle.flush()

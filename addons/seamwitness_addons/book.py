@@ -6,6 +6,7 @@ from seamwitness.errors import SinkDownError
 from seamwitness.log import rows
 from seamwitness.prices import Prices
 from seamwitness.sink import messages as m
+from seamwitness_addons.bodies import Bodies
 from seamwitness_addons.internals.connection import Connection
 from seamwitness_addons.link import Link
 
@@ -22,16 +23,18 @@ class _CutError(RefusedError, SinkDownError):
 
 
 class Book:
-    def __init__(self, link: Link, prices: Prices) -> None:
+    def __init__(self, link: Link, prices: Prices, bodies: Bodies | None) -> None:
+        self.bodies = bodies
         self._link, self._prices = link, prices
         self._running: dict[int, tuple[Connection, rows.Request]] = {}
         """By exchange: who is reset if it can no longer be recorded, and its first row."""
-        link.on_lost = lambda: self._reset(list(self._running))
+        link.on_lost = self._lost
         link.on_cut = self._reset
 
     async def open(
         self, conn: Connection, entries: list[rows.Entry], by_agent: bool = False
-    ) -> int:
+    ) -> tuple[int, str]:
+        """Gives the exchange and its run."""
         request = entries[0].row
         assert isinstance(request, rows.Request)
         request.client = conn.client.peername[0]
@@ -46,7 +49,7 @@ class Book:
             raise RefusedError(opened.reason)
         if not closes(entries):
             self._running[opened.row] = (conn, request)
-        return opened.row
+        return opened.row, opened.run
 
     async def append(self, exchange: int, entries: list[rows.Entry]) -> None:
         if exchange not in self._running:
@@ -66,6 +69,11 @@ class Book:
         for row in (entry.row for entry in entries):
             if isinstance(row, rows.Answer) and row.call:
                 row.call.cost = self._prices.cost(row.call, request.host, request.model)
+
+    def _lost(self) -> None:
+        self._reset(list(self._running))
+        if self.bodies:
+            self.bodies.forget()
 
     def _reset(self, exchanges: Iterable[int]) -> None:
         for exchange in exchanges:

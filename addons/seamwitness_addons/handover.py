@@ -11,20 +11,22 @@ import msgspec
 from mitmproxy import http
 
 from seamwitness import intake
-from seamwitness.errors import SeamwitnessError, TooLargeError, describe
+from seamwitness.errors import SeamwitnessError, SinkDownError, TooLargeError, describe
 from seamwitness.ledgers.received import apart, otlp, pushes, store
-from seamwitness.runs.admission import DEFAULT_AGENT
+from seamwitness.log.content.keys import Key
+from seamwitness.sink import messages as m
 from seamwitness.wire.encoding import Decoder
-from seamwitness_addons.identity import Identity, hands_over
+from seamwitness_addons.identity import hands_over
 from seamwitness_addons.internals.connection import Connection
+from seamwitness_addons.link import Link
 from seamwitness_addons.refuser import Refuser
 
 logger = logging.getLogger(__name__)
 
 
 class Handover:
-    def __init__(self, root: Path, refuser: Refuser, identity: Identity) -> None:
-        self._root, self._refuse, self._identity = root, refuser, identity
+    def __init__(self, root: Path, refuser: Refuser, link: Link) -> None:
+        self._root, self._refuse, self._link = root, refuser, link
         # Not the loop's own threads, which every agent's name lookups wait for.
         self._threads = ThreadPoolExecutor(4)
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -32,22 +34,29 @@ class Handover:
     async def request(self, conn: Connection, flow: http.HTTPFlow) -> None:
         if flow.response or not hands_over(flow.request):
             return
-        agent = conn.credentials[0] if conn.credentials else DEFAULT_AGENT
         signal = intake.OTLP_PATHS.get(flow.request.path.partition("?")[0])
-        await self._identity.challenge(conn, flow)
-        if not flow.response:
-            await self._serve(conn, flow, agent, signal)
+        try:
+            answer = await self._link.ask(m.Receive(conn.credentials))
+        except SinkDownError:
+            answer = m.Denied("sink_down")
+        if isinstance(answer, m.Denied):
+            await self._refuse.flow(conn, flow, answer.reason)
+        else:
+            assert isinstance(answer, m.Receiving)
+            inbox = store.Inbox(self._root / answer.agent, Key(answer.key), answer.runs)
+            await self._serve(conn, flow, inbox, signal)
         assert flow.response
         if signal and flow.response.status_code != 200:
             _as_status(flow.response, _media_type(flow.request))
 
     async def _serve(
-        self, conn: Connection, flow: http.HTTPFlow, agent: str, signal: str | None
+        self, conn: Connection, flow: http.HTTPFlow, inbox: store.Inbox, signal: str | None
     ) -> None:
+        agent = inbox.path.name
         try:
             async with self._turns[agent]:
                 flow.response = await asyncio.get_running_loop().run_in_executor(
-                    self._threads, _receive, self._root / agent, flow.request, signal
+                    self._threads, _receive, inbox, flow.request, signal
                 )
         except TooLargeError as error:
             await self._refuse.flow(conn, flow, "ledger_too_large", advice=str(error))
@@ -58,25 +67,25 @@ class Handover:
             await self._refuse.flow(conn, flow, "ledger_unwritable")
 
 
-def _receive(folder: Path, request: http.Request, signal: str | None) -> http.Response:
+def _receive(inbox: store.Inbox, request: http.Request, signal: str | None) -> http.Response:
     body = _decoded(request)
-    return _export(folder, signal, _media_type(request), body) if signal else _push(folder, body)
+    return _export(inbox, signal, _media_type(request), body) if signal else _push(inbox, body)
 
 
-def _export(folder: Path, signal: str, media_type: str, body: bytes) -> http.Response:
+def _export(inbox: store.Inbox, signal: str, media_type: str, body: bytes) -> http.Response:
     if media_type not in (otlp.PROTOBUF, otlp.JSON):
         raise SeamwitnessError(f"OTLP's Content-Type is {otlp.PROTOBUF} or {otlp.JSON}")
     if lines := apart.lines(signal, media_type, body):
-        store.export(folder, lines, sha256(body).hexdigest())
+        store.export(inbox, lines, sha256(body).hexdigest())
     return http.Response.make(200, otlp.accepted(media_type), {"Content-Type": media_type})
 
 
-def _push(folder: Path, body: bytes) -> http.Response:
+def _push(inbox: store.Inbox, body: bytes) -> http.Response:
     try:
         push = msgspec.msgpack.decode(body, type=pushes.Push)
     except ValueError:
         raise SeamwitnessError("the body is not what `seamwitness ledger push` sends") from None
-    if missing := store.push(folder, push):
+    if missing := store.push(inbox, push):
         headers = {"Content-Type": "application/json"}
         return http.Response.make(409, msgspec.json.encode(missing), headers)
     response = http.Response.make(204)

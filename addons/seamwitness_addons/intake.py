@@ -45,7 +45,7 @@ class Intake:
         elif route == ("POST", intake.STDIO_PATH) and query.get("sender") in _SENDERS:
             channel = self._channel(conn, query.get("server", ""), query.get("session", ""))
             sender = _SENDERS[query["sender"]]
-            channel.conversation.message(sender, "text", request.raw_content or b"")
+            channel.message(sender, "text", request.raw_content or b"")
             await channel.commit()
         elif route == ("DELETE", intake.STDIO_PATH):
             if session := self._sessions.pop(conn, None):

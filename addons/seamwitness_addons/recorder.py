@@ -96,12 +96,14 @@ class Recorder:
             )
             grpc.mark(facts, request.headers.get("content-type", ""), request.path, streamed)
             facts.row.connect_to, facts.row.base_url = route.connect_to, BASE_URL in flow.metadata
-            exchange = await self._book.open(conn, facts.entries)
+            exchange, run = await self._book.open(conn, facts.entries)
         except TooLargeError:
             return "too_large"
         except RefusedError as refused:
             return refused.reason
-        flow.metadata[TAP] = Tap(self._book, exchange, facts, body if streamed else b"")
+        tap = flow.metadata[TAP] = Tap(self._book, exchange, run, facts, body if streamed else b"")
+        if self._book.bodies:
+            await tap.keep_request(self._book.bodies, _headers(request), body)
         return None
 
     async def _end(

@@ -16,6 +16,7 @@ from seamwitness.prices import Prices
 from seamwitness.settings import Settings
 from seamwitness.sink import messages as m
 from seamwitness.trust import Trust
+from seamwitness_addons.bodies import Bodies
 from seamwitness_addons.book import Book
 from seamwitness_addons.certificates import Certificates
 from seamwitness_addons.drain import Drain
@@ -61,7 +62,8 @@ async def serve(
     trust = Trust(settings)
     opts, stock_tls = embed(settings, trust)
     link = Link(settings)
-    refuser, drain, book = Refuser(link), Drain(), Book(link, Prices.load(settings.prices))
+    bodies = Bodies(link, settings.body_size) if settings.keep_bodies else None
+    refuser, drain, book = Refuser(link), Drain(), Book(link, Prices.load(settings.prices), bodies)
     identity, router = Identity(link, refuser), Router(Destinations(settings), trust.upstream_roots)
     certificates = Certificates(trust, link)
     hooks = Hooks(
@@ -69,7 +71,7 @@ async def serve(
             identity,
             Protocols(refuser, tls_on_port=trust.proxy_port() is not None, http2=settings.http2),
             Tls(refuser, stock_tls, trust, settings.http2),
-            Handover(settings.folder.received, refuser, identity),
+            Handover(settings.folder.received, refuser, link),
             Intake(book, refuser, identity),
             certificates,
             Sockets(book, refuser, router),

@@ -13,6 +13,10 @@ class NotFoundError(SeamwitnessError):
     """No such agent, run or report."""
 
 
+class GoneError(SeamwitnessError):
+    """Content that was erased, or never kept."""
+
+
 class TamperedError(SeamwitnessError):
     """The log does not verify, so nothing may rest on it."""
 

@@ -15,6 +15,7 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
+    ByteSize,
     ConfigDict,
     Field,
     ValidationError,
@@ -41,8 +42,10 @@ _SECRETS = {
 SECRETS = _SECRETS | {f"{name}_file": role for name, role in _SECRETS.items()}
 _READERS = {
     "proxy": "allow allow_public connect_to upstream_ca ca_cert workers silent_seconds"
-    " upstream_proxy upstream_proxy_file upstream_direct ca_overlap_days http2 prices",
+    " upstream_proxy upstream_proxy_file upstream_direct ca_overlap_days http2 prices"
+    " keep_bodies body_size",
     "sink": "require_run allow_anonymous egress_enforced idle_seconds origin"
+    " retain_days retain_size"
     " quota_rows agent_quota disk_warn_percent disk_warn_hours",
     "api": "api_token api_tls_cert ledgers format must_report require mcp_server column"
     " webhook_url webhook_url_file webhook_secret webhook_secret_file api_token_file"
@@ -168,6 +171,14 @@ class Settings(BaseModel):
         None, "The name of a new log; random if not given.", pattern=r"^[!-*,-~]{1,100}$"
     )
 
+    keep_bodies: bool = _setting(False, "Keep whole bodies too, encrypted and not masked.")
+    body_size: ByteSize = _setting("128MiB", "Of a longer body, only this much is kept.", gt=0)
+    retain_days: float | None = _setting(
+        None, "Erase a run's content this long after it closed.", gt=0, le=36500
+    )
+    retain_size: ByteSize | None = _setting(
+        None, "Erase the oldest runs' content while all of it takes more, such as 20GB.", gt=0
+    )
     content_key_file: Folder | None = _setting(
         None, "The key that encrypts content; made in the data folder if not given."
     )

@@ -97,7 +97,7 @@ def test_the_commands_with_no_sidecar_running(tmp_path, monkeypatch):
     assert status("diff", "l.jsonl", "--output", "./l.jsonl") == 2
     assert status("rule", "remove", "side", "--why=mended") == 0
     assert status("acknowledge", invented.id, "--undo", "--why=not ours") == 0
-    store.export(world.folder.received / "default", {"l.jsonl": jsonl(INVENTED)}, "0")
+    store.export(world.inbox(), {"l.jsonl": jsonl(INVENTED)}, "0")
     shown = cli("diff", "--received", "--run", world.run, "--as", "junit")
     assert (shown.returncode, ElementTree.fromstring(shown.stdout).get("failures")) == (1, "3")
 

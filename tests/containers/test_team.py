@@ -76,7 +76,7 @@ def test_a_pusher_sees_private_transcripts_and_no_credentials(site, agent, uid):
 def test_the_sidecar_mounts_nothing_of_the_agents(site, role):
     mounts = {mount["Name"].partition("_")[2]: mount for mount in site.container(role)["Mounts"]}
     assert not [name for name in mounts if name.startswith(("coder", "reviewer", "analyst"))]
-    writes = {"sink": None, "proxy": True, "api": False}[role]
+    writes = {"sink": True, "proxy": True, "api": False}[role]
     assert mounts.get("received", {}).get("RW") is writes
     grep = "grep -rlE 'the-login-of|the-key-of' /data"
     assert site.attempt(f"docker compose exec -T {role} {grep}").returncode == 1
@@ -91,4 +91,11 @@ def test_a_pusher_outlasts_the_proxy_and_stops_cleanly(site):
     site.sh("docker compose up --wait proxy && docker compose stop coder-pusher")
     pusher = site.container("coder-pusher")
     assert (pusher["State"]["ExitCode"], pusher["RestartCount"]) == (0, 0)
-    site.sh("docker compose exec -T api grep -r written-meanwhile /data/received/coder")
+    read = (
+        "from seamwitness import ledgers, settings; from seamwitness.log.content import Content;"
+        " content = Content.for_reading(settings.load({}).folder);"
+        " print([file.data for file in ledgers.collect_received(content, 'coder').files])"
+    )
+    assert "written-meanwhile" in site.sh(f'docker compose exec -T api python -c "{read}"')
+    grep = "docker compose exec -T api grep -r written-meanwhile /data"
+    assert site.attempt(grep).returncode == 1

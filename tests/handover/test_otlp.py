@@ -24,7 +24,7 @@ JSON, PROTOBUF = ({"content-type": f"application/{kind}"} for kind in ("json", "
 
 
 def received(sidecar, run):
-    sources = ledgers.collect_received(sidecar.data / "received", run["agent"])
+    sources = ledgers.collect_received(sidecar.content(), run["agent"])
     assert sources.unreadable == []
     return {file.name: [*map(json.loads, file.data.splitlines())] for file in sources.files}
 

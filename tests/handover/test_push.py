@@ -1,5 +1,6 @@
 """`ledger push`, through a running proxy."""
 
+import fcntl
 import itertools
 import os
 import random
@@ -17,8 +18,8 @@ from seamwitness import intake, ledgers
 from seamwitness.cli import ledger as command
 from seamwitness.errors import SeamwitnessError, TooLargeError
 from seamwitness.ledgers import limits
-from seamwitness.ledgers.received import index
 from seamwitness.ledgers.received.pushes import EMPTY, Push
+from seamwitness.log.content.received import Folder
 from seamwitness.observers.intake_client import IntakeClient
 from seamwitness.observers.push import Pusher, mirror
 from seamwitness.observers.surroundings import Proxy
@@ -40,7 +41,7 @@ class Agent:
             file.write(data)
 
     def sources(self):
-        return ledgers.collect_received(self.folder.parent, self.folder.name)
+        return ledgers.collect_received(self.sidecar.content(), self.folder.name)
 
     def received(self):
         return {f.name.replace(f"{self.home}/", ""): f.data for f in self.sources().files}
@@ -60,7 +61,7 @@ class Agent:
         words = [COMMAND, "ledger", "push", "--follow", self.home / name]
         with subprocess.Popen(words, env=self.sidecar.environment(self.run)) as process:
             try:
-                wait_for((self.folder / "index.json").exists)
+                wait_for((self.folder / "index").exists)
                 yield process
             finally:
                 process.kill()
@@ -141,7 +142,9 @@ def test_a_push_that_broke_off_is_not_in_the_way_of_the_next(agent, monkeypatch)
         if push.pieces and push.listing:
             raise SeamwitnessError("broke off")
         if push.pieces:  # What the last try left takes no room.
-            left.append(len(index.load(agent.folder).staged))
+            key = agent.sidecar.content().received_key(agent.folder.name)
+            with Folder.locked(agent.folder, key, fcntl.LOCK_SH) as folder:
+                left.append(len(folder.load().staged))
         return send(self, push)
 
     for data in (b" three", b" four"):
@@ -249,7 +252,7 @@ def test_names_never_reach_the_file_system_and_answers_only_repeat_the_question(
         return post(msgspec.msgpack.encode(Push("0" * 64, listing=files)))
 
     assert listing({"/../../x": EMPTY}).status_code == 204
-    assert [path.name for path in agent.folder.iterdir()] == ["index.json"]
+    assert [path.name for path in agent.folder.iterdir()] == ["index"]
     answer = listing({"/a": "1" * 64})
     assert (answer.status_code, answer.json()) == (409, ["1" * 64])
     bad = [listing({"otlp/bot.logs.jsonl": EMPTY}), listing({"/a": "../x"}), post(b"\xc1")]

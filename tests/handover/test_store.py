@@ -10,43 +10,55 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from seamwitness import ledgers
 from seamwitness.errors import SeamwitnessError, TooLargeError
+from seamwitness.layout import DataFolder
 from seamwitness.ledgers import limits
-from seamwitness.ledgers.received import apart, index, otlp, store
+from seamwitness.ledgers.received import apart, otlp, store
 from seamwitness.ledgers.received.pushes import EMPTY, Piece, Push
+from seamwitness.log.content import Content
+from seamwitness.log.content.received import INDEX, Folder
+
+RECORD = 32
+"""What a length, a nonce and a tag add to each piece."""
 
 
 @pytest.fixture
-def folder(tmp_path):
-    return tmp_path / "received" / "bot"
+def inbox(world):
+    return world.inbox()
 
 
-def held(folder):
-    sources = ledgers.collect_received(folder.parent, folder.name)
+def blobs(inbox):
+    return [*inbox.path.glob("?" * 32)]
+
+
+def held(inbox):
+    sources = ledgers.collect_received(
+        Content.for_reading(DataFolder(inbox.path.parents[1])), inbox.path.name
+    )
     return {file.name: file.data for file in sources.files}, [u.reason for u in sources.unreadable]
 
 
-def push(folder, data, start=b"", origin="0" * 64, name="/l"):
+def push(inbox, data, start=b"", origin="0" * 64, name="/l"):
     base, version = (sha256(some).hexdigest() for some in (start, start + data))
     listing = {name: version} if name else None
-    return store.push(folder, Push(origin, [Piece(base, version, data)], listing))
+    return store.push(inbox, Push(origin, [Piece(base, version, data)], listing))
 
 
-def test_writers_take_turns_and_a_reader_sees_whole_lines(folder):
+def test_writers_take_turns_and_a_reader_sees_whole_lines(inbox):
     def export(number):
-        store.export(folder, {"otlp": b"%d\n" % number}, str(number))
-        return held(folder)[0]["otlp"]
+        store.export(inbox, {"otlp": b"%d\n" % number}, str(number))
+        return held(inbox)[0]["otlp"]
 
     with ThreadPoolExecutor(4) as pool:
         seen = list(pool.map(export, range(40)))
-    last = held(folder)[0]["otlp"]
+    last = held(inbox)[0]["otlp"]
     assert sorted(map(int, last.split())) == list(range(40))
     assert all(data.endswith(b"\n") and last.startswith(data) for data in seen)
 
 
 @pytest.mark.parametrize("failing", range(4))
-def test_a_write_that_fails_at_any_sync_can_be_tried_again(folder, monkeypatch, failing):
-    store.export(folder, {"otlp": b"1\n"}, "first")
-    push(folder, b"a")
+def test_a_write_that_fails_at_any_sync_can_be_tried_again(inbox, monkeypatch, failing):
+    store.export(inbox, {"otlp": b"1\n"}, "first")
+    push(inbox, b"a")
 
     def fail_once(write):
         syncs = iter(range(10))
@@ -59,76 +71,84 @@ def test_a_write_that_fails_at_any_sync_can_be_tried_again(folder, monkeypatch, 
             patch.setattr(os, "fsync", fsync)
             write()
 
-    fail_once(lambda: store.export(folder, {"otlp": b"2\n"}, "second"))
-    fail_once(lambda: push(folder, b"b", b"a"))
-    assert held(folder)[0] in ({"otlp": b"1\n", "/l": b"a"}, {"otlp": b"1\n2\n", "/l": b"ab"})
-    store.export(folder, {"otlp": b"2\n"}, "second")
-    assert not (push(folder, b"b", b"a") and push(folder, b"ab"))
-    assert held(folder) == ({"otlp": b"1\n2\n", "/l": b"ab"}, [])
-    assert len(list(folder.iterdir())) == 3
+    fail_once(lambda: store.export(inbox, {"otlp": b"2\n"}, "second"))
+    fail_once(lambda: push(inbox, b"b", b"a"))
+    assert held(inbox)[0] in ({"otlp": b"1\n", "/l": b"a"}, {"otlp": b"1\n2\n", "/l": b"ab"})
+    store.export(inbox, {"otlp": b"2\n"}, "second")
+    assert not (push(inbox, b"b", b"a") and push(inbox, b"ab"))
+    assert held(inbox) == ({"otlp": b"1\n2\n", "/l": b"ab"}, [])
+    assert len(list(inbox.path.iterdir())) == 3
 
 
-def test_no_writer_can_take_a_blob_from_under_a_reader(folder, monkeypatch):
-    push(folder, b"old")
-    pread = os.pread
+def test_no_writer_can_take_a_blob_from_under_a_reader(inbox, monkeypatch):
+    push(inbox, b"old")
+    read, writing = Folder.read, fcntl.LOCK_EX | fcntl.LOCK_NB
 
     def contested(*arguments):
-        with pytest.raises(BlockingIOError), index.locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+        with pytest.raises(BlockingIOError), Folder.locked(inbox.path, inbox.key, writing):
             pass
-        return pread(*arguments).upper()
+        return map(bytes.upper, read(*arguments))
 
-    monkeypatch.setattr(os, "pread", contested)
-    assert held(folder) == ({"/l": b"OLD"}, [])
+    monkeypatch.setattr(Folder, "read", contested)
+    assert held(inbox) == ({"/l": b"OLD"}, [])
 
 
-@pytest.mark.parametrize("damage", [b"", b'{"files": {"/l": ["../../secret", 1]}}', None])
-def test_a_damaged_folder_is_a_gap(folder, damage):
-    push(folder, b"data")
-    if damage is None:
-        (folder / index.load(folder).files["/l"].blob).unlink()
-    else:
-        (folder / index.NAME).write_bytes(damage)
-    files, [reason] = held(folder)
+@pytest.mark.parametrize("damage", ["empty", "escaping", "missing", "cut", "swapped", "another's"])
+def test_a_damaged_folder_is_a_gap(inbox, damage):
+    push(inbox, b"data")
+    push(inbox, b"more", origin="1" * 64, name="/m")
+    (first, second), index = blobs(inbox), inbox.path / INDEX
+    escaping = inbox.key.seal(b'{"files": {"/l": [["../../secret", 1]]}}', INDEX)
+    {
+        "empty": lambda: index.write_bytes(b""),
+        "escaping": lambda: index.write_bytes(escaping),
+        "missing": first.unlink,
+        "cut": lambda: first.write_bytes(first.read_bytes()[:-1]),
+        "swapped": lambda: first.write_bytes(second.read_bytes()),
+        "another's": lambda: index.write_bytes(inbox.key.below("other").seal(b"{}", INDEX)),
+    }[damage]()
+    files, [reason] = held(inbox)
     assert files == {} and "cannot be read" in reason
 
 
-def test_an_agent_whose_folder_was_emptied_still_owes_a_ledger(folder):
-    assert ledgers.stamp_received(folder.parent, folder.name) is None
-    push(folder, b"data")
-    for path in folder.iterdir():
+def test_an_agent_whose_folder_was_emptied_still_owes_a_ledger(inbox):
+    assert ledgers.stamp_received(inbox.path.parent, inbox.path.name) is None
+    push(inbox, b"data")
+    for path in inbox.path.iterdir():
         path.unlink()
-    assert ledgers.stamp_received(folder.parent, folder.name) and held(folder) == ({}, [])
+    assert ledgers.stamp_received(inbox.path.parent, inbox.path.name) and held(inbox) == ({}, [])
 
 
-def test_the_limits_hold_for_all_that_an_agent_sends(folder, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_LEDGER_BYTES", 10)
+def test_the_limits_hold_for_all_that_an_agent_sends(inbox, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_LEDGER_BYTES", 1000)
     monkeypatch.setattr(limits, "MAX_FILES", 3)
-    push(folder, b"123456")
-    assert push(folder, b"abcdef") == []
+    push(inbox, b"123456" * 100)
+    kept = b"abcdef" * 100
+    assert push(inbox, kept) == []
     for number in range(5):  # Never listed.
-        push(folder, b"%d" % number * 6, origin=str(number + 1) * 64, name=None)
-    assert sum(path.stat().st_size for path in folder.glob("?" * 32)) == 12
+        push(inbox, b"%d" % number * 600, origin=str(number + 1) * 64, name=None)
+    assert sum(path.stat().st_size for path in blobs(inbox)) == 2 * (600 + RECORD)
     for too_much in (
-        lambda: store.export(folder, {"otlp": b"12345"}, ""),
-        lambda: push(folder, b"12345", b"abcdef"),
-        lambda: push(folder, b"x" * 11, name=None),
-        lambda: store.push(folder, Push("1" * 64, listing={f"/{n}": EMPTY for n in "abc"})),
+        lambda: store.export(inbox, {"otlp": bytes(401)}, ""),
+        lambda: push(inbox, bytes(401), kept),
+        lambda: push(inbox, b"x" * 1001, name=None),
+        lambda: store.push(inbox, Push("1" * 64, listing={f"/{n}": EMPTY for n in "abc"})),
     ):
         with pytest.raises(TooLargeError):
             too_much()
-    files, reasons = held(folder)
-    assert files == {"/l": b"abcdef"} and len(reasons) == 2
+    files, reasons = held(inbox)
+    assert files == {"/l": kept} and len(reasons) == 2
 
 
-def test_bytes_that_no_file_names_take_room_too(folder, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_LEDGER_BYTES", 100)
+def test_bytes_that_no_file_names_take_room_too(inbox, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_LEDGER_BYTES", 1000)
     listing = {}
     with pytest.raises(TooLargeError):
         for number in range(5):
             listing[f"/{number}"] = version = str(number) * 64
-            pieces = [Piece(EMPTY, version, b"x"), Piece(version, "f" * 64, bytes(89))]
-            store.push(folder, Push("0" * 64, pieces, listing))
-    assert sum(path.stat().st_size for path in folder.glob("?" * 32)) == 180
+            pieces = [Piece(EMPTY, version, b"x"), Piece(version, "f" * 64, bytes(899))]
+            store.push(inbox, Push("0" * 64, pieces, listing))
+    assert sum(path.stat().st_size for path in blobs(inbox)) == 2 * (900 + 2 * RECORD)
 
 
 def test_a_large_export_is_decoded_by_another_process(monkeypatch):

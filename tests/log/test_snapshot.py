@@ -74,6 +74,7 @@ def busy(world):
     yield add(rows.Withdrawal(ruling=rule, **said), "api")
     yield add(rows.Withdrawal(ruling=seen, **said), "api")
     yield ask(m.Delivered(report.id))
+    yield ask(m.Erase(world.run))
     yield ask(m.RevokeAgent("coder"))
 
 

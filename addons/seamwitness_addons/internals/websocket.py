@@ -41,18 +41,20 @@ class Relay(layer.Layer):
             yield from self._relay(event.connection, event.data)
 
     def _relay(self, source: connection.Connection, data: bytes) -> layer.CommandGenerator[None]:
-        from_client, conversation = source is self.context.client, self._channel.conversation
+        from_client = source is self.context.client
         target = self.context.server if from_client else self.context.client
         passing, failure = [], None
         try:
             for opcode, payload in self._frames[source].read(data):
-                conversation.message("client" if from_client else "server", _KINDS[opcode], payload)
+                self._channel.message(
+                    "client" if from_client else "server", _KINDS[opcode], payload
+                )
                 passing.append(self._frames[target].write(opcode, payload))
                 if opcode is Opcode.CLOSE and self._state.closed_by_client is None:
                     self._state.closed_by_client = from_client
         except ParseFailed as error:
             failure = error.code
-        if conversation.steps:
+        if self._channel.is_due:
             yield SocketMessagesHook(self._flow)
         if passing and not self._channel.ended:
             yield commands.SendData(target, b"".join(passing))

@@ -19,6 +19,7 @@ from seamwitness.api import (
     bundles,
     certificates,
     clock,
+    content,
     description,
     docs,
     keys,
@@ -40,6 +41,7 @@ from seamwitness.sink import messages as m
 
 _STATUSES = {
     errors.NotFoundError: 404,
+    errors.GoneError: 410,
     errors.TooLargeError: 413,
     errors.TamperedError: 500,
     errors.SinkDownError: 503,
@@ -71,6 +73,7 @@ def make(sidecar: Sidecar, token: str | None) -> ASGIApp:
         rulings,
         runs,
         log,
+        content,
         proofs,
         bundles,
         keys,

@@ -12,6 +12,8 @@ import msgspec
 from fastapi import Depends, Query, Request, Response
 
 from seamwitness.api import exchanges, shapes
+from seamwitness.audit.erasing import Erased
+from seamwitness.audit.inspection import Inspection
 from seamwitness.audit.job import DiffJob
 from seamwitness.audit.keys import LogKey
 from seamwitness.audit.loading import Loader
@@ -132,6 +134,8 @@ _SHAPES: tuple[Any, ...] = (
     shapes.Page[shapes.Rule],
     shapes.Acknowledgement,
     shapes.Page[shapes.Acknowledgement],
+    Erased,
+    Inspection,
     Report,
     shapes.Page[Report],
     Witnessing,

@@ -1,6 +1,5 @@
 """Routes that read the log."""
 
-from bisect import bisect_left
 from contextlib import suppress
 
 from fastapi import APIRouter, Response
@@ -9,7 +8,7 @@ from fastapi.responses import PlainTextResponse
 from seamwitness.api import exchanges, shapes
 from seamwitness.api.common import Behind, Paging, answer, gives
 from seamwitness.audit.view import LogView
-from seamwitness.errors import NotFoundError, SinkDownError
+from seamwitness.errors import SinkDownError
 from seamwitness.log import rows
 from seamwitness.log.exchange import Exchange
 from seamwitness.sink import messages as m
@@ -25,13 +24,6 @@ def _shown(view: LogView, seen: Exchange | rows.Refusal) -> exchanges.Exchange:
     if isinstance(seen, rows.Refusal):
         return exchanges.refusal(seen)
     return exchanges.exchange(seen, view.content, view.history(seen.request.agent or "").mcp)
-
-
-def _find(view: LogView, id: int) -> Exchange | rows.Refusal:
-    at = bisect_left(view.traffic, id, key=lambda seen: _first_row(seen).seq)
-    if at == len(view.traffic) or _first_row(view.traffic[at]).seq != id:
-        raise NotFoundError(f"there is no exchange {id}")
-    return view.traffic[at]
 
 
 @router.get("/v1/exchanges", responses=gives(shapes.Page[exchanges.Exchange]))
@@ -57,14 +49,14 @@ def list_exchanges(
 def get_exchange(sidecar: Behind, id: int) -> Response:
     """One exchange or refusal, by the number of its first row."""
     with sidecar.log() as view:
-        return answer(_shown(view, _find(view, id)))
+        return answer(_shown(view, view.exchange(id)))
 
 
 @router.get("/v1/exchanges/{id}/results", responses=gives(shapes.Page[exchanges.BatchResult]))
 def list_results(sidecar: Behind, paging: Paging, id: int) -> Response:
     """The results of a batch that this exchange fetched. Each is a model call."""
     with sidecar.log() as view:
-        seen = _find(view, id)
+        seen = view.exchange(id)
         return paging.page(
             seen.results if isinstance(seen, Exchange) else [],
             lambda item: item.id,

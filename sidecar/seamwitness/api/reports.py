@@ -106,7 +106,9 @@ async def _files(request: Request) -> list[ledgers.Source]:
         data = b"".join([chunk async for chunk in _limited(request)])
         return [ledgers.Source("ledger", data)] if data else []
     try:
-        form = await MultiPartParser(request.headers, _limited(request)).parse()
+        parser = MultiPartParser(request.headers, _limited(request))
+        parser.spool_max_size = ledgers.MAX_LEDGER_BYTES  # Or it would go to a temporary file.
+        form = await parser.parse()
     except (MultiPartException, ValueError) as error:
         raise SeamwitnessError(f"the multipart body is malformed: {error}") from None
     try:

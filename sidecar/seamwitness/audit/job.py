@@ -125,7 +125,7 @@ class DiffJob:
 
     def _collect(self, agent: str) -> ledgers.Sources:
         watched = ledgers.collect_watched(self._root, agent) if self._root else ledgers.Sources()
-        received = ledgers.collect_received(self._settings.folder.received, agent)
+        received = ledgers.collect_received(self._view().content, agent)
         return ledgers.joined(watched, received)
 
     def _poll(self) -> None:
@@ -190,7 +190,9 @@ class DiffJob:
             comparison = Comparison(history, salts, ledger, self._terms, view.moment(began))
             watch.again_at, watch.awaited_until = inf, 0
             runs: list[str | None] = [
-                id for id, run in history.runs.items() if not run.opened.own_report
+                id
+                for id, run in history.runs.items()
+                if not (run.opened.own_report or view.state.retained.is_final(id))
             ]
             # With no run to belong to, a ledger is a baseline, or tells of a full bypass.
             if ledger.claims and not history.runs:
@@ -204,13 +206,14 @@ class DiffJob:
                 if self._is_due(report, rules, history, view):
                     due.append(report)
             reading = Reading.of(sources, ledger, salts) if due else None
+            keeper = keeping.Keeper(view, agent, sources, comparison)
             for report in due:
                 wait = client.ask(folder, m.Allowance(agent)).retry_after
                 if wait and thrift.can_wait(report, history):
                     watch.again_at = min(watch.again_at, time.monotonic() + min(wait, 60))
                     self._say_once(f"{agent} is past its quota, so some of its reports wait")
                     continue
-                if not keeping.keep_ledger(view.content, sources, agent, [report.scope.run], True):
+                if not keeper.keep(report.scope.run, unasked=True):
                     self._say_once(f"{agent} is past its quota, so its ledgers are not kept")
                 recording.record(folder, report, comparison.learned(report.scope), reading)
                 about = report.scope.run or "with no run"

@@ -35,7 +35,8 @@ def judge(
         comparison = Comparison(history, salts, ledger, terms, view.moment(began), scope)
         report = as_recorded(comparison.report(scope), history)
         runs = runs_in(history, scope)
-        keeping.keep_ledger(view.content, sources, scope.agent, [runs[-1] if runs else None])
+        runs = [run for run in runs if not history.runs[run].erased] or runs
+        keeping.Keeper(view, scope.agent, sources, comparison).keep(runs[-1] if runs else None)
         record(folder, report, comparison.learned(scope), Reading.of(sources, ledger, salts))
     return report
 

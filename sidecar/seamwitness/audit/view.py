@@ -112,6 +112,29 @@ class LogView:
             raise NotFoundError(f"there is no agent {agent!r}; the agents are {', '.join(known)}")
         return Scope(agent=agent or known[0], run=run or None, since=since, until=until)
 
+    def exchange(self, id: int) -> Exchange | rows.Refusal:
+        def number(seen: Exchange | rows.Refusal) -> int:
+            return seen.id if isinstance(seen, Exchange) else seen.seq
+
+        at = bisect_left(self.traffic, id, key=number)
+        if at == len(self.traffic) or number(self.traffic[at]) != id:
+            raise NotFoundError(f"there is no exchange {id}")
+        return self.traffic[at]
+
+    def exchange_of(self, seq: int) -> int:
+        """The id of the exchange that this row may be part of."""
+        found = self._follower.read_again(seq, 1) if seq < self._follower.tree.size else []
+        return found[0].exchange if found and isinstance(found[0], rows.Detail) else seq
+
+    def rows_with(self, marks: list[str], start: int, last: int | None) -> Iterator[rows.AnyRow]:
+        """Those in a range whose JSON has all of these strings."""
+        query = "SELECT min(seq) FROM rows WHERE seq BETWEEN ? AND ?"
+        query += " AND instr(body, ?)" * len(marks)
+        last = last or self._follower.tree.size - 1
+        while seq := self.store.db.execute(query, (start, last, *marks)).fetchall()[0][0]:
+            yield from self._follower.read_again(seq, 1)
+            start = seq + 1
+
     def report(self, number: int) -> Report:
         at = bisect_left(self.reports, number, key=lambda head: head.seq)
         if at == len(self.reports) or (head := self.reports[at]).seq != number:

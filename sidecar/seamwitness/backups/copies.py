@@ -12,7 +12,6 @@ from seamwitness import layout
 from seamwitness.errors import SeamwitnessError, TamperedError
 from seamwitness.layout import DataFolder
 from seamwitness.ledgers import folders
-from seamwitness.ledgers.received import index
 from seamwitness.log import database, verify
 from seamwitness.log.notes import Verifier
 from seamwitness.log.store import Store
@@ -33,8 +32,7 @@ def copy(source: DataFolder, target: DataFolder, progress: Progress) -> None:
             database.back_up(source.root / name, target.root / name, done)
     shutil.copy(source.public_key, target.public_key)
     for folder in sorted(source.received.glob("*/")):
-        with index.locked(folder, fcntl.LOCK_SH):
-            _copy_received(folder, target.received / folder.name)
+        _copy_received(folder, target.received / folder.name)
 
 
 def _copy_received(source: Path, target: Path) -> None:
@@ -42,6 +40,7 @@ def _copy_received(source: Path, target: Path) -> None:
     layout.make_private_folder(target)
     descriptor = os.open(source, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
         for name in os.listdir(descriptor):  # noqa: PTH208
             with folders.open_file(descriptor, name) as file, (target / name).open("wb") as out:
                 shutil.copyfileobj(file, out)

@@ -28,6 +28,8 @@ _MODULES = {
     "runs": "runs",
     "diff": "reports",
     "report": "reports",
+    "show": "show",
+    "erase": "erase",
     "rule": "rulings",
     "acknowledge": "rulings",
     "export": "export",

@@ -136,7 +136,7 @@ def diff(
         scope = view.scope(agent, run, since, until)
         with busy("Comparing"):
             if received:
-                handed_over = ledgers.collect_received(settings.folder.received, scope.agent)
+                handed_over = ledgers.collect_received(view.content, scope.agent)
                 sources = ledgers.joined(sources, handed_over)
             claims = ledgers.read(
                 sources, format=settings.format, columns=terms.columns, strict=True

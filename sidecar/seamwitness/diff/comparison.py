@@ -1,6 +1,7 @@
 """One ledger against all of an agent's rows. Reports are then cut from it, by scope."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from datetime import datetime
 from hashlib import sha256
 from operator import attrgetter
@@ -8,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from seamwitness.diff import finding_ids, gaps, inventions, rulings, traffic, usage
+from seamwitness.diff import erasure, finding_ids, gaps, inventions, rulings, traffic, usage
 from seamwitness.diff.gathering import Wire
 from seamwitness.diff.matched import Matched
 from seamwitness.diff.matching import Matching
@@ -71,7 +72,8 @@ class Comparison:
         self._memory = memory = Memory(history, salts)
         wire = Wire(history)
         placing = Placing(history, None if terms.watched else asked, now)
-        matching = Matching(ledger.claims, wire, salts, placing)
+        matching = Matching(ledger.claims, wire, salts, placing, memory)
+        self._matching, self._placing = matching, placing
 
         Matched(out, memory, matching, placing, salts).judge(terms.mcp_servers)
         Omissions(out, memory, history, salts, terms, now).judge(matching, ledger)
@@ -83,6 +85,7 @@ class Comparison:
         gaps.of_exchanges(out, wire, matching, history, terms)
         gaps.of_results(out, wire)
         self._require_fields(matching, placing)
+        erasure.close_off(out, history, placing)
         finding_ids.assign(out.cases.values(), history.agent, salts)
         self._ruled = rulings.apply(out, history.rulings, history.agent, salts)
         self._digest = _ledger_digest(ledger)
@@ -170,6 +173,13 @@ class Comparison:
         """What to record with that scope's report, for later comparisons."""
         runs = self._runs_in(scope)
         return [entry for run in runs for entry in self._memory.learned(run)]
+
+    def told_of(self) -> Iterator[tuple[str, str | None]]:
+        """Each place in the ledger that has a claim, with the run that the claim is about."""
+        for claim in self._ledger.claims:
+            partner = self._matching.partner(self._matching.first(claim))
+            run = partner.run if partner else self._placing.likely_run(claim)
+            yield from ((at, run) for told in (claim, *claim.echoes) for at in told.places)
 
     def _require_fields(self, matching: Matching, placing: Placing) -> None:
         required = [name.partition(".")[::2] for name in self._terms.require]

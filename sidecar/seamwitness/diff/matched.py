@@ -5,7 +5,7 @@ from functools import partial
 from itertools import islice
 from typing import Literal
 
-from seamwitness.diff import fields
+from seamwitness.diff import erasure, fields
 from seamwitness.diff.matching import Matching
 from seamwitness.diff.memory import Memory
 from seamwitness.diff.observed import McpUse, ModelCall, Observed, Salts, ToolUse, name_of
@@ -156,8 +156,11 @@ class Matched:
         findings: dict[tuple[str, Value], Finding] = {}
         noted: set[tuple[str, Value]] = set()
         confirmed: set[str] = set()
-        for told in self._matching.accounts(claim):
+        is_erased, accounts = seen.run in self._memory.erased, self._matching.accounts(claim)
+        for told in accounts:
             for check in compare(told):
+                if is_erased and erasure.needs_salt(check, claim, certain):
+                    continue
                 if check.agrees is False and check.field in told.partial:
                     check.agrees, check.doubt = None, "the ledger may have only a part of it"
                 if check.agrees:
@@ -175,12 +178,15 @@ class Matched:
 
         # A contradicted one too, or its call would be a second finding once it is pruned.
         if seen.exchange.outcome != "open":
-            self._memory.settle(claim, seen, certain and not findings)
+            self._memory.settle(seen, () if findings else accounts, certain)
         # A change from one true spelling to another, such as of a model's name, is no rewrite.
         for name in self._memory.changed_fields(claim, seen, but=confirmed) if certain else ():
             if self._is_rewritten(claim, seen, name):
                 summary = f"The {name} of {described(seen)} changed since an earlier ledger."
                 findings[name, None] = _finding("rewritten", claim, seen, summary, name)
+        if is_erased and not findings and any(self._memory.is_new(c, seen) for c in accounts):
+            run = self._memory.place(claim, self._placing.home(claim)).run
+            out.add(run, erasure.unconfirmed(claim, seen), claim=claim)
         also = self._run_that_said_it(claim, seen) if findings and not by_agent else seen.run
         for finding in findings.values():
             out.about(seen, finding, claim=claim)

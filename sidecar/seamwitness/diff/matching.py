@@ -5,6 +5,7 @@ from typing import cast
 
 from seamwitness.diff import model_keys
 from seamwitness.diff.gathering import Wire
+from seamwitness.diff.memory import Memory
 from seamwitness.diff.observed import McpUse, ModelCall, Observed, Salts, ToolUse
 from seamwitness.diff.pairing import Pairing
 from seamwitness.diff.placing import Placing
@@ -13,7 +14,9 @@ from seamwitness.ledgers.claims import Claim, HttpClaim, LlmClaim, McpClaim, Too
 
 
 class Matching:
-    def __init__(self, claims: list[Claim], wire: Wire, salts: Salts, placing: Placing) -> None:
+    def __init__(
+        self, claims: list[Claim], wire: Wire, salts: Salts, placing: Placing, memory: Memory
+    ) -> None:
         self.wire = wire
         self._anchored = 0
         self._firsts = {id(echo): claim for claim in claims for echo in claim.echoes}
@@ -68,7 +71,7 @@ class Matching:
             is_loose = isinstance(claim, McpClaim) and not claim.tool_call_id
             (self.backing if is_loose else self.tools).claims.append(claim)
 
-        keys = ToolKeys(self.llm, salts, placing, self.foreign_runs, self.partner)
+        keys = ToolKeys(self.llm, salts, placing, self.foreign_runs, self.partner, memory)
         keys.tools_by_id(self.tools)
         self._anchor(claims, placing)
         keys.tools_by_arguments(self.tools)
@@ -80,6 +83,7 @@ class Matching:
         backed = {use for _, use, _ in self.backing.pairs}
         self.tools.observed = [use for use in self.tools.observed if use not in backed]
         keys.http(self.http)
+        keys.never_agreed(self.tools, self.mcp, self.http)
         keys.tools_by_name(self.tools)
         keys.mcp_by_name(self.mcp)
         self._anchor(claims, placing)

@@ -179,7 +179,7 @@ class Omissions:
         outcome, is_gone = self._housekeeping.judge(call), call.run in self._pruned_runs
         if outcome and not (isinstance(outcome, Gap) and is_gone and self._is_pruned(call)):
             self._out.about(call, outcome)
-            self._memory.settle(LlmClaim(places=[]), call, certain=False)
+            self._memory.settle(call, (), certain=False)
         else:
             self._unreported[call] = None
             self._omitted(call, may_be_pruned=is_gone or not self._housekeeping.may_be(call))

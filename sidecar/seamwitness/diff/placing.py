@@ -53,6 +53,7 @@ class Placing:
             self.live.update(self.runs[self.runs.index(asked[0]) :])
         elif not scope:
             self.live.update(name for name, known in history.runs.items() if not known.is_judged)
+        self.live -= {id for id, run in history.runs.items() if run.erased and id != self.focus}
         closed = history.runs[self.focus].closed if self.focus else None
         self._closed, self._now = closed, now
         self._anchors: dict[int, tuple[Claim, Observed]] = {}

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from itertools import product
 
+from seamwitness.diff.memory import Memory
 from seamwitness.diff.observed import McpUse, ModelCall, Observed, Plain, Salts, ToolUse
 from seamwitness.diff.pairing import Pairing
 from seamwitness.diff.placing import Placing
@@ -50,7 +51,9 @@ class ToolKeys:
         placing: Placing,
         foreign_runs: Mapping[str | None, int],
         partner: Callable[[Claim], Observed | None],
+        memory: Memory,
     ) -> None:
+        self._memory = memory
         self._calls, self._salts, self._placing = calls, salts, placing
         self._foreign_runs, self._partner = foreign_runs, partner
 
@@ -207,6 +210,29 @@ class ToolKeys:
         )
         http.pair("response_digest", lambda c: c.response_sha256, Plain.body_digests)
 
+    def never_agreed(self, tools: Tools, mcp: Mcp, http: Pairing[HttpClaim, Plain]) -> None:
+        """An erased call that no ledger agreed with can be told by its name alone: a gap."""
+
+        def pair[C: Claim, O: Observed](
+            pairing: Pairing[C, O], name: Callable[[C], Hashable], names: KeysOf[O]
+        ) -> None:
+            def offers(o: O) -> Iterable[Hashable]:
+                is_lost = o.run in self._memory.erased and not self._memory.agreed_with(o)
+                return names(o) if is_lost and self._counts(o) else ()
+
+            pairing.pair("name", lambda c: None if self._partner(c) else name(c), offers)
+
+        if self._memory.erased:
+            pair(
+                tools,
+                lambda c: (bool(c.tool_call_id), tool_names.plain(c.name or "")),
+                lambda o: product({False, not o.ids}, tool_names.parts(o.call.name)),
+            )
+            pair(
+                mcp, lambda c: c.name if isinstance(c, McpClaim) else None, lambda o: [o.call.name]
+            )
+            pair(http, lambda c: c.host, lambda o: [o.exchange.request.host])
+
     def tools_by_name(self, tools: Tools) -> None:
         """So that changed arguments are one finding, not an invention beside an omission."""
         home, issuer = self._placing.home, self._calls.partner
@@ -250,16 +276,23 @@ class ToolKeys:
         later: bool = False,
     ) -> None:
         """Tries each claim in its likely run, or `later` in the next: idle time may cut a turn."""
+        memory = self._memory
 
         def key(claim: C) -> Hashable | None:
             run = only_run or self._placing.likely_run(claim)
             run = self._placing.run_after(run) if later else run
             if run in self._foreign_runs and not self._placing.comes_first(claim):
                 return None
+            if run in memory.erased:
+                return run, memory.whole(claim)
             found = key_of(claim, partial(self._salts.key, run))
             return None if found is None else (run, found)
 
-        pairing.pair(by, key, lambda o: product([o.run], keys_of(o)) if self._counts(o) else ())
+        def keys(thing: O) -> Iterable[Hashable]:
+            own = memory.agreed_with(thing) if thing.run in memory.erased else keys_of(thing)
+            return product([thing.run], own) if self._counts(thing) else ()
+
+        pairing.pair(by, key, keys)
 
     def _counts(self, thing: Observed) -> bool:
         """An equal call in a run that the ledger is not about witnesses nothing.

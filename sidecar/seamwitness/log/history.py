@@ -21,6 +21,8 @@ class Run:
     reports: list[rows.ReportHead] = field(default_factory=list)
     is_judged: bool = False
     """Whether its last report was made after it closed."""
+    erased: rows.Erasure | None = None
+    """The row that took its salt."""
 
     @property
     def ever_discrepant(self) -> bool:
@@ -51,6 +53,8 @@ class History:
     runs: dict[str, Run] = field(default_factory=dict)
     claims: list[rows.Claims] = field(default_factory=list)
     reports: list[rows.ReportHead] = field(default_factory=list)
+    salt_erased: int = -1
+    """The last row that took the agent's own salt."""
     mcp: McpCalls = field(default_factory=McpCalls)
     fetches: Fetches = field(default_factory=Fetches)
     rulings: Rulings = field(default_factory=Rulings)
@@ -75,6 +79,10 @@ class History:
                     self.mcp.close_run(run)
                 case rows.Blind(run=str(run)):
                     self.runs[run].blind.append(row)
+                case rows.Erasure(erased=None):
+                    self.salt_erased = row.seq
+                case rows.Erasure(erased=str(run), keeps_salt=False) if run in self.runs:
+                    self.runs[run].erased = row
                 case rows.Claims():
                     self.claims.append(row)
                 case rows.ReportHead():

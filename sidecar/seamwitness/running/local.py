@@ -52,7 +52,7 @@ class LocalRun:
         for file in sources.files:
             if file.data != (had := self._had.get(file.name, b"")):
                 is_export = file.name.startswith("otlp/")
-                files.append(Source(file.name, file.data.removeprefix(had)) if is_export else file)
+                files.append(Source(file.name, _added(file.data, had)) if is_export else file)
         return Sources(files, sources.unreadable)
 
     def judge(self, taken: Taken) -> Report:
@@ -62,10 +62,16 @@ class LocalRun:
         return recording.judge(settings.folder, self._view, taken.now, ledger, terms, began, scope)
 
     def _all_received(self) -> Sources:
-        return ledgers.collect_received(self._settings.folder.received, self._agent)
+        return ledgers.collect_received(self._view.content, self._agent)
 
     def _ask(self, message: m.FromApi) -> m.Done:
         return client.ask(self._settings.folder, message)
+
+
+def _added(data: bytes, had: bytes) -> bytes:
+    """Retention may have taken some of the lines that it had."""
+    old = {*had.splitlines(keepends=True)}
+    return b"".join(line for line in data.splitlines(keepends=True) if line not in old)
 
 
 def wait_for_webhook(view: LogView) -> None:

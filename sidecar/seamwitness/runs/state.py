@@ -12,6 +12,7 @@ from seamwitness.log.clocks import Clocks
 from seamwitness.log.rulings import Rulings
 from seamwitness.runs import access
 from seamwitness.runs.announcements import Announcements
+from seamwitness.runs.retained import Retained
 
 
 @dataclass(slots=True)
@@ -66,12 +67,15 @@ class State:
     api_tokens: access.ApiTokens = field(default_factory=dict)
     certificates: rows.Certificates | None = None
     clocks: Clocks = field(default_factory=Clocks)
+    retained: Retained = field(default_factory=Retained)
     rulings: Rulings = field(default_factory=Rulings)
     announcements: Announcements = field(default_factory=Announcements)
 
     def apply(self, row: rows.AnyRow) -> None:
         self.last_time = row.time
         self.chains.apply(row)
+        if isinstance(row, (rows.RunOpened, rows.RunClosed, rows.ReportHead, rows.Erasure)):
+            self.retained.apply(row, self.clocks)
         if row.run and row.agent:
             self._apply_to_run(row, row.agent, row.run)
         elif isinstance(row, rows.Start):

@@ -13,6 +13,7 @@ from seamwitness.settings import Settings
 from seamwitness.sink import messages as m
 from seamwitness.sink import rotation
 from seamwitness.sink.disk import Disk
+from seamwitness.sink.erasing import Eraser
 from seamwitness.sink.floods import Floods
 from seamwitness.sink.quota import Quota
 from seamwitness.sink.writer import Writer
@@ -47,6 +48,7 @@ class Lifecycle:
             egress_enforced=settings.egress_enforced,
         )
         self._start = writer.add(start_row, "sink")
+        self.eraser = Eraser(writer, settings)
         writer.checkpoint()
 
     @property
@@ -143,6 +145,7 @@ class Lifecycle:
         self._writer.checkpoint()
 
     def stop(self) -> None:
+        self.eraser.finish()
         for run in list(self._state.runs.values()):
             if not run.by_operator:
                 self.close_run(run, "shutdown")

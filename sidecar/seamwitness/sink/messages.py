@@ -62,6 +62,18 @@ class UseCertificates(Message):
     row: rows.Certificates
 
 
+class KeepBodies(Message):
+    run: str
+    pieces: list[Piece]
+    wholes: list[Whole]
+
+
+class Receive(Message):
+    """An agent hands over a ledger. Writes nothing."""
+
+    credentials: Credentials | None
+
+
 class Goodbye(Message):
     pass
 
@@ -118,6 +130,18 @@ class KeepLedger(Message):
     wholes: list[Whole]
     unasked: bool = False
     """The agent brought it about, so past the quota it is answered with `retry_after`, not kept."""
+
+
+class Erase(Message):
+    run: str
+    why: str | None = None
+    unjudged: bool = False
+    """Even if it has no report."""
+
+
+class EraseSalt(Message):
+    agent: str
+    why: str | None = None
 
 
 class AddReport(Message):
@@ -178,6 +202,20 @@ class Done(Message):
     """The seconds until an agent that is past its quota may go on."""
 
 
+class Receiving(Done, kw_only=True):
+    agent: str
+    key: bytes
+    """Of that agent's folder in received/, and of nothing else."""
+    runs: tuple[int, int]
+
+
+class Erased(Done, kw_only=True):
+    finished: bool
+    """The room is given back, and the WAL is emptied."""
+    runs_kept: int
+    received_kept: bool
+
+
 class Denied(Message):
     reason: str
 
@@ -223,7 +261,18 @@ class Vitals(Message, kw_only=True):
         return None if self.workers else self.misfit or "no proxy worker is connected"
 
 
-type FromProxy = Status | Hello | Admit | Open | Append | Refuse | UseCertificates | Goodbye
+type FromProxy = (
+    Status
+    | Hello
+    | Admit
+    | Open
+    | Append
+    | Refuse
+    | UseCertificates
+    | KeepBodies
+    | Receive
+    | Goodbye
+)
 type FromApi = (
     Status
     | AddAgent
@@ -236,6 +285,8 @@ type FromApi = (
     | Allowance
     | AskVitals
     | KeepLedger
+    | Erase
+    | EraseSalt
     | AddReport
     | AddRuling
     | RotateKey
@@ -246,7 +297,7 @@ type FromApi = (
     | AddCosignature
     | Mark
 )
-type FromSink = Done | Denied | Cut | Vitals
+type FromSink = Done | Receiving | Erased | Denied | Cut | Vitals
 
 _encode = msgspec.msgpack.Encoder().encode
 DECODERS = {

@@ -22,6 +22,8 @@ from seamwitness.sink.sessions import ApiSession, ProxySession
 from seamwitness.sink.writer import Writer
 
 TICK_SECONDS = 0.5
+ERASING_SECONDS = 0.01
+"""Between two steps, so that recording has most of the time."""
 logger = logging.getLogger(__name__)
 
 
@@ -41,10 +43,12 @@ async def serve(settings: Settings, stop: asyncio.Event, ready: Callable[[], Non
             )
         )
     ready()
+    erasing = asyncio.create_task(server.keep_erasing())
     while not stop.is_set():
         with suppress(TimeoutError):
             await asyncio.wait_for(stop.wait(), TICK_SECONDS)
         server.step(server.lifecycle.tick)
+    erasing.cancel()
     for listener in listeners:
         listener.close()
     server.finish()
@@ -74,6 +78,11 @@ class _Server:
         if not self._commit_due:
             self._commit_due = True
             asyncio.get_running_loop().call_soon(self._guarded, self._commit)
+
+    async def keep_erasing(self) -> None:
+        while True:
+            self.step(self.lifecycle.eraser.step)
+            await asyncio.sleep(ERASING_SECONDS if self.lifecycle.eraser.is_busy else TICK_SECONDS)
 
     def finish(self) -> None:
         for connection in self.connections:

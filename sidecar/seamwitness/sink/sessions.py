@@ -78,6 +78,13 @@ class ProxySession:
             case m.Admit(credentials):
                 refusal = self._admit(credentials).refusal
                 return m.Denied(refusal) if refusal else m.Done()
+            case m.KeepBodies() if not self._lifecycle.eraser.is_full:
+                return keeping.keep_bodies(self._writer, self._lifecycle.quota, message)
+            case m.Receive(credentials):
+                admitted = self.handle(m.Admit(credentials, True))
+                if isinstance(admitted, m.Denied):
+                    return admitted
+                return keeping.receive(self._writer, credentials)
             case m.Refuse(credentials, row) if _acceptable([rows.Entry(row)], rows.Refusal):
                 return self._refuse(self._admit(credentials), row)
             case m.Hello(version, settings_sha256, down_since) if self._start is None:
@@ -134,7 +141,7 @@ class ProxySession:
         if who.anonymous and request.api:
             self._lifecycle.anonymous_call(exchange)
         self._add_details(exchange, entries[1:])
-        return m.Done(exchange)
+        return m.Done(exchange, run.id)
 
     def _append(self, exchange: int, entries: list[rows.Entry]) -> m.Done | m.Denied:
         if exchange not in self.exchanges:
@@ -224,6 +231,10 @@ class ApiSession:
                 return keeping.keep_ledger(self._writer, self._lifecycle.quota, message)
             case m.Allowance(agent):
                 return m.Done(retry_after=self._lifecycle.quota.retry_after(agent))
+            case m.Erase():
+                return self._lifecycle.eraser.erase(message)
+            case m.EraseSalt():
+                return self._lifecycle.eraser.erase_salt(message)
             case m.AddReport(agent, entries):
                 return self._add_report(agent, entries)
             case m.AddRuling(ruling):
@@ -263,6 +274,8 @@ class ApiSession:
     def _add_report(self, agent: str, entries: list[rows.Entry]) -> m.Done | m.Denied:
         if not (entries and _acceptable(entries, rows.ReportHead, rows.ReportPart, rows.Claims)):
             return m.Denied("the report does not fit into rows")
+        if refusal := keeping.refuse_report(self._state, entries[0].row):
+            return refusal
         for entry in entries:
             if isinstance(entry.row, rows.Claims):
                 self._writer.key_for_agent(entry.row, agent)

@@ -122,6 +122,10 @@ class Writer:
     def salt_sha256(self, owner: str) -> str:
         return sha256(self._salt(owner)).hexdigest()
 
+    def forget_salts(self, owners: list[str]) -> None:
+        for owner in owners:
+            self._salts.pop(owner, None)
+
     def key_for_run(self, row: rows.Row, run: OpenRun) -> None:
         row.key_digests(partial(rows.keyed, self._salt(run.id)))
         row.key_fingerprints(partial(rows.keyed, self._fingerprint_key))

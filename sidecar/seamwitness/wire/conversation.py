@@ -1,5 +1,6 @@
 """Messages that flow both ways on one channel, such as a WebSocket, and the calls among them."""
 
+from collections.abc import Callable
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
@@ -27,6 +28,8 @@ class Conversation:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         """To commit before passing on the messages that led to them. The caller clears it."""
+        self.on_answer: Callable[[int, bytes], None] = lambda call, data: None
+        """Given the bytes of a call's response digest, if that is over several messages."""
         self._calls = 0
 
     def message(self, sender: Sender, kind: Kind, data: bytes) -> None:

@@ -45,7 +45,7 @@ class ReplyReader:
         self._succeeded = 200 <= status < 300
         self._headers = dict(headers)
         self._model = request.model
-        self._decoder = Decoder(headers, _allowance)
+        self._decoder = Decoder(headers, allowance)
         self._reader = _first_reader(request, headers)
         match = request.match
         self._awaits_endpoint = request.asked is not None and request.asked.tentative
@@ -205,7 +205,7 @@ class ReplyReader:
             self.finished = reader.finished and bool(self._framing and self._framing.streamed)
 
 
-def _allowance(raw_size: int) -> int:
+def allowance(raw_size: int) -> int:
     return max(limits.MAX_VALUE_BYTES, limits.MAX_RATIO * raw_size)
 
 

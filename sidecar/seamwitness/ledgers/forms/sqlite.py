@@ -1,13 +1,12 @@
-"""A SQLite database that someone hostile made. SQLite sees only a private copy of it."""
+"""A SQLite database that someone hostile made. SQLite sees only a copy in memory."""
 
 import sqlite3
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import count
-from pathlib import Path
 
 from seamwitness.ledgers import limits
+from seamwitness.ledgers.forms import sqlite_wal
 from seamwitness.ledgers.forms.records import NO_COLUMNS, NOT_UTF8, Columns, Fault, Record
 from seamwitness.ledgers.sources import label
 
@@ -25,16 +24,11 @@ def read(name: str, data: bytes, wal: bytes, columns: Columns) -> Iterator[Recor
         yield Fault(name, f"{_CORRUPT} (it ends within a page)", fatal=True)
         return
     try:
-        with tempfile.TemporaryDirectory(prefix="seamwitness-") as folder:
-            path = Path(folder, "ledger.db")
-            path.write_bytes(data)
-            if wal:
-                Path(folder, "ledger.db-wal").write_bytes(wal)
-            with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
-                yield from _Database(connection, len(data) + len(wal), columns).read(name)
-    except OSError as error:
-        reason = f"cannot copy the database to the temporary folder: {error.strerror}"
-        yield Fault(name, reason, fatal=True)
+        with closing(sqlite3.connect(":memory:")) as connection:
+            connection.deserialize(sqlite_wal.merged(data, wal, _page_size(data)))
+            connection.execute("PRAGMA query_only = ON")
+            connection.execute("PRAGMA temp_store = MEMORY")
+            yield from _Database(connection, len(data) + len(wal), columns).read(name)
     except (sqlite3.Error, UnicodeError) as error:
         # SQLite's messages quote the schema, so only the code is passed on.
         code = getattr(error, "sqlite_errorname", "SQLITE_CORRUPT")

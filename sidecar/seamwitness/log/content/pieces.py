@@ -43,6 +43,8 @@ class Whole(msgspec.Struct, array_like=True):
     """A Content-Encoding to undo before comparing."""
     cut: bool = False
     """It is only the start."""
+    runs: tuple[int, int] | None = None
+    """For a ledger: the numbers of the first and the last run that it tells of."""
 
 
 class Grain(NamedTuple):

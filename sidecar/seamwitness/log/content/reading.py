@@ -1,6 +1,7 @@
 """Reading content.db. What was erased reads as if it had never been kept."""
 
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -31,6 +32,7 @@ class Content:
         self.db = db
         self.folder = folder
         self._keys: dict[tuple[str, bytes], Key] = {}
+        self._turn = threading.Lock()
 
     @classmethod
     def for_reading(cls, folder: DataFolder) -> Self:
@@ -137,5 +139,6 @@ class Content:
         return key
 
     def _one(self, query: str, *parameters: object) -> tuple[Any, ...] | None:
-        found = self.db.execute(f"{query} LIMIT 1", parameters).fetchall()
+        with self._turn:
+            found = self.db.execute(f"{query} LIMIT 1", parameters).fetchall()
         return found[0] if found else None

@@ -18,6 +18,7 @@ from seamwitness.log.content.reading import Content, Held
 # `keys` is only appended to and overwritten in place. So SQLite never moves one of its rows, which
 # could leave a copy behind. An owner without a name is erased, and its rows are yet to be deleted.
 # A piece stays while it has an `owner`, the last to bring it, or `refs` from branches and holds.
+# A ledger's hold has the runs that it tells of, and a purge is yet to drop those that include one.
 _SCHEMA = """
 CREATE TABLE key_check (name BLOB NOT NULL);
 CREATE TABLE keys (id INTEGER PRIMARY KEY, sealed BLOB NOT NULL);
@@ -33,9 +34,11 @@ CREATE INDEX pieces_by_owner ON pieces (owner) WHERE owner NOT NULL;
 CREATE INDEX unused_pieces ON pieces (id) WHERE owner IS NULL AND refs = 0;
 CREATE TABLE holds (
     owner INTEGER, name BLOB, piece INTEGER NOT NULL, sealed BLOB NOT NULL,
-    PRIMARY KEY (owner, name)
+    space TEXT, first INTEGER, last INTEGER, PRIMARY KEY (owner, name)
 ) WITHOUT ROWID;
-CREATE INDEX holds_by_name ON holds (name)
+CREATE INDEX holds_by_name ON holds (name);
+CREATE INDEX holds_by_runs ON holds (space, last, first) WHERE space NOT NULL;
+CREATE TABLE purges (space TEXT NOT NULL, run INTEGER NOT NULL)
 """
 
 
@@ -95,14 +98,18 @@ class ContentWriter(Content):
                 name = self.key.name(kind, whole.sha256)
                 if not self._one("SELECT 1 FROM holds WHERE owner = ? AND name = ?", id, name):
                     sealed = key.seal(msgspec.msgpack.encode(Held(space, whole)), "hold", name)
-                    values = (id, name, self._refer_to(space, whole.root), sealed)
-                    self.db.execute("INSERT INTO holds VALUES (?, ?, ?, ?)", values)
+                    told = (space, *whole.runs) if whole.runs else (None, None, None)
+                    values = (id, name, self._refer_to(space, whole.root), sealed, *told)
+                    self.db.execute("INSERT INTO holds VALUES (?, ?, ?, ?, ?, ?, ?)", values)
 
     @contextmanager
     def transaction(self, *, durable: bool) -> Iterator[None]:
         self.db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
         with database.transaction(self.db):
             yield
+
+    def has_owner(self, name: str) -> bool:
+        return bool(self._one("SELECT 1 FROM owners WHERE name = ?", name))
 
     def forget_keys(self) -> None:
         self._keys.clear()

@@ -36,6 +36,7 @@ from seamwitness.log.rows.calls import (
     Usage,
 )
 from seamwitness.log.rows.clock import Clock
+from seamwitness.log.rows.content import Erasure
 from seamwitness.log.rows.evidence import Inputs, Tally
 from seamwitness.log.rows.exchanges import (
     MESSAGES_PER_ROW,
@@ -104,6 +105,7 @@ __all__ = [
     "Detail",
     "Digest",
     "Entry",
+    "Erasure",
     "Inputs",
     "KeyRetired",
     "KeyRotated",
@@ -181,6 +183,7 @@ type AnyRow = (
     | ReportHead
     | ReportPart
     | Claims
+    | Erasure
     | Rule
     | Acknowledgement
     | Withdrawal

@@ -23,7 +23,10 @@ class Settled(Part, kw_only=True):
 
     row: int
     values: dict[str, Digest] = {}
-    """By field. Only for a claim that agreed, and was matched by an id or a digest."""
+    """By field, keyed with the run's salt first. Only for a claim that agreed, and was matched by
+    an id or a digest."""
+    claims: list[Digest] = []
+    """Of each whole claim that agreed, by which it is known once the run's salt is erased."""
 
 
 class Unmatched(Part, kw_only=True):
@@ -46,5 +49,6 @@ class Claims(Row, tag="claims", kw_only=True):
     def key_digests(self, key: Keyer) -> None:
         for settled in self.settled:
             settled.values = {name: key(digest) for name, digest in settled.values.items()}
+            settled.claims = [key(digest) for digest in settled.claims]
         for unmatched in self.unmatched:
             unmatched.claim = key(unmatched.claim)

@@ -113,8 +113,9 @@ class Calls:
 
     def read(self, call: Call[Any], data: bytes, event: Any, held: int | None = None) -> None:
         """A server's message. `held` is what the reader may keep of it, if that is not all."""
-        call.hash.update(len(data).to_bytes(8))
-        call.hash.update(data)
+        for part in len(data).to_bytes(8), data:
+            call.hash.update(part)
+            self.out.on_answer(call.number, part)
         call.size += len(data)
         call.started = self.placed = True
         call.doubt = None
