@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import sqlite3
+import time
 from contextlib import closing
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -42,7 +43,7 @@ def judge(world, **files):
     sources = ledgers.Sources([ledgers.Source(*file) for file in files.items()])
     scope, terms = Scope(agent="default", run=world.run), world.settings.terms()
     view, ledger = LogView(world.folder), ledgers.read(sources)
-    recording.judge(world.folder, view, sources, ledger, terms, datetime.now(UTC), scope)
+    recording.judge(world.folder, view, sources, ledger, terms, time.monotonic(), scope)
     return world.run
 
 
