@@ -1,0 +1,108 @@
+"""Stores a small data folder and its bundles, as this version writes them, in VERSION.zip.
+
+    .venv/bin/python tests/stored/make.py
+
+Run it for each release. tests/slow/test_stored.py then holds every later version to that file.
+Its private keys have signed nothing else.
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parent))
+
+from harness import Sidecar, cli, jsonl, wait_for  # noqa: E402
+from replies import ANTHROPIC, ASK, message, tool_use  # noqa: E402
+from seamwitness import __version__  # noqa: E402
+from upstream import Pki, Upstream  # noqa: E402
+from witnessing.kit import WitnessProcess  # noqa: E402
+
+# A CA would expire, and `serve` makes another. The rest is a running process's, or empty.
+LEFT_OUT = ("ca", "sockets", "addresses.json", "*.lock", "*-shm", "*-wal")
+
+
+def command(*arguments):
+    done = cli(*arguments)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def play(sidecar, upstream, kept):
+    """An honest run, a dishonest one, another agent's that is erased, and one left open."""
+    data, bodies = ("--data", sidecar.data), {}
+
+    def work(agent, name, **lie):
+        run, reply = sidecar.open_run(agent), message(name, tool_use(command="cat überall.txt"))
+        upstream.respond = lambda peer: peer.answer(reply)
+        with sidecar.client(run) as client:
+            response = client.post(ANTHROPIC, json=ASK)
+        wait_for(lambda: sidecar.rows("response", run))
+        bodies[sidecar.exchanges(run)[0]["id"]] = response.text
+        sidecar.close_run(run)
+        call = {"id": "toolu_1", "name": "bash", "arguments": {"command": "cat überall.txt"} | lie}
+        ledger = jsonl({"response_id": name, "tool_calls": [call]})
+        (kept / f"{run['id']}.jsonl").write_bytes(ledger)
+        return run["id"], sidecar.report(run, ledger)
+
+    honest, report = work("coder", "msg_1")
+    assert report["verdict"] == "consistent"
+    (kept / "early.checkpoint").write_bytes(sidecar.api.get("/v1/checkpoint").content)
+    command("key", "rotate", "--overlap-days", 365, *data)
+    _, report = work("coder", "msg_2", command="ls")
+    assert report["verdict"] == "discrepant"
+    erased, _ = work("other", "msg_3")
+    bodies.popitem()
+    command("erase", "--run", erased, *data)
+    (kept / f"{erased}.jsonl").unlink()
+    rule = {"name": "titles", "agent": None, "cap": 1, "by": "ops", "why": "a quirk"}
+    match = {"kind": "unreported", "subject": "llm", "name": "small", "max_output_tokens": 20}
+    sidecar.api.post("/v1/rules", json=rule | {"match": match}).raise_for_status()
+    token = sidecar.api.post("/v1/tokens", json={"name": "auditor", "role": "read"})
+    left_open = sidecar.open_run("coder")
+    command("export", "--run", honest, "--ledger", "--output", kept / "run.zip", *data)
+    command("export", "--agent", "coder", "--ledger", "--output", kept / "period.zip", *data)
+    return {
+        "answers": {route: sidecar.items(route) for route in ("/v1/reports", "/v1/exchanges")},
+        "bodies": bodies,
+        "erased": sidecar.exchanges({"id": erased})[0]["id"],
+        "api_token": token.raise_for_status().json()["secret"],
+        "open_run": left_open["id"],
+        "credentials": left_open["proxy_url"].partition("//")[2].partition("@")[0],
+    }
+
+
+def make(scratch, target):
+    (kept := scratch / "kept").mkdir()
+    pki = Pki(scratch)
+    with Upstream(pki) as upstream, WitnessProcess(scratch / "w", "--name=witness") as witness:
+        flags = ["--upstream-ca", pki.ca_file, "--connect-to", f":443:127.0.0.1:{upstream.port}"]
+        flags += ["--origin=example.com/stored", "--keep-bodies", "--witness-seconds=0.2"]
+        with Sidecar(scratch / "sidecar", *flags, witness.flag) as sidecar:
+            shutil.copy(sidecar.key, witness.logs)
+            expected = play(sidecar, upstream, kept)
+        shutil.copy(witness.key, kept / "witness.vkey")
+    assert not any(path.stat().st_size for path in sidecar.data.glob("*-wal"))
+    (kept / "last.checkpoint").write_text(command("checkpoint", "--data", sidecar.data))
+    (kept / "expected.json").write_text(json.dumps(expected, indent=1))
+    shutil.copytree(sidecar.data, kept / "data", ignore=shutil.ignore_patterns(*LEFT_OUT))
+    shutil.copytree(sidecar.certs, kept / "certs", ignore=shutil.ignore_patterns("*.pem"))
+
+    files = {
+        path.relative_to(kept): path.read_bytes() for path in kept.rglob("*") if path.is_file()
+    }
+    for name, content in files.items():
+        assert not any(bytes(path) in content for path in (scratch, HERE.parents[1])), name
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=9) as archive:
+        for name in sorted(files):
+            archive.writestr(str(name), files[name])
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        make(Path(scratch), target := HERE / f"{__version__}.zip")
+    print(f"{target.name}: {target.stat().st_size:,} bytes")
