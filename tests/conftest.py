@@ -1,8 +1,11 @@
 import os
+from datetime import UTC, datetime
 
 import pytest
 
 from harness import Sidecar, free_port
+from seamwitness import times
+from seamwitness.sink.clock import Clock
 from upstream import Pki, Upstream
 from world import World
 
@@ -96,3 +99,15 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
         report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr[-1]}"
     return report
+
+
+@pytest.fixture
+def set_clock(monkeypatch):
+    """Sets the clock of a sink in this process, where it then stands still."""
+
+    def to(seconds):
+        monkeypatch.setattr(times, "now", lambda: datetime.fromtimestamp(seconds, UTC))
+
+    monkeypatch.setattr(Clock, "watch", lambda _: None)
+    monkeypatch.setattr(Clock, "_machine_now", lambda _: times.now())
+    return to

@@ -6,6 +6,7 @@ import io
 import os
 import shutil
 import tarfile
+import time
 from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from itertools import count
@@ -254,11 +255,36 @@ def test_claims_from_before_are_gaps_and_a_new_lie_is_still_found(old, tmp_path,
     new.call(message("msg_3"))
     honest.append({"response_id": "msg_3", **at(0)})
     assert says(new.report(*honest, close=False)) == []
-    lie = {"response_id": "msg_made_up", **at(1)}
+    lie = {"response_id": "msg_made_up", **at(90)}
     assert says(new.report(*honest, lie, close=False)) == ["unwitnessed llm"]
     if dated:
         resumed = {"response_id": "msg_of_an_old_session", **at(-900)}
         assert says(new.report(resumed, *honest)) == ["gap before_recording"]
+
+
+@pytest.mark.parametrize("lead", [0, 120])
+def test_a_tool_may_run_across_a_restore_and_the_agents_clock_be_ahead(
+    old, tmp_path, lead, set_clock
+):
+    began = time.time()
+
+    def line(seconds, **said):
+        return {"time": datetime.fromtimestamp(began + lead + seconds, UTC).isoformat(), **said}
+
+    def tool(seconds, id):
+        return line(seconds, type="tool", tool_call_id=id, name="bash", arguments={"command": "ls"})
+
+    set_clock(began)
+    restore(backed_up(old.folder), tmp_path)
+    new = World(tmp_path)
+    new.call(message("msg_aside"))
+    set_clock(began + 300)
+    new.call(message("msg_2"), {**ASK, "tools": [{"name": "bash"}]})
+    ledger = [line(-2, response_id="msg_1"), line(0, response_id="msg_aside")]
+    ledger += [tool(299, "toolu_old"), line(300, response_id="msg_2")]
+    assert set(says(new.report(*ledger))) == {"gap before_recording"}
+    for lie in (tool(400, "toolu_made_up"), line(100, response_id="msg_made_up")):
+        assert [f.kind for f in new.report(*ledger, lie, close=False).findings] == ["unwitnessed"]
 
 
 def test_the_commands_lead_out_of_a_refused_folder(old, tmp_path):

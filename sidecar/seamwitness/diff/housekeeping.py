@@ -34,8 +34,14 @@ class _Client:
 
 class Housekeeping:
     def __init__(
-        self, out: Outcomes, matching: Matching, conversations: Conversations, salts: Salts
+        self,
+        out: Outcomes,
+        matching: Matching,
+        conversations: Conversations,
+        salts: Salts,
+        restored: bool,
     ) -> None:
+        self._restored = restored
         self._out, self._conversations, self._salts = out, conversations, salts
         self._results = {use: claim.result for claim, use, _ in matching.tools.pairs}
         self._tools = sorted(matching.wire.tool_uses, key=lambda use: use.row)
@@ -121,6 +127,8 @@ class Housekeeping:
                 if (not chore.during or use.call.name in chore.during)
                 and (not use.results or use.results[0].carrier.seq > call.row)
             ]
+            if self._restored and not end:
+                occasions = ["a tool call of the old log"]
         free = [one for one in occasions if self._used[chore.rule, one] < most]
         return next((one for one in free if self._is_result(call, one)), next(iter(free), None))
 

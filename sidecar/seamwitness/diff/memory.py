@@ -41,6 +41,10 @@ class Memory:
         self._unmatched: dict[str, rows.Unmatched] = {}
         self._repeats: Counter[str] = Counter()
         self._recording_began, self.restored = history.recording_began, history.restored
+        requests = [e.request for e in history.exchanges.values()] if self.restored else []
+        self._resumed = next((one.time for one in requests), history.recording_began)
+        self._answered = next((one.time for one in requests if one.tool_count), self._resumed)
+        """Until then, a tool may run that the old log saw asked for."""
         self._has_baseline = any(head.report.ledger.claims for head in history.reports)
         is_owed = history.claims and history.claims[-1].seq > history.salt_erased
         self.is_lost = bool(is_owed and not self._salt)
@@ -118,13 +122,15 @@ class Memory:
 
     def _is_early(self, claim: Claim, skew: timedelta) -> bool:
         if not self.restored:
-            return not self._has_baseline and _is_before(claim.time, self._recording_began, skew)
+            began = self._recording_began.replace(microsecond=0)  # Many ledgers keep whole seconds.
+            return not self._has_baseline and _is_before(claim.time, began, skew)
         # The log before may have witnessed it, and an old session may be resumed at any time.
         issuer = getattr(claim, "issued_by", None)
         times = [told.time for told in (claim, issuer) if told and told.time]
         if not times:
             return not self._has_baseline
-        return any(_is_before(time, self._recording_began, skew) for time in times)
+        began = self._resumed if isinstance(claim, LlmClaim) else self._answered
+        return any(_is_before(time, began, skew) for time in times)
 
     def _for_run(self, run: str | None, values: dict[str, str]) -> dict[str, str]:
         """So that a single value cannot be guessed once its run is erased."""
@@ -145,8 +151,7 @@ def _whole(claim: Claim) -> str:
 
 
 def _is_before(time: datetime | None, began: datetime, skew: timedelta) -> bool:
-    # Many ledgers keep whole seconds.
-    return time is not None and time - began.replace(microsecond=0) < skew
+    return time is not None and time - began < skew
 
 
 def _values(claim: Claim, but: Container[str] = ()) -> dict[str, str]:

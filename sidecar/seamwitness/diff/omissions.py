@@ -49,7 +49,9 @@ class Omissions:
     def judge(self, matching: Matching, ledger: Ledger) -> None:
         must_report, runs = self._terms.must_report, list(self._history.runs)
         conversations = Conversations(ledger.sessions, matching, runs)
-        self._housekeeping = Housekeeping(self._out, matching, conversations, self._salts)
+        self._housekeeping = Housekeeping(
+            self._out, matching, conversations, self._salts, self._history.restored
+        )
         self._causes = Causes(ledger.hints, matching)
         self._ledger = ledger
         issuers = {tool.issuer for tool in matching.tools.observed}

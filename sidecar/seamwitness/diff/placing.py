@@ -55,10 +55,10 @@ class Placing:
             self.live.update(name for name, known in history.runs.items() if not known.is_judged)
         self.live -= {id for id, run in history.runs.items() if run.erased and id != self.focus}
         closed = history.runs[self.focus].closed if self.focus else None
-        self._closed, self._now = closed, now
+        self._closed, self._now, self._restored = closed, now, history.restored
         self._anchors: dict[int, tuple[Claim, Observed]] = {}
         self._leading: set[int] = set()
-        self._skew = timedelta()
+        self._skew = self._skew_from(timedelta())
         """How far the agent's clock is plainly ahead, going by the first claim that matched."""
         self._doubt = timedelta()
         """How far ours jumped before that, which the agent's may have done too, or not."""
@@ -71,12 +71,17 @@ class Placing:
                     self._leading = set(map(id, claims[:at]))
                     self._anchors = dict.fromkeys(self._leading, (claim, thing))
                     lead = (claim.time or thing.time) - thing.time
-                    self._skew = min(lead, timedelta()) if abs(lead) < _LATE else lead - _LAG
+                    self._skew = self._skew_from(lead)
                     jumps = self.clocks.between(-1, thing.exchange.request.seq)
                     self._doubt = timedelta(seconds=sum(abs(row.jump) for row in jumps))
                 anchor = (claim, thing)
             if anchor:
                 self._anchors[id(claim)] = anchor
+
+    def _skew_from(self, lead: timedelta) -> timedelta:
+        if self._restored:  # Honest calls went on up to the restore, so doubt favours the claim.
+            return (max(lead, timedelta()) if abs(lead) < _LATE else lead) + _LAG
+        return min(lead, timedelta()) if abs(lead) < _LATE else lead - _LAG
 
     def skew(self, claim: Claim) -> timedelta:
         """How much later than the log's first row it may be dated, and still be older."""
