@@ -1,15 +1,7 @@
-"""The settings of `serve`. Each is a flag, a SEAMWITNESS_* variable and a TOML key."""
+"""Every setting, with its default and its help."""
 
-import difflib
-import os
-import tomllib
-from base64 import b64decode
-from collections.abc import Mapping
-from contextlib import suppress
 from hashlib import sha256
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_origin
-from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -18,28 +10,37 @@ from pydantic import (
     ByteSize,
     ConfigDict,
     Field,
-    ValidationError,
     model_validator,
 )
 
 from seamwitness.errors import SeamwitnessError
-from seamwitness.hosts import ConnectTo, HostRule, UpstreamProxy
+from seamwitness.hosts import ConnectTo, UpstreamProxy
 from seamwitness.layout import DataFolder
 from seamwitness.log.report import Terms
-from seamwitness.secret_files import read_secret
+from seamwitness.settings import values
+from seamwitness.settings.values import (
+    Count,
+    File,
+    Folder,
+    Hosts,
+    Pairs,
+    Port,
+    Seconds,
+    comma_separated,
+    parsed_by,
+)
 
 if TYPE_CHECKING:
     from seamwitness.log.policy import Policy
 
-CONFIG_FILE = Path("seamwitness.toml")
-_SECRETS = {
+SECRET_VALUES = {
     "api_token": "api",
     "upstream_proxy": "proxy",
     "webhook_url": "api",
     "webhook_secret": "api",
 }
 """Each with the one role that is told it. Each has a twin, NAME_file, which `load` reads."""
-SECRETS = _SECRETS | {f"{name}_file": role for name, role in _SECRETS.items()}
+SECRETS = SECRET_VALUES | {f"{name}_file": role for name, role in SECRET_VALUES.items()}
 _READERS = {
     "proxy": "allow allow_public connect_to upstream_ca ca_cert workers silent_seconds"
     " upstream_proxy upstream_proxy_file upstream_direct ca_overlap_days http2 prices"
@@ -52,107 +53,6 @@ _READERS = {
     " witness witness_quorum witness_policy witness_seconds"
     " built_in_token history_rows",
 }
-
-
-def comma_separated(value: Any) -> Any:
-    """Lists may be given as comma-separated text, once or several times."""
-    if value is None:
-        return []
-    if isinstance(value, dict):
-        return [f"{name}={item}" for name, item in value.items()]
-    if not isinstance(value, (list, tuple)):
-        value = [value]
-    return [item.strip() for text in value for item in str(text).split(",") if item.strip()]
-
-
-def _pairs(value: Any) -> Any:
-    pairs = [item.partition("=") for item in comma_separated(value)]
-    if not all(name and equals for name, equals, _ in pairs):
-        raise ValueError("give NAME=VALUE")
-    return {name.strip(): item.strip() for name, _, item in pairs}
-
-
-def _parsed_by(parse: Any) -> AfterValidator:
-    def check(text: str) -> str:
-        parse(text)
-        return text
-
-    return AfterValidator(check)
-
-
-def _existing_file(path: Path) -> Path:
-    if not path.is_file():
-        raise ValueError("no such file")
-    return path
-
-
-def _known_format(name: str) -> None:
-    # Imported late: only the processes that diff need the ledger readers.
-    from seamwitness.ledgers import formats
-
-    try:
-        formats.chosen(name)
-    except SeamwitnessError as error:
-        raise ValueError(error) from None
-
-
-def _known_columns(columns: dict[str, str]) -> dict[str, str]:
-    if columns:
-        from seamwitness.ledgers import native, notes
-
-        try:
-            native.read([], notes.Notes(True, columns))
-        except SeamwitnessError as error:
-            raise ValueError(error) from None
-    return columns
-
-
-def _requirable(name: str) -> None:
-    from seamwitness.ledgers.claims import CLAIM_TYPES
-
-    subject, _, field = name.partition(".")
-    if subject not in CLAIM_TYPES or field not in CLAIM_TYPES[subject].__dataclass_fields__:
-        raise ValueError("give a kind of claim and one of its fields, such as llm.model")
-
-
-def _http_url(text: str) -> str:
-    with suppress(ValueError):  # Its message would quote the URL.
-        url = urlsplit(text := text.strip())
-        is_whole = url.scheme in ("http", "https") and url.hostname and url.port != 0
-        if is_whole and text.isprintable() and " " not in text:
-            return text
-    raise ValueError("give an http:// or https:// URL")
-
-
-def _witness(text: str) -> str:
-    """With the key in place of its file, which a process that restarts may no longer find."""
-    from seamwitness.log.policy import Witness
-
-    key, url = Witness.parse(text)
-    if not url:
-        raise ValueError("give the witness's URL too, as KEY@URL")
-    return f"{key.vkey}@{url}"
-
-
-def _webhook_key(secret: str) -> bytes:
-    text = secret.strip().removeprefix("whsec_")
-    with suppress(ValueError):
-        if 24 <= len(key := b64decode(text + "=" * (-len(text) % 4), validate=True)) <= 64:
-            return key
-    raise ValueError(
-        'give 24 to 64 bytes in base64, as from `echo "whsec_$(openssl rand -base64 32)"`'
-    )
-
-
-Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
-File = Annotated[Folder, AfterValidator(_existing_file)]
-Port = Annotated[int, Field(ge=0, le=65535)]
-Count = Annotated[int, Field(ge=0, le=10**15)]
-Seconds = Annotated[float, Field(gt=0, le=365 * 86400)]
-Hosts = Annotated[
-    list[Annotated[str, _parsed_by(HostRule.parse)]], BeforeValidator(comma_separated)
-]
-Pairs = Annotated[dict[str, str], BeforeValidator(_pairs)]
 
 
 def _setting(default: Any, description: str, **limits: Any) -> Any:
@@ -203,9 +103,9 @@ class Settings(BaseModel):
     allow: Hosts = _setting([], "A private destination to admit: HOST, HOST:PORT or a network.")
     allow_public: Hosts = _setting([], "If given, the only public hosts that are admitted.")
     connect_to: Annotated[
-        list[Annotated[str, _parsed_by(ConnectTo.parse)]], BeforeValidator(comma_separated)
+        list[Annotated[str, parsed_by(ConnectTo.parse)]], BeforeValidator(comma_separated)
     ] = _setting([], "HOST:PORT:ADDR:PORT dials elsewhere, as in curl; an empty field matches all.")
-    upstream_proxy: Annotated[str, _parsed_by(UpstreamProxy.parse)] | None = _setting(
+    upstream_proxy: Annotated[str, parsed_by(UpstreamProxy.parse)] | None = _setting(
         None, "http[s]://[USER:PASSWORD@]HOST:PORT of a proxy to go out through.", repr=False
     )
     upstream_proxy_file: Folder | None = _setting(None, "A file that holds that URL.")
@@ -222,7 +122,7 @@ class Settings(BaseModel):
     quota_rows: Count = _setting(
         500_000, "The rows that an agent may add in 24 hours, each KiB as one; 0 for no limit."
     )
-    agent_quota: Annotated[dict[str, Count], BeforeValidator(_pairs)] = _setting(
+    agent_quota: Annotated[dict[str, Count], BeforeValidator(values.to_pairs)] = _setting(
         {}, "NAME=ROWS gives an agent a quota of its own."
     )
     disk_warn_percent: float = _setting(
@@ -250,35 +150,36 @@ class Settings(BaseModel):
     report_seconds: Seconds = _setting(
         60, "The least time between reports on a run, its closing apart."
     )
-    format: Annotated[str, _parsed_by(_known_format)] | None = _setting(
+    format: Annotated[str, parsed_by(values.known_format)] | None = _setting(
         None, "The ledgers' format; detected if not given."
     )
     must_report: Annotated[
         list[Literal["llm", "tool", "mcp", "http"]], BeforeValidator(comma_separated)
     ] = _setting([], "What a ledger must report, of llm, tool, mcp, http; else as its format does.")
     require: Annotated[
-        list[Annotated[str, _parsed_by(_requirable)]], BeforeValidator(comma_separated)
+        list[Annotated[str, parsed_by(values.requirable)]], BeforeValidator(comma_separated)
     ] = _setting([], "A field that claims must carry, such as llm.model.")
     provider: Hosts = _setting([], "A host to trust as a model provider, beside the known ones.")
     mcp_server: Pairs = _setting({}, "NAME=HOST maps a ledger's name for an MCP server.")
-    column: Annotated[Pairs, AfterValidator(_known_columns)] = _setting(
+    column: Annotated[Pairs, AfterValidator(values.known_columns)] = _setting(
         {}, "THEIRS=OURS maps a ledger's name for a column."
     )
     settle_seconds: float = _setting(
         60, "In an open run, the time that a ledger has to report a call.", ge=0, le=86400
     )
 
-    webhook_url: Annotated[str, AfterValidator(_http_url)] | None = _setting(
+    webhook_url: Annotated[str, AfterValidator(values.http_url)] | None = _setting(
         None, "Announce each new discrepancy with a signed POST to this URL.", repr=False
     )
     webhook_url_file: Folder | None = _setting(None, "A file that holds that URL.")
-    webhook_secret: Annotated[str, _parsed_by(_webhook_key)] | None = _setting(
+    webhook_secret: Annotated[str, parsed_by(values.webhook_key)] | None = _setting(
         None, "The key that signs it: whsec_ and base64.", repr=False
     )
     webhook_secret_file: Folder | None = _setting(None, "A file that holds that key.")
 
     witness: Annotated[
-        list[Annotated[str, AfterValidator(_witness)]], BeforeValidator(comma_separated)
+        list[Annotated[str, AfterValidator(values.witness_with_key)]],
+        BeforeValidator(comma_separated),
     ] = _setting([], "KEY@URL of a witness to cosign checkpoints; KEY may be a file.")
     witness_quorum: int | None = _setting(
         None, "How many of them make a checkpoint witnessed; else all.", ge=1
@@ -316,7 +217,7 @@ class Settings(BaseModel):
         return chosen
 
     def webhook_key(self) -> bytes:
-        return _webhook_key(self.webhook_secret or "")
+        return values.webhook_key(self.webhook_secret or "")
 
     def meant_for_another_role(self) -> list[str]:
         """Those that were given, and have no effect in this process."""
@@ -348,72 +249,5 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def variable(name: str) -> str:
-    return "SEAMWITNESS_" + name.upper()
-
-
 def is_repeatable(name: str) -> bool:
     return get_origin(Settings.model_fields[name].annotation) in (list, dict)
-
-
-def load(flags: Mapping[str, Any], config: Path | None = None) -> Settings:
-    """Flags win over variables, and variables over the file."""
-    values: dict[str, Any] = {}
-    sources: dict[str, str] = {}
-    for name, value in _read_file(config).items():
-        values[name], sources[name] = value, f"{name} in {config or CONFIG_FILE}"
-    for name in Settings.model_fields:
-        if value := os.environ.get(variable(name)):
-            values[name], sources[name] = value, variable(name)
-        if flags.get(name) not in (None, ()):
-            values[name], sources[name] = flags[name], flag(name)
-    _read_secrets(values, sources, flags)
-    try:
-        return Settings(**values)
-    except ValidationError as error:
-        first = error.errors()[0]
-        problem = first["msg"].removeprefix("Value error, ")
-        if first["loc"]:
-            name = str(first["loc"][0])
-            shown = "" if name in SECRETS else f" {str(first['input'])!r}"
-            problem = f"bad value{shown} for {sources.get(name, flag(name))}: {problem}"
-        raise SeamwitnessError(problem) from None
-
-
-def _read_secrets(
-    values: dict[str, Any], sources: dict[str, str], flags: Mapping[str, Any]
-) -> None:
-    """A secret and its file are one setting, so the usual order decides between the two."""
-
-    def rank(name: str) -> int:
-        return {flag(name): 2, variable(name): 1}.get(sources[name], 0) if name in values else -1
-
-    # One settings file may serve every role and command, and only one container has the secret.
-    own = values.get("role", "all") if "role" in flags else "all"
-    for name, role in _SECRETS.items():
-        if (twin := f"{name}_file") not in values or twin not in flags or own not in ("all", role):
-            continue
-        if rank(name) == rank(twin):
-            raise SeamwitnessError(f"give either {sources[name]} or {sources[twin]}, not both")
-        if rank(name) < rank(twin):
-            sources[name] = f"{sources[twin]} ({values[twin]})"
-            try:
-                values[name] = read_secret(Path(str(values[twin])))
-            except ValueError as error:
-                raise SeamwitnessError(f"bad file for {sources[name]}: {error}") from None
-
-
-def _read_file(config: Path | None) -> dict[str, Any]:
-    if config is None and not CONFIG_FILE.exists():
-        return {}
-    path = config or CONFIG_FILE
-    try:
-        table = tomllib.loads(path.read_text("utf-8-sig"))
-    except ValueError as error:
-        raise SeamwitnessError(f"{path} is not valid UTF-8 TOML: {error}") from None
-    values = {key.replace("-", "_"): value for key, value in table.items()}
-    for name in values.keys() - Settings.model_fields.keys():
-        close = difflib.get_close_matches(name, Settings.model_fields, 1)
-        hint = f"did you mean {close[0]}?" if close else "`seamwitness serve --help` lists them"
-        raise SeamwitnessError(f"{path} has an unknown setting {name!r}; {hint}")
-    return values
