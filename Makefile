@@ -38,6 +38,7 @@ bench: install-dev
 	$(BIN)/python benchmarks/diff.py
 	$(BIN)/python benchmarks/verify.py
 	$(BIN)/python benchmarks/bundles.py
+	$(BIN)/python benchmarks/bodies.py
 	$(BIN)/python benchmarks/startup.py --views
 
 # make accuracy SEED=2 plants other lies.
