@@ -7,6 +7,8 @@ from hashlib import sha256
 import pytest
 
 import content_kit as kit
+from replies import message, message_events, tool_use
+from seamwitness.audit.inspection import Inspector
 from seamwitness.log.content import pieces
 from seamwitness.log.content.keys import DamagedError
 from seamwitness.sink import messages as m
@@ -107,3 +109,15 @@ def test_a_workers_false_tree_is_refused_or_ends_when_it_is_read(world):
         assert keep([*new, lie], digest) == m.Done()
         with pytest.raises(DamagedError):
             kit.body(world, world.run, digest.hex())
+
+
+@pytest.mark.parametrize("cause", ["sidecar", "run_closed", "quota"])
+def test_a_response_that_was_cut_without_a_digest_is_not_called_valid(world, cause):
+    exchange = world.call(message_events(message("msg_1", tool_use()))[:7], b"asked", cut="open")
+    kit.Worker(world).keep(b"asked")
+    world.lifecycle.abandon(exchange, cause)
+    with world.view() as view:
+        inspector = Inspector(view, view.exchange(exchange))
+    found = inspector.inspect()
+    assert [body.status for body in found.bodies] == ["matches", "never_kept"]
+    assert found.verdict == "unknown"

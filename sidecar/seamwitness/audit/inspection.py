@@ -79,6 +79,10 @@ class Inspector:
         if self._seen.response is None:
             statuses.add("open")
             bodies.append(PartCheck(part="end", row=self._seen.id, status="open"))
+        elif self._lacks_digest():
+            statuses.add("never_kept")
+            row = self._seen.response.seq
+            bodies.append(PartCheck(part="response", row=row, status="never_kept"))
         differs = "differs" in statuses or any(text.status == "differs" for text in texts)
         return Inspection(
             exchange=self._seen.id,
@@ -141,6 +145,12 @@ class Inspector:
         held = self._held(body)
         is_answer = self._seen.request.method == "WS" and body.part == "response"
         return bool(is_answer and held and held.whole.size != body.size)
+
+    def _lacks_digest(self) -> bool:
+        """Part of a response may have passed before the sidecar cut it, and no row hashes it."""
+        seen = self._seen
+        was_cut = seen.sent and seen.cause in ("sidecar", "run_closed", "quota")
+        return was_cut and not (seen.is_socket or (seen.answer and seen.answer.body))
 
     def _held(self, body: Body) -> Held | None:
         return self._content.body(self._run, body.sha256)
