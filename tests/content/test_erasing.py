@@ -244,6 +244,49 @@ def test_what_was_handed_over_goes_run_by_run_but_not_while_it_is_needed(world, 
     assert [path.name for path in (world.folder.received / "default").iterdir()] == ["index"]
 
 
+@pytest.mark.parametrize("salt_is_gone", [False, True])
+def test_erasing_an_agent_takes_what_it_handed_over_outside_any_run(world, direct, salt_is_gone):
+    erase(world, judge(world, l=work(world)))
+    if salt_is_gone:
+        world.operator.handle(m.EraseSalt("default"))
+    store.export(inbox := world.inbox(), {"otlp": b"late\n"}, "0")
+    push(world, again=b"sent again")
+    fcntl.flock(reader := os.open(inbox.path, os.O_RDONLY), fcntl.LOCK_SH)
+    answers = [world.operator.handle(m.EraseSalt("default")) for _ in range(2)]
+    assert [(one.row > 0, one.finished) for one in answers] == [(True, False), (False, False)]
+    os.close(reader)
+    kit.settle(world)
+    assert [path.name for path in inbox.path.iterdir()] == ["index"]
+    assert world.writer.state.retained.agents["default"].erased_salt
+
+    push(world, later=b"for the next run")
+    retain(world)
+    assert received(world) == {"/later": b"for the next run"}
+
+
+def test_a_run_that_opens_while_its_agent_is_being_erased_keeps_its_files(world, direct):
+    erase(world, judge(world, l=work(world)))
+    push(world, again=b"sent again")
+    fcntl.flock(reader := os.open(world.inbox().path, os.O_RDONLY), fcntl.LOCK_SH)
+    world.operator.handle(m.EraseSalt("default"))
+    os.close(reader)
+    world.open_run()
+    store.export(world.inbox(), {"otlp": b"needed\n"}, "0")
+    kit.settle(world)
+    assert received(world)["otlp"] == b"needed\n"
+
+
+@pytest.mark.parametrize("erased", [0, 1])
+def test_what_comes_late_for_a_run_that_outlasted_a_newer_one_is_that_runs(world, direct, erased):
+    runs = [world.run, world.open_run()]
+    judge(world)
+    world.run = runs[0]
+    world.close_run()
+    store.export(world.inbox(), {"otlp": b"late for the first\n"}, "0")
+    erase(world, runs[erased])
+    assert received(world) == ({"otlp": b"late for the first\n"} if erased else {})
+
+
 def test_retention_by_age_spares_what_open_and_unjudged_runs_need(world, direct):
     judged = judge(world, l=work(world))
     unjudged = world.open_run()

@@ -46,6 +46,8 @@ class KeptAgent:
     runs: dict[int, str] = field(default_factory=dict)
     """Those not erased, by number."""
     last: int = 0
+    closed_last: int = 0
+    """Runs may overlap, so it need not be the one that was opened last."""
     purged: list[int] = field(default_factory=list)
     """The runs that the operator erased. No ledger that tells of one is kept."""
     erased_salt: str | None = None
@@ -66,11 +68,12 @@ class Retained:
                 agent.runs[row.number], agent.last = id, row.number
             case rows.RunClosed(run=str(id)):
                 self.runs[id].closed, self.runs[id].closed_row = row.time, row.seq
+                agent.closed_last = self.runs[id].number
             case rows.ReportHead(report=report) if run := self.find(report.scope.whole_run):
                 was_closed = run.closed_before(report.time, clocks, report.log_size)
                 run.judged |= was_closed and run.closed_row < report.log_size
             case rows.Erasure(erased=None):
-                agent.erased_salt = row.salt_sha256
+                agent.erased_salt = row.salt_sha256 or agent.erased_salt
             case rows.Erasure(erased=str(id)) if run := self.find(id):
                 run.traffic_erasure = run.traffic_erasure or row.seq
                 if not row.keeps_salt:
@@ -92,12 +95,12 @@ class Retained:
     def arriving(self, name: str, open_runs: list[str]) -> Span:
         """For what an agent hands over now, which may be late for a run that just closed."""
         agent = self.agents.get(name) or KeptAgent()
-        if not open_runs:
-            number = agent.last + (agent.last not in agent.runs)
-            return number, number
-        first = min(self.runs[run].number for run in open_runs)
-        is_awaited = first - 1 in agent.runs and not self.runs[agent.runs[first - 1]].judged
-        return first - is_awaited, agent.last
+        numbers = [self.runs[run].number for run in open_runs]
+        late = [agent.closed_last, min(numbers, default=0) - 1]
+        numbers += [n for n in late if n in agent.runs and not self.runs[agent.runs[n]].judged]
+        if numbers or agent.last in agent.runs:
+            return min(numbers, default=agent.last), agent.last
+        return agent.last + 1, agent.last + 1
 
     def may_drop(self, name: str, span: Span) -> bool:
         """Whether what was handed over in that span is to go."""

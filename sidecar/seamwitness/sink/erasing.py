@@ -58,7 +58,8 @@ class Eraser:
         if not agent or agent.runs:
             return m.Denied(f"the salt of {asked.agent!r} can only go after all of its runs")
         row, names = -1, [agent_owner(asked.agent), baseline_owner(asked.agent)]
-        if (digest := self._salt_digest(asked.agent)) or self._content.has_owner(names[1]):
+        digest, handed_over = self._salt_digest(asked.agent), self._received.doom(asked.agent)
+        if digest or handed_over or self._content.has_owner(names[1]):
             erasure = rows.Erasure(by="operator", salt_sha256=digest, why=_capped(asked.why))
             row = self._writer.add(erasure, "api", agent=asked.agent)
             self._destroy(names)

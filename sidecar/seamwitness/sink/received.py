@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from seamwitness.errors import describe
-from seamwitness.log.content.received import Content, Folder, Index
+from seamwitness.log.content.received import INDEX, Content, Folder, Index
 from seamwitness.sink.writer import Writer
 
 _FILES_PER_STEP = 16
@@ -23,6 +23,20 @@ class Received:
         self._root = writer.content.folder.received
         self._sizes: dict[Path, tuple[int, int]] = {}
         self._said: set[str] = set()
+        self._doomed: dict[str, int] = {}
+        """The number of each one's last run. Once it opens another, that run needs its files."""
+
+    def doom(self, agent: str) -> bool:
+        """All is to go, also what no run owns yet. False if that changes nothing."""
+        blobs = (path for path in (self._root / agent).glob("*") if path.name != INDEX)
+        if self._is_doomed(agent) or not any(blobs):
+            return False
+        self._doomed[agent] = self._retained.agents[agent].last
+        self.due.add(agent)
+        return True
+
+    def _is_doomed(self, agent: str) -> bool:
+        return self._doomed.get(agent) == self._retained.agents[agent].last
 
     def step(self) -> bool:
         """False if it got nowhere, as when each folder that is due is being read."""
@@ -47,10 +61,11 @@ class Received:
                     folder.save(held)
                 if not folder.sweep(held, _FILES_PER_STEP):
                     return True
+            self._doomed.pop(agent, None)
         except BlockingIOError:
             return False
         except FileNotFoundError:
-            pass
+            self._doomed.pop(agent, None)
         except OSError as error:  # The proxy writes there, so this must not end the sink.
             self.waiting.add(agent)
             if agent not in self._said:
@@ -62,7 +77,8 @@ class Received:
     def _thin(self, agent: str, held: Index) -> bool:
         before = [*held.listed(), *held.staged]
         spans = {content.runs for content in before}
-        gone = {span for span in spans if self._retained.may_drop(agent, span)}
+        is_doomed = self._is_doomed(agent)
+        gone = {span for span in spans if is_doomed or self._retained.may_drop(agent, span)}
         if any(self._retained.is_purged(agent, span) for span in spans - gone):
             self.waiting.add(agent)
 
