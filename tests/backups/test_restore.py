@@ -10,15 +10,20 @@ import time
 from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from itertools import count
+from pathlib import Path
 
 import pytest
 
+import content_kit as kit
 from harness import cli, jsonl
 from replies import ASK, message, tool_use
+from seamwitness import ledgers
 from seamwitness.audit.view import LogView
 from seamwitness.backups import archive, restoring
 from seamwitness.errors import SeamwitnessError, TamperedError
 from seamwitness.layout import DataFolder
+from seamwitness.ledgers.received import store
+from seamwitness.ledgers.received.pushes import EMPTY, Piece, Push
 from seamwitness.log import rows
 from seamwitness.log.notes import Signer, Verifier
 from seamwitness.log.store import Store
@@ -40,8 +45,8 @@ def backed_up(folder, keys=True):
     return out.getvalue()
 
 
-def restore(source, root, **options):
-    settings = Settings(data=root / "data", certs=root / "certs")
+def restore(source, root, content_key=None, **options):
+    settings = Settings(data=root / "data", certs=root / "certs", content_key_file=content_key)
     source = io.BytesIO(source) if isinstance(source, bytes) else source
     return restoring.restore(source, settings, quiet, **options)
 
@@ -131,6 +136,55 @@ def test_a_backup_has_the_keys_only_if_asked_and_never_the_logs(old, tmp_path):
     (old.folder.received / "planted").symlink_to(old.folder.log_key.parent)
     with pytest.raises(OSError, match="planted"):
         backed_up(old.folder, keys=False)
+
+
+def test_a_content_key_from_a_file_stays_out_of_backups_and_data_folders(old, tmp_path):
+    key = Path(shutil.copy(old.folder.content_key, tmp_path))
+    assert key.read_bytes().strip() not in backed_up(DataFolder(old.folder.root, key))
+    assert restore(backed_up(old.folder), tmp_path, key).has_content_key
+    assert kit.found_in(tmp_path / "data", key.read_bytes().strip()) == []
+
+
+def test_a_restore_that_lacked_the_content_key_can_be_made_again_with_it(old, tmp_path):
+    bare = backed_up(old.folder, keys=False)
+    assert not restore(bare, tmp_path).has_content_key
+    assert restore(bare, tmp_path, old.folder.content_key, set_aside=True).has_content_key
+    Writer(DataFolder(tmp_path / "data", old.folder.content_key)).close()
+
+
+@pytest.mark.parametrize("key", ["missing", "short", "its own"])
+def test_an_unusable_content_key_is_refused_before_the_log_is_set_aside(old, tmp_path, key):
+    backup = backed_up(old.folder, keys=False)
+    old.stop()
+    given = None if key == "its own" else tmp_path / key
+    (tmp_path / "short" if given else old.folder.content_key).write_text("short")
+    before = files(tmp_path)
+    with pytest.raises(SeamwitnessError, match="the content key"):
+        restore(backup, tmp_path / "old", given, set_aside=True)
+    assert files(tmp_path) == before
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_what_was_handed_over_before_a_restore_can_be_erased_after_it(old, tmp_path, in_place):
+    for _ in range(3):
+        old.next_run()
+    first, staged, longer = "1" * 64, "2" * 64, "3" * 64
+    store.export(old.inbox(), {"otlp": b"span\n"}, "0")
+    store.push(old.inbox(), Push(EMPTY, [Piece(EMPTY, first, b"old")], {"/file": first}))
+    store.push(old.inbox(), Push(first, [Piece(EMPTY, staged, b"never listed")]))
+    old.close_run()
+    old.stop()
+    home = tmp_path / "old" if in_place else tmp_path
+    restore(old.folder.root if in_place else backed_up(old.folder), home)
+
+    new = World(home)
+    store.push(new.inbox(), Push(EMPTY, [Piece(first, longer, b", new")], {"/file": longer}))
+    taken = ledgers.collect_received(new.writer.content, "default")
+    assert [file.data for file in taken.files] == [b"old, new", b"span\n"]
+    new.close_run()
+    new.operator.handle(m.Erase(new.run, unjudged=True))
+    kit.settle(new)
+    assert [path.name for path in new.folder.received.glob("*/*")] == ["index"]
 
 
 def test_an_unpacked_backup_signs_nothing_even_beside_its_key(old, tmp_path):

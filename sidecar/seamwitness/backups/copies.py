@@ -50,7 +50,8 @@ def _copy_received(source: Path, target: Path) -> None:
 
 def secrets(folder: DataFolder) -> Secrets:
     """Never the log's own keys, which no restore needs, nor a key that was given from outside."""
-    own = [folder.fingerprint_key, folder.root / CONTENT_KEY, folder.api_token]
+    content_key = [] if folder.content_key_file else [folder.content_key]
+    own = [folder.fingerprint_key, *content_key, folder.api_token]
     paths = [*own, *sorted(folder.ca.parent.glob("[!.]*"))]
     return {str(p.relative_to(folder.root)): p.read_bytes() for p in paths if p.is_file()}
 

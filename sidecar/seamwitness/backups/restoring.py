@@ -6,14 +6,17 @@
    log.db is refused, so after a crash no sink starts afresh, and the restore can be run again.
 """
 
+import fcntl
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import IO
+
+from msgspec.structs import replace
 
 from seamwitness import layout
 from seamwitness.backups import archive, copies, succession
@@ -21,6 +24,8 @@ from seamwitness.backups.copies import CONTENT_KEY, FINGERPRINT_KEY, Progress, S
 from seamwitness.errors import SeamwitnessError
 from seamwitness.layout import DataFolder
 from seamwitness.log.content import Content
+from seamwitness.log.content.keys import load as load_content_key
+from seamwitness.log.content.received import Folder
 from seamwitness.log.notes import Verifier
 from seamwitness.settings import Settings
 from seamwitness.sink import lock
@@ -68,6 +73,8 @@ def restore(
     with ExitStack() as held:
         if origin and not origin.log.is_file():
             raise SeamwitnessError(f"there is no log.db in {origin.root}")
+        if target.content_key_file or target.content_key.exists():
+            load_content_key(target)  # The new log needs it, by when the old one is set aside.
         held.enter_context(lock.take(target))
         if origin and not in_place and origin.sink_lock.exists():
             held.enter_context(lock.take(origin))
@@ -88,6 +95,8 @@ def restore(
         key = key or Verifier.load(copy.public_key)
         copies.check(copy, key, progress)
         old = succession.read(copy, key, progress)
+        if _opens(DataFolder(copy.root, target.content_key)):
+            secrets.pop(CONTENT_KEY, None)  # One that is kept elsewhere must not come back here.
         _add_missing(target, secrets)
         old.measure_loss(copy, _marks(key.name, settings, origin))
         has_key = _opens(DataFolder(copy.root, target.content_key))
@@ -198,6 +207,7 @@ def _continue(old: succession.Predecessor, settings: Settings) -> Verifier:
 
     clear()
     writer = Writer(new, succession.origin_after(old.row.previous_log, settings.origin))
+    _renumber_received(writer.content)
     succession.begin(writer, old, settings)
     new.public_key.replace(target.public_key)
     layout.sync_folder(target.root)
@@ -205,3 +215,15 @@ def _continue(old: succession.Predecessor, settings: Settings) -> Verifier:
     layout.sync_folder(target.root)
     clear()
     return writer.verifier
+
+
+def _renumber_received(content: Content) -> None:
+    """Runs count from 1 again, and erasing goes by their numbers. So it all goes with the first."""
+    for path in content.folder.received.glob("*/"):
+        key = content.received_key(path.name)
+        # A folder that cannot be read is named by each report on its agent.
+        with suppress(OSError), Folder.locked(path, key, fcntl.LOCK_EX) as folder:
+            held = folder.load()
+            for parts in (*held.files.values(), held.staged):
+                parts[:] = [replace(part, runs=(1, 1)) for part in parts]
+            folder.save(held)

@@ -35,7 +35,7 @@ def backup(settings: Settings, file: Path, keys: bool) -> None:
     Example:
       seamwitness backup monday.tar --keys --data data
     """
-    from seamwitness.backups import archive
+    from seamwitness.backups import archive, copies
 
     if file != _PIPE:
         made = archive.save(settings.folder, file, keys, row_progress)
@@ -47,6 +47,8 @@ def backup(settings: Settings, file: Path, keys: bool) -> None:
     _say(f"Backed up {made.rows:,} rows of {made.log}, which verify, and their encrypted content.")
     if made.secrets:
         _say(f"Keep it secret. It holds, unencrypted: {', '.join(made.secrets)}.")
+        if copies.CONTENT_KEY not in made.secrets:
+            _say(f"The content key is not in it. Keep {settings.folder.content_key} elsewhere.")
     else:
         _say("It holds no key. Keep the content key and the CA elsewhere, or give --keys.")
     for earlier in sorted(settings.folder.earlier.glob("[0-9]*")):
@@ -104,10 +106,17 @@ def _told(done: "Outcome", settings: Settings, key_was_given: bool) -> Iterator[
     yield (
         f"Carried over: agents {len(state.named)}, API tokens {len(state.api_tokens)},"
         f" rules {len(state.rulings.rules)}, open runs {len(done.old.open_runs)}."
-        " Revoke, remove, close and erase again whatever you did after that time."
+        " Revoke, remove and close again whatever you did after that time."
+    )
+    yield (
+        "Content that you erased after that time is back, and `erase` does not reach the old log."
+        f" To be rid of all its content, delete content.db and received/ in {done.kept_in}."
     )
     if not done.has_content_key:
-        yield "The content key is not here, so the old content and handed-over ledgers are unread."
+        yield (
+            "The old content key is not here, so the old content and handed-over ledgers are"
+            " unread. If you have it, restore again with --content-key-file and --set-aside."
+        )
     if not settings.folder.ca.exists():
         yield "No CA is here. Unless you give `serve` your own, agents must trust a new ca.pem."
     yield "`serve` goes on under this key. Give it to witnesses, and to whoever verifies:"
