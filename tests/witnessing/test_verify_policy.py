@@ -170,3 +170,33 @@ def test_a_hostile_witness_cannot_make_a_log_look_tampered(site, tmp_path):
     policy.write_text(f"log {Signer.generate(origin).verifier.vkey}\nquorum none\n")
     with pytest.raises(SeamwitnessError, match="none of this log's keys"):
         verify(site, "--policy", policy)
+
+
+@pytest.mark.parametrize(
+    "smuggling",
+    [
+        "INSERT INTO cosignatures VALUES (999, 'a', :note)",
+        "INSERT INTO cosignatures VALUES (:size, 'a', :note);"
+        "DELETE FROM checkpoints WHERE size = :size",
+    ],
+    ids=["under a size of its own", "in a checkpoint's place"],
+)
+def test_a_cosignature_of_another_history_stands_for_nothing(tmp_path, smuggling):
+    world, cosigner = World(tmp_path / "rewritten"), Cosigner.generate("w.example")
+    world.writer.checkpoint()
+    size = 3
+    other = world.writer.keys.sign_checkpoint(Checkpoint(size, bytes(32)))
+    note = other + cosigner.cosign(SignedCheckpoint.parse(other), 1)
+    world.stop()
+    script = smuggling.replace(":size", str(size)).replace(":note", f"x'{note.hex()}'")
+    result = verify(world, *flags(cosigner.key.vkey), log=edited(world, tmp_path, script))
+    assert (result.status, result.witnessed["met"]) == ("tampered", False)
+
+
+def test_a_kept_checkpoint_is_no_answer_from_a_witness_that_was_asked(site, tmp_path):
+    (tmp_path / "kept").write_text(site.last)
+    with StandIn() as silent:
+        options = flags(f"{site.a.partition('@')[0]}@{silent.url}")
+        options.append(f"--checkpoint={tmp_path / 'kept'}")
+        assert verify(site, *options).status == "valid"
+        assert verify(site, *options, "--ask-witnesses").status == "unknown"

@@ -3,7 +3,7 @@
 1. Each row's note opens under the key of its time; a rotation's, under both keys.
 2. The numbers signed into the rows count up from 0, and are those they are stored under.
 3. Each checkpoint opens under the key of its time, and its root is that of the rows below its size.
-4. The same holds for checkpoints kept elsewhere.
+4. The same holds for checkpoints kept elsewhere, and each witness's newest is one of all these.
 5. Whatever could not be checked is said.
 
 A root that is signed stands in for the signatures below it, unless every signature is asked for.
@@ -52,6 +52,8 @@ def verify(
 ) -> Verification:
     """`verifier` is any of the log's keys. A small log has every signature checked."""
     walk = Walk(store, Keyring(verifier), progress)
+    cosigned = [seen for seen in witnessed.witnesses if seen.size] if witnessed else []
+    walk.roots = {seen.size: None for seen in cosigned}
     try:
         with database.transaction(store.db):  # One snapshot of a log that may be growing.
             walk.keyring = Keyring(first_key(store, verifier))
@@ -64,6 +66,11 @@ def verify(
             walk.problems.insert(0, Problem(None, "this key signed no row: is it this log's key?"))
     except sqlite3.DatabaseError as error:
         walk.problem(None, f"the database is damaged after {walk.rows} rows: {error}")
+    if not (walk.problems or (witnessed and witnessed.problems)):
+        # (4) The notes came from the owner's database, which may have another history's too.
+        for seen in cosigned:
+            if walk.roots[seen.size] != seen.root:
+                walk.problem(None, f"{span(0, seen.size)}: not as {seen.witness} cosigned them")
     status: Status = "tampered" if walk.problems else "valid" if walk.covered else "unknown"
     if witnessed:
         status = witnessed.settle(status, walk.rows)

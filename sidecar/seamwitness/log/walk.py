@@ -67,6 +67,8 @@ class Walk:
         """Whether any signature was found good."""
         self.covered = 0
         self.last: Head | None = None
+        self.roots: dict[int, bytes | None] = {}
+        """The caller names sizes. Each gets its root once a checkpoint of the rows has it."""
         self._store = store
         self._progress = progress
         self._tree = Tree()
@@ -146,6 +148,8 @@ class Walk:
                     opened += 1
                 else:
                     return False
+                if size in self.roots:
+                    self.roots[size] = tree.root()
         except (ValueError, RecursionError):
             return False
         finally:
@@ -303,6 +307,8 @@ class Walk:
             self._cut(checkpoint.size, whose)
         elif checkpoint == Checkpoint(self._tree.size, self._tree.root()):
             self.covered = checkpoint.size
+            if checkpoint.size in self.roots:
+                self.roots[checkpoint.size] = checkpoint.root
         elif not self._astray:
             # The log's own checkpoints may have been signed again along with its rows.
             start = self.covered if is_own else 0

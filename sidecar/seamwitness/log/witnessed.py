@@ -19,6 +19,8 @@ class Cosigned(msgspec.Struct):
     key_id: str
     size: int = 0
     """The most rows that it cosigned."""
+    root: bytes | None = None
+    """Of those rows."""
     time: datetime | None = None
     """By its own clock."""
     independent: bool = False
@@ -79,7 +81,8 @@ class Tally:
             newest = self._newest[key.vkey]
             newest.independent |= bool(found and independent)
             if found and checkpoint.size > newest.size:
-                newest.size, newest.time = checkpoint.size, as_time(found.time)
+                newest.size, newest.root = checkpoint.size, checkpoint.root
+                newest.time = as_time(found.time)
 
     def problem(self, message: str) -> None:
         self._bad += 1

@@ -97,7 +97,10 @@ class WitnessCheck:
                 " or their checkpoints to --checkpoint."
             )
         # As with cosignatures, a quorum is enough: one witness that is down spoils nothing.
-        heard = {key.vkey: int(seen.independent) for (key, _), seen in pairs}
+        heard = {
+            key.vkey: int(seen.independent and key.vkey not in self._failures)
+            for (key, _), seen in pairs
+        }
         if self._ask and self.policy.quorum and not self.policy.reach(heard):
             result.fall_short("Too few witnesses showed a checkpoint that could be compared.")
         return result
