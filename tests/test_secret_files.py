@@ -96,3 +96,8 @@ def test_a_bad_file_is_named_and_not_quoted(tmp_path, data, cause):
     ) as error:
         settings.load({"upstream_proxy_file": "file"})
     assert "hidden" not in str(error.value)
+
+
+def test_an_unknown_home_folder_is_bad_input():
+    with pytest.raises(SeamwitnessError, match="--api-token-file"):
+        settings.load({"api_token_file": "~no-such-user/token"})

@@ -13,6 +13,8 @@ def read_secret(path: Path) -> str:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise ValueError(f"cannot read it: {error.strerror}") from None
+    except RuntimeError:
+        raise ValueError("cannot read it: its home folder is unknown") from None
     if len(data) > MAX_BYTES:
         raise ValueError(f"a secret's file is limited to {MAX_BYTES // 1024} KiB")
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # PowerShell's `>`.

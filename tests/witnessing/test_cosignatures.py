@@ -150,3 +150,8 @@ def test_the_sink_keeps_only_a_cosignature_that_verifies(world):
     db = sqlite3.connect(world.folder.log, isolation_level=None)
     with pytest.raises(sqlite3.IntegrityError, match="append-only"):
         db.execute("DELETE FROM cosignatures")
+
+
+def test_a_key_file_in_an_unknown_home_folder_is_bad_input():
+    with pytest.raises(SeamwitnessError, match="bad --witness"):
+        chosen(["~no-such-user/witness.vkey"], None, None)

@@ -1,5 +1,6 @@
 """Which witnesses must have cosigned a checkpoint: from flags, or a C2SP tlog-policy file."""
 
+import os.path
 import re
 from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
@@ -30,7 +31,7 @@ class Witness(NamedTuple):
         if re.search(r"@[^/+]+:[0-9]+/?$", given):
             raise ValueError("begin the URL with http:// or https://")
         if not re.fullmatch(r"[^+]+\+[0-9a-f]{8}\+\S+", given):
-            given = read_small_text(Path(given).expanduser())
+            given = read_small_text(Path(os.path.expanduser(given)))  # noqa: PTH111 (never raises)
         return cls(WitnessKey.parse(given), _prefix(url[0]) if url else None)
 
 
