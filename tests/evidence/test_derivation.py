@@ -3,6 +3,7 @@
 import json
 import sys
 import types
+from base64 import b64encode
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import EntryPoint
 
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 import samples
 import telemetry
 from accuracy import sessions
+from content.test_reports_after_erasure import erase, session
 from evidence.bundling import (
     as_agent,
     bundle_of,
@@ -223,3 +225,27 @@ def test_a_signed_report_that_does_not_follow(world, monkeypatch, program, statu
     result = check(world, bundle_of(world, ledger=True))
     assert result.status == status
     assert "says consistent" in result.derivations[0].why
+
+
+@pytest.mark.parametrize("erased", [0, 1])
+def test_an_erasure_takes_its_salt_and_ledger_from_later_bundles_and_spoils_none(world, erased):
+    runs, lines, salts = [], [], []
+    for name in "ab":
+        lines.append(session(world, name))
+        runs.append(world.run)
+        salts.append(b64encode(world.writer.content.salt(world.run)))
+        world.close_run()
+        judge(world, *lines[-1])
+        world.open_run()
+    scopes = [{"agent": "default"}, *({"run": run, "to_now": True} for run in runs)]
+    before = [bundle_of(world, ledger=True, **scope) for scope in scopes]
+    erase(world, runs[erased])
+    assert {*(why for bundle in before for why in outcomes(check(world, bundle)))} == {"derived"}
+    for scope in scopes:
+        for ledger in (True, False):
+            members = unpacked(bundle_of(world, ledger=ledger, **scope))
+            assert check(world, members).status == "valid"
+            everything = b"".join(members.values())
+            assert salts[erased] not in everything and jsonl(*lines[erased]) not in everything
+    assert derived(world, run=runs[erased]) == ["the bundle does not hold its ledger"]
+    assert derived(world, run=runs[1 - erased]) == ["derived"]

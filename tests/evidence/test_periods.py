@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from backups.test_restore import backed_up, restore
 from evidence.bundling import (
     as_agent,
     bundle_of,
@@ -30,7 +31,7 @@ from seamwitness.layout import DataFolder
 from seamwitness.log import policy, rows
 from seamwitness.log import verify as whole_log
 from seamwitness.log.cosignatures import Cosigner, SignedCheckpoint
-from seamwitness.log.notes import Checkpoint, Verifier
+from seamwitness.log.notes import Checkpoint, Signer, Verifier
 from seamwitness.log.store import Store
 from seamwitness.sink import lifecycle
 from seamwitness.sink import messages as m
@@ -224,6 +225,46 @@ def test_a_kept_checkpoint_holds_a_bundle_to_its_history(world, monkeypatch):
     assert check(world, bundle_of(world), early).status == "unknown"
     sizes = [Checkpoint.parse(early).size]
     assert check(world, bundle_of(world, sizes=sizes), early).status == "valid"
+
+
+def test_a_kept_checkpoint_under_another_key_counts_as_it_does_for_the_log(world):
+    old, stranger = world.writer.keys.signer, Signer.generate(world.writer.verifier.name)
+    world.operator.handle(m.RotateKey(1))
+    work(world)
+    bundle, true = bundle_of(world), Checkpoint.parse(newest(world))
+    false = Checkpoint(true.size, bytes(32))
+
+    def of_log(note):
+        with closing((store := Store.for_reading(world.folder.log)).db):
+            return whole_log.verify(store, old.verifier, [note]).status
+
+    for status in (of_log, lambda note: check(world, bundle, note).status):
+        notes = true.sign(old), false.sign(old), false.sign(stranger)
+        assert [*map(status, notes)] == ["valid", "tampered", "tampered"]
+        with pytest.raises(SeamwitnessError, match="kept checkpoint"):
+            status(true.sign(stranger))
+
+
+def test_what_began_before_a_restore_is_not_whole_in_the_new_log(tmp_path):
+    old, began = World(tmp_path / "old"), now()
+    work(old)
+    old.call(message())
+    old.lifecycle.flush()
+    ended = now()
+    restore(backed_up(old.folder), tmp_path)
+    world, after = World(tmp_path), now()
+
+    def said(**wanted):
+        result = check(world, bundle_of(world, **wanted))
+        return result.status, any(old.writer.verifier.name + "." in s for s in result.not_checked)
+
+    assert said(run=old.run) == ("unknown", True)
+    assert said(agent="default", since=after) == ("unknown", True)  # That run is still open.
+    world.operator.handle(m.CloseRun(old.run))
+    after = now()
+    assert said(run=world.run) == said(agent="default", since=after) == ("valid", False)
+    for period in ({"since": began}, {"since": began, "until": ended}, {"until": ended}):
+        assert said(agent="default", **period) == ("unknown", True)
 
 
 def test_a_policy_demands_cosignatures_over_all_of_its_rows(world):

@@ -3,6 +3,7 @@
 import json
 import zipfile
 from base64 import b64encode
+from contextlib import suppress
 from io import BytesIO
 
 import pytest
@@ -23,11 +24,15 @@ from evidence.bundling import (
     with_header,
 )
 from replies import message, tool_use
+from seamwitness.cli import cli
 from seamwitness.errors import SeamwitnessError
-from seamwitness.evidence import verify
+from seamwitness.evidence import summary_text, verify
+from seamwitness.evidence.bundle import Recorded, decode_head
+from seamwitness.evidence.summary import Summariser
 from seamwitness.log import rows
 from seamwitness.log.content import agent_owner
 from seamwitness.log.notes import Signer
+from seamwitness.log.report import Scope
 from seamwitness.sink import messages as m
 from world import World
 
@@ -125,6 +130,37 @@ def test_no_tail_of_the_agents_rows_can_be_hidden(made):
         assert status(made, with_entries(members, cut)) == "tampered"
 
 
+def test_it_cannot_end_within_a_report(made):
+    """Its exporter may end it on any row of the agent's, and write the other members to fit."""
+    world, members, _ = made
+    lines, found = entries(members), rows_in(members)
+    [head] = (row for row in found if row["kind"] == "report")
+    assert head["parts"] > 1
+
+    def ending_at(last):
+        def is_later(entry):
+            row = json.loads(entry.get("body", "{}"))
+            return row.get("seq", 0) > last and row["kind"] != "key_rotated"
+
+        cut = with_entries(members, [hidden(e) if is_later(e) else e for e in lines])
+        cut = with_header(cut, last=last, tally_index=None, tally_proof=[])
+        bodies = [e["body"].encode() for e in entries(cut) if "body" in e]
+        bodies = [body for body in bodies if decode_head(body).seq <= last]
+        summariser = Summariser(Scope(agent="default", run=head["report"]["scope"]["run"]))
+        for body in bodies:
+            summariser.add(row := decode_head(body), body)
+        report = Recorded([body for body in bodies if decode_head(body).seq >= head["seq"]])
+        return {name: cut[name] for name in ("bundle.json", "log.jsonl")} | {
+            "summary.txt": summary_text.render(summariser.summary(row)).encode(),
+            f"reports/{head['seq']}.json": report.member(),
+        }
+
+    ends = range(head["seq"], head["seq"] + head["parts"] + 1)
+    results = [check(world, ending_at(last)) for last in ends]
+    assert results.pop().status == "valid"
+    assert all("within report" in result.problems[0].message for result in results)
+
+
 def test_each_entry_removed_edited_doubled_moved_or_cut_is_caught(made):
     world, members, _ = made
     lines = entries(members)
@@ -210,24 +246,56 @@ def test_a_damaged_or_hostile_file_is_refused_cleanly(made):
     for at in (*range(0, directory, 97), *range(directory, len(data), 3)):
         assert check(world, data[:at]).status == "tampered"
         # Dates and the like may change, since nothing rests on them.
-        result = check(world, data[:at] + bytes([data[at] ^ 0x81]) + data[at + 1 :])
-        assert result.status == "tampered" or result.summary == whole.summary
+        with suppress(SeamwitnessError):
+            result = check(world, data[:at] + bytes([data[at] ^ 0x81]) + data[at + 1 :])
+            assert result.status == "tampered" or result.summary == whole.summary
 
     with zipfile.ZipFile(twice := BytesIO(data), "a") as archive, pytest.warns(match="Duplicate"):
         archive.writestr("summary.txt", members["summary.txt"])
     assert "2 members named" in check(world, twice.getvalue()).problems[0].message
-    assert (
-        "other than by deflate"
-        in check(world, packed(members, zipfile.ZIP_BZIP2)).problems[0].message
-    )
     for name in members:
         bomb = packed(members | {name: b"[" * (3 << 20)}, zipfile.ZIP_DEFLATED)
         assert check(world, bomb).status == "tampered"
     deep = {"body": '{"x":' + "[" * 100_000, "signature": ""}
     assert status(made, with_entries(members, [deep])) == "tampered"
 
-    assert status(made, {"reports/": b"", "ledgers/": b""} | members) == "valid"
     with pytest.raises(SeamwitnessError, match="no bundle"):
         check(world, {"photo.jpg": b""})
     with pytest.raises(SeamwitnessError, match="upgrade"):
         check(world, with_header(members, format=2, novelty=1))
+
+
+@pytest.mark.parametrize("top", ["", "./", "run/", "Downloads/run 2/"])
+@pytest.mark.parametrize("slash", ["/", "\\"])
+def test_it_may_be_unpacked_and_packed_again(made, top, slash):
+    world, members, _ = made
+    folders = dict.fromkeys(("reports/", "ledgers/", *[""] * bool(top)), b"")
+    litter = {".DS_Store": b"\0", "reports/._7.json": b"\0"}
+    beside = {"__MACOSX/": b"", f"__MACOSX/{top}._bundle.json": b"\0"}
+
+    def again(changed, outside=()):
+        inside = {top + name: data for name, data in reversed(changed.items())}
+        return check(world, {n.replace("/", slash): d for n, d in (inside | dict(outside)).items()})
+
+    assert again(folders | members) == check(world, members)
+    result = again(folders | members | litter, beside)
+    assert (result.status, outcomes(result)) == ("valid", ["derived"])
+    assert any(".DS_Store" in line for line in result.not_checked)
+    for name in ("summary.txt", "copy/summary.txt", "__MACOSX/summary.txt", "reports/"):
+        assert again(members | {name: b"All is well."}).status == "tampered"
+    [report] = (name for name in members if name.startswith("reports/"))
+    twin = {top + report.replace("/", "\\"): b"All is well."}
+    assert status(made, {top + name: data for name, data in members.items()} | twin) == "tampered"
+
+
+def test_a_file_that_cannot_be_unpacked_here_gets_no_verdict(made, tmp_path):
+    world, members, _ = made
+    locked = bytearray(packed(members))
+    locked[locked.index(b"PK\x01\x02") + 8] |= 1
+    for data in (bytes(locked), packed(members, zipfile.ZIP_BZIP2)):
+        with pytest.raises(SeamwitnessError, match="pack it again"):
+            check(world, data)
+    (tmp_path / "bundle.json").write_bytes(members["bundle.json"])
+    arguments = ["verify", str(tmp_path), "--key", str(world.folder.public_key)]
+    with pytest.raises(SeamwitnessError, match="unpacked bundle"):
+        cli.main(arguments, standalone_mode=False)

@@ -42,7 +42,10 @@ def get_bundle(
         int, Query(ge=0, le=120, description="For witnesses to cosign the last rows.")
     ] = export.WAIT_SECONDS,
 ) -> Response:
-    """One file from which an auditor can check a run, or an agent's runs in a period."""
+    """One file from which an auditor can check a run, or an agent's runs in a period.
+
+    It also has the rows of the agent's other runs up to its end, and none of another agent.
+    """
     wanted = export.Wanted(
         agent=agent,
         run=run,

@@ -61,6 +61,9 @@ def export(
 ) -> None:
     """Write one file from which an auditor can check a run or a period.
 
+    It also has the rows of all the agent's earlier runs, and of any later ones up to its end:
+    hosts, models, tool names, counts and digests. It has no row of another agent.
+
     \b
     Examples:
       seamwitness export --run run_8a41c07be25d9f36 --ledger --output run.zip
@@ -103,6 +106,11 @@ def export(
     ]
     if until and until > summary.as_of:
         lines.append("Nothing later is signed for it, so it covers the period only up to then.")
+    if restore := summary.lacks_before:
+        lines.append(
+            f"What happened before {restore.time:%F %T} UTC is in the log {restore.previous_log},"
+            " so `verify` will say unknown. Export from the data folder's earlier/N too."
+        )
     if done.other_runs:
         others = count(done.other_runs, "other run")
         lines.append(f"It has the rows of {others} of this agent too: a report rests on them all.")

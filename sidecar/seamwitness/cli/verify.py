@@ -104,6 +104,8 @@ def _is_bundle(path: Path) -> bool:
     if not path.exists():
         raise SeamwitnessError(f"there is no {path}; give a data folder or a bundle")
     if not path.is_file():
+        if (path / "bundle.json").exists() and not DataFolder(path).log.exists():
+            raise SeamwitnessError(f"{path} is an unpacked bundle; give its ZIP file, or zip it")
         return False
     with path.open("rb") as file:
         return file.read(2) == b"PK"

@@ -1,5 +1,6 @@
 """A bundle's ZIP file, read as hostile input. Nothing is unpacked to the disk."""
 
+import os.path
 import zipfile
 import zlib
 from collections import Counter
@@ -30,21 +31,33 @@ class Archive:
     def __init__(self, file: IO[bytes]) -> None:
         with _reading("the ZIP file"):
             self._zip = zipfile.ZipFile(file)
-        # A tool that packs an unpacked bundle again adds its folders.
-        members = [info for info in self._zip.infolist() if info.file_size or not _is_folder(info)]
-        self.sizes = {info.filename: info.file_size for info in members}
+        # Someone who unpacked it and packed it again has added folders, and perhaps litter.
+        named = [(info.filename.replace("\\", "/"), info) for info in self._zip.infolist()]
+        self.litter = [name for name, _ in named if _is_litter(name)]
+        named = [
+            (name, info)
+            for name, info in named
+            if not _is_litter(name) and (info.file_size or not name.endswith("/"))
+        ]
+        shared = os.path.commonprefix([name for name, _ in named])  # noqa: RUF071 (cut at a slash)
+        top = shared.rfind("/") + 1
+        self._members = {name[top:]: info for name, info in named}
+        self.sizes = {name: info.file_size for name, info in self._members.items()}
         if not self.sizes.keys() & {bundle.HEADER, bundle.LOG}:
             raise SeamwitnessError("this ZIP file is no bundle; `seamwitness export` makes one")
-        for name, count in Counter(info.filename for info in members).items():
+        for name, count in Counter(name[top:] for name, _ in named).items():
             if count > 1:  # Another tool may show the one that was not checked.
                 raise Flaw(f"it has {count} members named {name}")
-        for info in members:
+        for name, info in self._members.items():
             # Deflate shrinks by 1,032 at most, so the file's size bounds the work.
             is_plain = info.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-            if info.flag_bits & _ENCRYPTED or not is_plain or info.header_offset < 0:
-                raise Flaw(
-                    f"{info.filename} is encrypted, damaged, or packed other than by deflate"
+            if info.flag_bits & _ENCRYPTED or not is_plain:
+                raise SeamwitnessError(
+                    f"{name!r} in this ZIP file is encrypted, or packed other than by deflate;"
+                    " unpack the bundle, and pack it again without either"
                 )
+            if not 0 <= info.header_offset <= self._zip.start_dir:
+                raise Flaw(f"{name} is damaged: it lies outside the file")
 
     def header(self) -> Header:
         if (found := self.value(bundle.HEADER, _Versioned).format) > bundle.FORMAT:
@@ -101,12 +114,14 @@ class Archive:
             raise Flaw(f"{name} is missing")
         if most is not None and self.sizes[name] > most:
             raise Flaw(f"{name} is larger than the {most:,} bytes that it may have")
-        with _reading(name), self._zip.open(name) as member:
+        with _reading(name), self._zip.open(self._members[name]) as member:
             yield member
 
 
-def _is_folder(info: zipfile.ZipInfo) -> bool:
-    return info.filename in ("reports/", "ledgers/")
+def _is_litter(name: str) -> bool:
+    """What macOS keeps of a folder's looks and a file's attributes."""
+    last = name.rpartition("/")[2]
+    return last == ".DS_Store" or last.startswith("._")
 
 
 @contextmanager

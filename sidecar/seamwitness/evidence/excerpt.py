@@ -72,7 +72,8 @@ class Excerpt:
         if b"\n" in body:
             raise Flaw(f"row {seq} is not one line", seq)
         if head.log != self._key.name:
-            raise Flaw(f"row {seq} is of the log {head.log}: is this its key?", seq)
+            hint = "is this its key? A restored log has a new one"
+            raise Flaw(f"row {seq} is of the log {head.log}: {hint}", seq)
         if head.seq != seq:
             raise Flaw(f"row {head.seq} stands at {seq}: rows were removed, added or moved", seq)
         if is_key_row(body):

@@ -64,6 +64,13 @@ class Event(Struct):
     detail: str = ""
 
 
+class Restore(Struct):
+    time: datetime
+    previous_log: str
+    ended: datetime
+    """The last row of the copy that it went on from."""
+
+
 class Summary(Struct, kw_only=True):
     log: str
     scope: Scope
@@ -79,6 +86,8 @@ class Summary(Struct, kw_only=True):
     events: list[Event]
     set_back: list[int]
     """The rows that say that the clock went back, whenever that was."""
+    lacks_before: Restore | None = None
+    """The period, or a run here, began in the log that this one took over from."""
 
 
 class _Part(Struct):
@@ -107,6 +116,8 @@ class Summariser:
         self._set_back: list[int] = []
         self._uptime = Uptime()
         self._judging: Judged | None = None
+        self._restore: Restore | None = None
+        self._carried_over: set[str] = set()
 
     def add(self, head: Head, body: bytes) -> bool:
         """Whether the row is about the run or the period, so that a bundle must reach it."""
@@ -149,7 +160,14 @@ class Summariser:
             downtime=self._uptime.downtime(None if start == _EARLIEST else start, end),
             events=[e for e in self._events if start <= e.time <= end or e.row in self._span],
             set_back=self._set_back,
+            lacks_before=self._restore if self._began_earlier() else None,
         )
+
+    def _began_earlier(self) -> bool:
+        """A period without `since` begins with this log, unless it ends before that."""
+        began = self._scope.since or self._until
+        carried_over = self._carried_over & self.runs.keys()
+        return bool(self._restore and (began < self._restore.time or carried_over))
 
     def _read(self, row: rows.AnyRow) -> bool:
         run = self.runs.get(row.run or "")
@@ -163,6 +181,7 @@ class Summariser:
                 # A tally from before then may be dated after a period that was yet to come.
                 return row.step < 0 and row.time < self._until and not self._scope.run
             case rows.Restored():
+                self._restore = Restore(row.time, row.previous_log, row.ended)
                 lost = "" if row.lost is None else f", and lost at least {row.lost} rows"
                 detail = f"it took over from the log {row.previous_log}{lost}"
                 self._events.append(Event(row.seq, row.time, "restored", detail))
@@ -177,6 +196,8 @@ class Summariser:
                     self._unjudged.discard(run.id)
             case rows.Blind() if run and row.cause not in run.blind:
                 run.blind.append(row.cause)
+                if self._restore and row.since == self._restore.ended:
+                    self._carried_over.add(run.id)
             case rows.ReportHead():
                 return self._report(row)
             case rows.Ruling():

@@ -10,6 +10,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
 from typing import IO, TYPE_CHECKING
@@ -26,7 +27,7 @@ from seamwitness.evidence.export import Stage, quietly
 from seamwitness.evidence.members import Members
 from seamwitness.evidence.summary import Summariser, Summary
 from seamwitness.log.keyring import Keyring, is_key_row
-from seamwitness.log.notes import Checkpoint, NoteError, Verifier, row_note
+from seamwitness.log.notes import Checkpoint, NoteError, OtherKeyError, Verifier, row_note
 from seamwitness.log.verify import Problem, Verification
 
 if TYPE_CHECKING:
@@ -176,6 +177,13 @@ class _Check:
         scope, as_of = summary.scope, f"{summary.as_of:%F %T} UTC"
         if scope.run and not summary.runs:
             raise Flaw(f"it has no row of run {scope.run}")
+        if summary.reports and (last := summary.reports[-1]).id + last.parts > summary.as_of_row:
+            raise Flaw(f"it ends within report {last.id}, whose last rows were left out", last.id)
+        if restore := summary.lacks_before:
+            self._doubt(
+                f"What happened before {restore.time:%F %T} UTC, when this log took over from"
+                f" {restore.previous_log}. Ask for a bundle of that log too."
+            )
         if scope.until and summary.as_of < scope.until:
             self._doubt(f"Whether runs are missing after {as_of}: nothing here is signed later.")
         elif still_open := [run.id for run in summary.runs if not run.closed]:
@@ -210,13 +218,17 @@ class _Check:
                 line = f"Against {whose} of {size} rows: it {fault}. Give it to `export`."
                 (self._doubt if note in kept else self._result.not_checked.append)(line)
                 continue
+            agrees = Checkpoint.parse(note).root == excerpt.roots[size]
             try:
-                checkpoint = keyring.open_checkpoint(note)
+                keyring.open_checkpoint(note)
             except NoteError as error:
-                raise SeamwitnessError(
-                    f"{whose} of {size} rows is not this log's: {error}"
-                ) from None
-            if checkpoint.root == excerpt.roots[size]:
+                # With another root, an unknown key may come of a rotation that was left out.
+                is_usable = not agrees or _is_by_an_old_key(note, keyring)
+                if not (isinstance(error, OtherKeyError) and is_usable):
+                    raise SeamwitnessError(
+                        f"{whose} of {size} rows is not this log's: {error}"
+                    ) from None
+            if agrees:
                 proved.append(note)
             else:
                 self._problem(f"the log's first {size} rows are not as {whose} has them")
@@ -247,6 +259,8 @@ class _Check:
         result, members = self._result, Members(self._archive, summary)
         result.problems += (Problem(None, message) for message in members.problems())
         result.report = members.newest
+        if litter := self._archive.litter:
+            result.not_checked.append(f"Files that macOS adds, and no part of it: {_some(litter)}.")
         if not result.problems:
             with self._stage("Deriving reports again", len(summary.reports)) as progress:
                 for done in members.derivations():
@@ -274,6 +288,14 @@ class _Check:
     def _doubt(self, line: str) -> None:
         self._result.status = "unknown"
         self._result.not_checked.append(line)
+
+
+def _is_by_an_old_key(note: bytes, keyring: Keyring) -> bool:
+    """A witness that knows only an old key may have kept only its signature."""
+    for key in keyring.keys[:-1]:
+        with suppress(NoteError):
+            return bool(key.verifier.open(note))
+    return False
 
 
 def _some(things: Sequence[object]) -> str:

@@ -63,7 +63,8 @@ def verify(
         if walk.rows and not (walk.signed and walk.keyring.find(verifier.vkey)):
             if verifier.is_successor and not _is_named(verifier, store, kept):
                 return _under_a_later_key(verifier, walk.rows)
-            walk.problems.insert(0, Problem(None, "this key signed no row: is it this log's key?"))
+            hint = "this key signed no row: is it this log's key? A restored log has a new one"
+            walk.problems.insert(0, Problem(None, hint))
     except sqlite3.DatabaseError as error:
         walk.problem(None, f"the database is damaged after {walk.rows} rows: {error}")
     if not (walk.problems or (witnessed and witnessed.problems)):
