@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 sys.path.append(str(Path(__file__).parent.with_name("tests")))
 
-import content_kit as kit
+from content import kit
 from world import World
 
 HABITS = ("appends", "moves cache markers", "edits the start", "drops the oldest")

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-import content_kit as kit
+from content import kit
 from harness import cli, jsonl
 from replies import ASK, message, tool_use
 from seamwitness import ledgers

@@ -6,7 +6,7 @@ from hashlib import sha256
 
 import pytest
 
-import content_kit as kit
+from content import kit
 from replies import message, message_events, tool_use
 from seamwitness.audit.inspection import Inspector
 from seamwitness.log.content import pieces

@@ -6,7 +6,7 @@ import zlib
 import pytest
 import zstandard
 
-import content_kit as kit
+from content import kit
 from replies import message, tool_use
 from seamwitness import ledgers
 from seamwitness.audit.view import LogView

@@ -8,21 +8,23 @@ import sqlite3
 import time
 from contextlib import closing
 from datetime import UTC, datetime
+from functools import partial
 from hashlib import sha256
 
 import pytest
 
-import content_kit as kit
+from content import kit
 from harness import jsonl
 from replies import message, tool_use
 from seamwitness import ledgers
-from seamwitness.audit import recording
+from seamwitness.audit import erasing, recording
 from seamwitness.audit.view import LogView
 from seamwitness.ledgers.received import store
 from seamwitness.ledgers.received.pushes import EMPTY, Piece, Push
 from seamwitness.log import rows
 from seamwitness.log.content import Content, clearing
 from seamwitness.log.report import Scope
+from seamwitness.sink import client
 from seamwitness.sink import messages as m
 from seamwitness.sink.erasing import Eraser
 from seamwitness.sink.lifecycle import Lifecycle
@@ -220,6 +222,16 @@ def test_ledgers_that_span_runs(world, direct, by):
     world.operator.handle(m.Erase(second))
     kit.settle(world)
     assert kept(two, three) == [False, True]
+
+
+def test_erasing_an_agent_covers_the_runs_that_retention_took(world, direct):
+    judge(world, a=(one := work(world)))
+    retain(world, retain_days=1e-12)
+    ask, retained = partial(client.ask, world.folder), world.writer.state.retained
+    assert erasing.erase_agent(ask, retained, m.EraseSalt("default"), False).runs == [world.run]
+    world.open_run()
+    judge(world, a=one, b=work(world))
+    assert world.writer.content.ledger_file(sha256(one).hexdigest()) is None
 
 
 def test_what_was_handed_over_goes_run_by_run_but_not_while_it_is_needed(world, direct):

@@ -7,7 +7,7 @@ from replies import message, tool_use, with_result
 from seamwitness.audit.job import DiffJob
 from seamwitness.audit.view import LogView
 from seamwitness.log import rows
-from seamwitness.log.content import agent_owner
+from seamwitness.log.content import agent_owner, baseline_owner
 from seamwitness.log.report import Scope
 from seamwitness.sink import messages as m
 from seamwitness.wire import canonical
@@ -123,8 +123,11 @@ def test_the_agents_salt_confirms_no_single_value_of_an_erased_run(world):
     assert rows.keyed(salts[1], guess) not in said
 
 
-def test_an_erased_runs_report_is_not_superseded(world, direct, tmp_path):
-    def judged(*lines):
+@pytest.fixture
+def judged(world, direct, tmp_path):
+    """Has the diff job read these lines, and gives all reports so far."""
+
+    def judge(*lines):
         (tmp_path / "default/l.jsonl").write_bytes(jsonl(*lines))
         job.judge_now("default")
         with view.current():
@@ -133,6 +136,53 @@ def test_an_erased_runs_report_is_not_superseded(world, direct, tmp_path):
     (tmp_path / "default").mkdir()
     view, hasty = LogView(world.folder), world.settings.model_copy(update={"report_seconds": 0})
     job = DiffJob(hasty, tmp_path, lambda: view)
+    return judge
+
+
+@pytest.mark.parametrize("ids", [True, False])
+@pytest.mark.parametrize("whole_agent", [True, False])
+def test_a_bypass_after_the_last_run_was_erased_is_reported_once(world, judged, ids, whole_agent):
+    lines = [{"response_id": "msg_before_recording", "time": "2020-01-01T00:00:00Z"}]
+    lines += session(world, "a", ids)
+    world.close_run()
+    reports = judged(*lines)
+    erase(world, world.run)
+    if whole_agent:
+        world.operator.handle(m.EraseSalt("default"))
+    assert judged(*lines) == judged(*lines[4:]) == reports
+
+    lines.append({"response_id": "msg_around_the_proxy"})
+    assert judged(*lines) == judged(*lines[1:]) == (reports := [*reports, (None, "discrepant")])
+    world.open_run()
+    lines += session(world, "b", ids)
+    world.close_run()
+    assert judged(*lines)[len(reports) :] == [(world.run, "consistent")]
+
+
+def test_a_ledger_that_was_judged_with_no_run_is_erased_with_the_next(world, judged):
+    world.close_run()
+    judged()
+    erase(world, world.run)
+    assert judged({"response_id": "msg_around_the_proxy"})[-1] == (None, "discrepant")
+    world.open_run()
+    world.close_run()
+    assert world.writer.content.has_owner(baseline_owner("default"))
+    erase(world, world.run, unjudged=True)
+    assert not world.writer.content.has_owner(baseline_owner("default"))
+
+
+def test_erasing_the_agents_salt_does_not_turn_its_baseline_into_findings(world):
+    lines = [{"response_id": "msg_before_recording", "time": "2020-01-01T00:00:00Z"}]
+    lines += session(world, "a")
+    world.report(*lines, record=True)
+    erase(world, world.run)
+    world.operator.handle(m.EraseSalt("default"))
+    world.open_run()
+    lines += session(world, "b")
+    assert world.report(*lines, record=True, watched=True).findings == []
+
+
+def test_an_erased_runs_report_is_not_superseded(world, judged):
     lines = session(world, "a")
     world.close_run()
     assert judged(*lines) == (reports := [(world.run, "consistent")])

@@ -10,7 +10,7 @@ from hashlib import sha256
 import zstandard
 from websockets.exceptions import ConnectionClosed
 
-import content_kit as kit
+from content import kit
 from harness import cli, jsonl, wait_for
 from replies import ASK, mcp_call, mcp_result, message, message_events, tool_use
 from seamwitness import intake

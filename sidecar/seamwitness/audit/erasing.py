@@ -47,6 +47,13 @@ def erase_agent(
     for id in runs:  # So that it is all or nothing.
         if problem := retained.runs[id].obstacle(id, unjudged):
             raise SeamwitnessError(problem)
+    # Retention leaves the ledgers that a run shares with others, and lets them be kept again.
+    purged = set(agent.purged)
+    runs += [
+        id
+        for id, run in retained.erased.items()
+        if run.agent == asked.agent and run.number not in purged
+    ]
     each: list[m.Erase | m.EraseSalt] = [m.Erase(id, asked.why, unjudged) for id in runs]
     return _erase(ask, asked.agent, [*each, asked], progress)
 

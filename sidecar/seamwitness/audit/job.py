@@ -197,6 +197,8 @@ class DiffJob:
             # With no run to belong to, a ledger is a baseline, or tells of a full bypass.
             if ledger.claims and not history.runs:
                 runs = [None]
+            elif _last_is_erased(history) and comparison.finds_outside_runs():
+                runs.append(None)
             scopes = [Scope(agent=agent, run=run) for run in runs]
             due = []
             for report in map(comparison.report, scopes):
@@ -261,6 +263,8 @@ class DiffJob:
         old, run = self._result(report.supersedes, view), history.runs.get(report.scope.run or "")
         if new.standing.revises(old.standing, history.rulings, self._since_whole(run, view)):
             return True
+        if history.runs and not run:
+            return bool(new.findings - old.findings)
         if not (run and run.closed):
             return new != old
         if new.findings - old.findings:
@@ -290,6 +294,10 @@ class DiffJob:
         if message not in self._said and len(self._said) < 1000:
             self._said.add(message)
             logger.warning("%s", message)
+
+
+def _last_is_erased(history: History) -> bool:
+    return bool(history.runs and next(reversed(history.runs.values())).erased)
 
 
 @contextmanager

@@ -169,6 +169,9 @@ class Comparison:
             earlier_discrepant=discrepant[-1] if discrepant else None,
         )
 
+    def finds_outside_runs(self) -> bool:
+        return any(isinstance(outcome, Finding) for _, outcome in self._out.by_run.get(None, ()))
+
     def learned(self, scope: Scope) -> list[rows.Settled | rows.Unmatched]:
         """What to record with that scope's report, for later comparisons."""
         runs = self._runs_in(scope)

@@ -45,9 +45,12 @@ class Memory:
         self._resumed = next((one.time for one in requests), history.recording_began)
         self._answered = next((one.time for one in requests if one.tool_count), self._resumed)
         """Until then, a tool may run that the old log saw asked for."""
-        self._has_baseline = any(head.report.ledger.claims for head in history.reports)
         is_owed = history.claims and history.claims[-1].seq > history.salt_erased
         self.is_lost = bool(is_owed and not self._salt)
+        # What a baseline held is known only under the salt of its time.
+        self._has_baseline = not self.is_lost and any(
+            head.report.ledger.claims for head in history.reports if head.seq > history.salt_erased
+        )
         for row in history.claims:
             # Under a salt that was lost and made anew, every old value would look changed.
             usable = self._salt and row.salt_sha256 == history.claims[-1].salt_sha256

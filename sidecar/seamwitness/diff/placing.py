@@ -47,6 +47,8 @@ class Placing:
         asked = runs_in(history, scope) if scope else self.runs
         self.focus = asked[-1] if asked else None
         """The run that a new claim belongs to, unless it stands among another live run's."""
+        if not scope and self.focus and history.runs[self.focus].erased:
+            self.focus = None  # Nothing more can be reported of that run.
         self.live: set[str | None] = {self.focus}
         """A claim cannot escape into the past by where it stands or what time it gives."""
         if scope and asked:

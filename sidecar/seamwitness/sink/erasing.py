@@ -93,9 +93,10 @@ class Eraser:
     def _destroy_run(self, id: str, run: KeptRun) -> None:
         if run.erasure is None:
             return self._destroy([traffic_owner(id)])
-        # What was judged before any run began goes with the first.
-        names = [traffic_owner(id), id, *[baseline_owner(run.agent)] * (run.number == 1)]
-        is_purged = run.number in self._retained.agents[run.agent].purged
+        names, agent = [traffic_owner(id), id], self._retained.agents[run.agent]
+        if run.number - 1 not in agent.runs:  # What was judged with no run goes with the next.
+            names.append(baseline_owner(run.agent))
+        is_purged = run.number in agent.purged
         self._destroy(names, (owners.ledger_space(run.agent), run.number) if is_purged else None)
         self._received.due.add(run.agent)
 
