@@ -116,7 +116,19 @@ def idles(name, source, keep=lambda _: True):
         yield f"runs end after steps {ends}", list(_across_runs(steps, ends))
 
 
-def _across_runs(steps, ends):
+def erasures(name, source, whole_agent):
+    """Each run ends at a rest and is erased, while the client's ledger goes on repeating it."""
+    steps = timeline.of_source(name, source)
+
+    def erase(world, files):
+        world.erase(whole_agent)
+        return world.outside_runs(files) + world.outside_runs(files, TEN_MINUTES)
+
+    for ends in ([], resting_points(steps)):
+        yield f"runs are erased after steps {ends}", list(_across_runs(steps, ends, erase))
+
+
+def _across_runs(steps, ends, then=lambda *_: []):
     with stage() as world:
         for done, step in enumerate(steps, 1):
             if not step.entry:
@@ -125,7 +137,7 @@ def _across_runs(steps, ends):
                 files = entries.dump(_written(steps[:done]))
                 world.pause()
                 world.close_run()
-                yield from world.diff(read(files)) + world.job(files)
+                yield from world.diff(read(files)) + world.job(files) + then(world, files)
                 if done < len(steps):
                     world.open_run()
                     world.resume()

@@ -103,15 +103,29 @@ class Stage(World):
         scopes = [Scope(agent="default", run=run) for run in history.runs]
         return [Comparison(history, salts, ledger, self._terms, now, s).report(s) for s in scopes]
 
-    def job(self, files, later=0):
-        """As the diff job does: one comparison for all runs, whose reports are recorded."""
+    def erase(self, whole_agent):
+        assert isinstance(self.operator.handle(m.Erase(self.run)), m.Erased)
+        if whole_agent:
+            self.operator.handle(m.EraseSalt("default"))
+
+    def _watched(self, files, later):
         history, salts = self.history()
         ledger, heads = read(files), (head.report for head in history.reports)
         if first := next((report for report in heads if report.ledger.claims), None):
             ledgers.pin(ledger, first)
         now = datetime.now(UTC) + timedelta(seconds=later)
-        comparison = Comparison(history, salts, ledger, replace(self._terms, watched=True), now)
-        reports = [comparison.report(Scope(agent="default", run=run)) for run in history.runs]
+        return history, Comparison(history, salts, ledger, replace(self._terms, watched=True), now)
+
+    def outside_runs(self, files, later=0):
+        """The report with no run, if the diff job would make one after an erasure."""
+        _, comparison = self._watched(files, later)
+        return [comparison.report(Scope(agent="default"))] * comparison.finds_outside_runs()
+
+    def job(self, files, later=0):
+        """As the diff job does: one comparison for all runs, whose reports are recorded."""
+        history, comparison = self._watched(files, later)
+        runs = [id for id, run in history.runs.items() if not run.erased]
+        reports = [comparison.report(Scope(agent="default", run=run)) for run in runs]
         for report in reports:
             parts = report_rows.split(report, comparison.learned(report.scope))
             sent = m.frame(1, m.AddReport("default", list(map(rows.Entry, parts))))

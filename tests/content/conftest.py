@@ -9,7 +9,7 @@ from seamwitness.sink import messages as m
 def direct(world, monkeypatch):
     """What would go through the sink's socket goes to the world's sink."""
 
-    def ask(_, message):
+    def ask(_, message, timeout=None):
         answer = world.operator.handle(m.DECODERS["api"](m.frame(1, message)[4:])[1])
         world.writer.commit()
         if isinstance(answer, m.Denied):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from evidence.bundling import bundle_of, check, outcomes
 from harness import jsonl
 from replies import message, tool_use, with_result
 from seamwitness.audit.job import DiffJob
@@ -157,6 +158,24 @@ def test_a_bypass_after_the_last_run_was_erased_is_reported_once(world, judged, 
     lines += session(world, "b", ids)
     world.close_run()
     assert judged(*lines)[len(reports) :] == [(world.run, "consistent")]
+
+
+@pytest.mark.parametrize("repeats_the_run", [True, False])
+@pytest.mark.parametrize("whole_agent", [True, False])
+def test_a_periods_bundle_shows_a_bypass_after_erasure(world, judged, whole_agent, repeats_the_run):
+    lines = session(world, "a")
+    world.close_run()
+    judged(*lines)
+    erase(world, world.run)
+    if whole_agent:
+        world.operator.handle(m.EraseSalt("default"))
+    judged(*lines * repeats_the_run, {"response_id": "msg_around_the_proxy"})
+    result = check(world, bundle_of(world, agent="default", ledger=True))
+    assert result.status == "valid"
+    verdicts = [(report.scope.run, report.verdict) for report in result.summary.reports]
+    assert verdicts == [(world.run, "consistent"), (None, "discrepant")]
+    absent = "the bundle does not hold its ledger"
+    assert outcomes(result) == [absent, absent if repeats_the_run else "derived"]
 
 
 def test_a_ledger_that_was_judged_with_no_run_is_erased_with_the_next(world, judged):

@@ -4,6 +4,8 @@ import pytest
 
 import samples
 from agents import live, timeline
+from agents.stage import Stage
+from harness import jsonl
 from recordings import needs_recordings
 
 pytestmark = needs_recordings
@@ -31,6 +33,19 @@ def test_esc_in_mid_stream_gives_no_finding(name, source):
 @pytest.mark.parametrize(("name", "source"), [pair for pair in live.PAIRS if pair[1]])
 def test_a_run_may_end_at_each_point_where_the_client_rests(name, source):
     check(name, live.idles(name, source, lambda _: False))
+
+
+@pytest.mark.parametrize("whole_agent", [True, False])
+@pytest.mark.parametrize(("name", "source"), TOGETHER)
+def test_a_ledger_may_go_on_repeating_runs_that_were_erased(name, source, whole_agent):
+    check(name, live.erasures(name, source, whole_agent))
+
+
+def test_the_same_erasures_do_find_a_call_that_went_around_the_proxy(monkeypatch):
+    judge, bypass = Stage.outside_runs, {"more.jsonl": jsonl({"response_id": "msg_unseen"})}
+    monkeypatch.setattr(Stage, "outside_runs", lambda it, files, *_: judge(it, files | bypass))
+    for _, reports in live.erasures("claude-code", "", whole_agent=False):
+        assert live.alarms("claude-code", [report for report in reports if not report.scope.run])
 
 
 def test_the_same_cuts_do_find_a_client_that_rests_while_it_owes_a_line(monkeypatch):
