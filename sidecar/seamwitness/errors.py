@@ -17,6 +17,14 @@ class GoneError(SeamwitnessError):
     """Content that was erased, or never kept."""
 
 
+class ForbiddenError(SeamwitnessError):
+    """A signature that is wrong, or by a key without authority."""
+
+
+class ConflictError(SeamwitnessError):
+    """It does not fit what the log says now."""
+
+
 class TamperedError(SeamwitnessError):
     """The log does not verify, so nothing may rest on it."""
 

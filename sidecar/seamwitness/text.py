@@ -1,4 +1,12 @@
-"""Text that an agent chose, made safe to show."""
+"""Text that an agent chose, made safe to show; and text that a person typed."""
+
+import re
+import unicodedata
+
+from seamwitness.errors import SeamwitnessError
+
+_UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+"""Control codes, what reorders a line, and what is no character. Joiners belong in names."""
 
 
 def printable(text: str) -> str:
@@ -6,3 +14,20 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def legible(text: str) -> str:
+    """Like `printable`, for a person's words: it keeps their lines, spaces and joiners."""
+    return _UNSAFE.sub(lambda found: found[0] if found[0] == "\n" else printable(found[0]), text)
+
+
+def typed(text: str, what: str, most: int, lines: bool = False) -> str:
+    """The same however it was typed or pasted. Raises unless it is fit for a row."""
+    tidied = unicodedata.normalize("NFC", text).replace("\ufeff", "").expandtabs(4).strip()
+    parts = tidied.splitlines()
+    if not 0 < len(tidied) <= most or (len(parts) > 1 and not lines):
+        shape = "text" if lines else "one line"
+        raise SeamwitnessError(f"{what} must be {shape} of 1 to {most:,} characters")
+    if any(map(_UNSAFE.search, parts)):
+        raise SeamwitnessError(f"{what} has a control code, or bytes that are not UTF-8")
+    return "\n".join(parts)

@@ -78,10 +78,21 @@ def begin(writer: Writer, old: Predecessor, settings: Settings) -> None:
         writer.add(token, "sink")
     for rule in old.state.rulings.rules.values():
         writer.add(rule, "sink", agent=rule.agent)
+    signoffs = old.state.signoffs
+    for assigned in signoffs.assigned.values():
+        writer.add(assigned, "sink", agent=assigned.agent)
+    for grant in signoffs.people.grants.values():
+        writer.add(grant, "sink", agent=grant.agent)
+    # Their frames rest on the other log's rows, so nobody could sign them here.
+    carried = {was.run for was in old.open_runs}
+    for left in (run for run in signoffs.runs.values() if not (run.ending or run.id in carried)):
+        ended = rows.RunEnded(of=left.id, state="unresolved", previous_log=old.row.previous_log)
+        writer.add(ended, "sink", agent=left.agent)
     declared = {"egress_enforced": old.state.egress_enforced}
     lifecycle = Lifecycle(writer, settings.model_copy(update=declared))
     for was in old.open_runs:
         asked = m.OpenRun(was.agent or "", was.token_sha256 or "", was.isolated, was.own_report)
+        asked.charter = was.charter
         run = lifecycle.open_run(asked.agent, asked, was.run)
         # Whatever was declared: calls may have gone through in the rows that are lost.
         writer.add(rows.Blind(cause="downtime", since=old.row.ended), "sink", run=run)

@@ -12,7 +12,7 @@ from seamwitness.audit import phrases
 from seamwitness.cli.policy import show_witnessed
 from seamwitness.log.content import Content
 from seamwitness.log.report import Finding, Note, Report
-from seamwitness.log.verify import Verification
+from seamwitness.log.verify import Lifecycles, Verification
 from seamwitness.text import printable
 
 SHOWN = 20
@@ -78,12 +78,28 @@ def show_details(result: Verification) -> None:
         _line(problem.message, 2)
     if result.more_problems:
         _line(f"… and {result.more_problems} more", 2)
+    if result.runs and result.runs.states:
+        _lifecycles(result.runs)
     if result.witnessed:
         show_witnessed(result.witnessed)
     if result.not_checked:
         _heading("Not checked")
         for line in result.not_checked:
             _line(line, 2)
+
+
+def _lifecycles(runs: Lifecycles) -> None:
+    states = ", ".join(f"{count:,} {state}" for state, count in sorted(runs.states.items()))
+    _heading("Runs")
+    _line(f"{states}; {phrases.count(runs.receipts, 'receipt')} checked", 2)
+    if runs.overdue:
+        _heading("Overdue, with no ending")
+        for run in sorted(runs.overdue, key=lambda run: not run.matters)[:100]:
+            owner = f"owner {run.owner}" if run.owner else "no owner"
+            _line(f"{run.run}  agent {run.agent}, {owner}, due {run.due:%F %T} UTC", 2)
+        if len(runs.overdue) > 100:
+            _line(f"… and {len(runs.overdue) - 100:,} more; --json names them all", 2)
+        _line("The sidecar has not run since, this is an older copy, or rows were cut.", 2)
 
 
 def _arguments(finding: Finding, content: Content | None) -> str | None:

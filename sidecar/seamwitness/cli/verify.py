@@ -1,6 +1,7 @@
 """`verify` and `checkpoint`."""
 
 import sqlite3
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ from seamwitness.cli.policy import with_policy
 from seamwitness.errors import SeamwitnessError
 from seamwitness.layout import DataFolder
 from seamwitness.settings import Settings
+from seamwitness.times import now, parse_time
 
 if TYPE_CHECKING:
     from seamwitness.evidence.witnessing.check import WitnessCheck
@@ -37,6 +39,12 @@ if TYPE_CHECKING:
     is_flag=True,
     help="Check each row's and checkpoint's own signature too, not just the tree's. Far slower.",
 )
+@click.option(
+    "--at",
+    type=parse_time,
+    metavar="TIME",
+    help="For an old copy of a log: judge its runs' deadlines as of then.  [default: now]",
+)
 @with_policy
 @json_option
 def verify(
@@ -44,6 +52,7 @@ def verify(
     key: Path,
     kept: tuple[Path, ...],
     every_signature: bool,
+    at: datetime | None,
     witnesses: "WitnessCheck | None",
     as_json: bool,
 ) -> int:
@@ -57,11 +66,14 @@ def verify(
       seamwitness verify q1.zip --key log.vkey
     """
     from seamwitness.cli.display import show_verification
+    from seamwitness.evidence import lifecycle
+    from seamwitness.log import database
     from seamwitness.log import verify as verifier
     from seamwitness.log.notes import Verifier
     from seamwitness.log.store import Store
 
-    public_key = Verifier.load(key)
+    # A sidecar that is running takes up to a second to end a run.
+    public_key, began = Verifier.load(key), now() - timedelta(seconds=1)
     notes = [kept_note(path, public_key.name) for path in kept]
     if _is_bundle(folder):
         from seamwitness.cli.bundle_display import show_bundle
@@ -84,7 +96,7 @@ def verify(
         notes += witnesses.held(_keyring(store, public_key))
         with row_progress("Checking cosignatures", None) as progress:
             witnessed = witnesses.judge_log(store, notes, progress)
-    with row_progress("Checking rows", None) as progress:
+    with row_progress("Checking rows", None) as progress, database.snapshot(store.db):
         result = verifier.verify(
             store,
             public_key,
@@ -93,6 +105,7 @@ def verify(
             every_signature=every_signature or None,
             witnessed=witnessed,
         )
+        lifecycle.add_to_log(result, store, at or began)
     if as_json:
         print_json(result)
     else:

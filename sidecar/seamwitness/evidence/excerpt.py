@@ -9,7 +9,7 @@ from collections.abc import Collection
 
 from seamwitness.evidence.bundle import LOG, Entry, Flaw, Head, Header, decode_head
 from seamwitness.log import merkle, rows
-from seamwitness.log.chains import is_general
+from seamwitness.log.chains import false_root, is_general
 from seamwitness.log.keyring import Keyring, is_key_row
 from seamwitness.log.notes import Checkpoint, NoteError, Verifier, row_note
 
@@ -32,6 +32,8 @@ class Excerpt:
         self._own = self._general = self._covered = 0
         self._last_own = b""
         self._is_closed = False
+        self._false_root: Flaw | None = None
+        """Told last, since any edit causes one too."""
 
     def add(self, entry: Entry) -> None:
         match entry:
@@ -60,6 +62,8 @@ class Excerpt:
                 keyring.open_checkpoint(note)
         except NoteError as error:
             raise KeyFlaw(f"it does not open under this key: {error}") from None
+        if self._false_root:
+            raise self._false_root
         return keyring
 
     def _row(self, body: bytes, signature: bytes) -> None:
@@ -80,6 +84,8 @@ class Excerpt:
             self._key_rows.append((note, self.tree.root()))
             if len(self._key_rows) > MAX_KEY_ROWS:
                 raise Flaw(f"it has more than the limit of {MAX_KEY_ROWS:,} changes of key", seq)
+        if head.kind == "run_closed" and (fault := false_root(seq, body, self.tree.root())):
+            self._false_root = self._false_root or Flaw(fault, seq)
         leaf = merkle.leaf_hash(note)
         self.tree.append(leaf)
         self.rows += 1

@@ -8,11 +8,13 @@ from msgspec import Struct
 
 from seamwitness.evidence.bundle import Head
 from seamwitness.evidence.downtime import Downtime, Uptime
+from seamwitness.evidence.signers import Receipt, Signers
 from seamwitness.log import rows
 from seamwitness.log.report import Scope, Verdict
 
 _EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 _READ = ("run_opened", "run_closed", "blind", "report", "start", "stop", "restored", "clock")
+_SIGNING = ("grant", "receipt", "receipt_part", "run_ended", "resolution", "spot_check")
 _RULINGS = ("rule", "acknowledgement", "withdrawal")
 _COUNTED = ("findings", "acknowledged", "unknown")
 
@@ -43,6 +45,9 @@ class Run(Struct, kw_only=True):
     earlier_discrepant: int | None = None
     erased: int | None = None
     """The row that says that its content was."""
+    charter: rows.Charter | None = None
+    ending: rows.Ending | None = None
+    ending_row: int | None = None
 
 
 class Ruling(Struct, kw_only=True):
@@ -86,6 +91,7 @@ class Summary(Struct, kw_only=True):
     events: list[Event]
     set_back: list[int]
     """The rows that say that the clock went back, whenever that was."""
+    receipts: list[Receipt] = []
     lacks_before: Restore | None = None
     """The period, or a run here, began in the log that this one took over from."""
 
@@ -115,6 +121,7 @@ class Summariser:
         """From the scope's first row to its last. A wrong clock may misdate those between."""
         self._set_back: list[int] = []
         self._uptime = Uptime()
+        self._signers = Signers()
         self._judging: Judged | None = None
         self._restore: Restore | None = None
         self._carried_over: set[str] = set()
@@ -127,6 +134,8 @@ class Summariser:
             self._uptime.last_seen = head.time
         if head.kind in _READ or head.kind in _RULINGS:
             return self._read(rows.decode(body))
+        if head.kind in _SIGNING:
+            return self._sign_off(rows.decode(body), head.kind)
         if head.run:
             if run := self.runs.get(head.run):
                 run.exchanges += head.kind == "request"
@@ -160,6 +169,7 @@ class Summariser:
             downtime=self._uptime.downtime(None if start == _EARLIEST else start, end),
             events=[e for e in self._events if start <= e.time <= end or e.row in self._span],
             set_back=self._set_back,
+            receipts=self._signers.receipts(),
             lacks_before=self._restore if self._began_earlier() else None,
         )
 
@@ -188,6 +198,7 @@ class Summariser:
             case rows.RunOpened(run=str(id)) if self._scope.run in (None, id):
                 if row.time < self._until:
                     run = self.runs[id] = Run(id=id, number=row.number, opened=row.time)
+                    run.charter = row.charter
                     self._unjudged.add(id)
             case rows.RunClosed() if run:
                 run.closed, self._closing[run.id] = row.time, row.seq
@@ -203,6 +214,19 @@ class Summariser:
             case rows.Ruling():
                 return self._ruling(row)
         return bool(run)
+
+    def _sign_off(self, row: rows.AnyRow, kind: str) -> bool:
+        match row:
+            case rows.Grant():
+                self._events.append(Event(row.seq, row.time, kind, f"to {row.person}"))
+            case rows.RunEnded() if run := self.runs.get(row.of):
+                run.ending, run.ending_row = row.state, row.seq
+                return True
+            case rows.Resolution() | rows.SpotCheck() if row.of in self.runs:
+                detail = f"{row.of} by {row.by}: {row.why}"
+                self._events.append(Event(row.seq, row.time, kind, detail))
+                return True
+        return self._signers.add(row, self.runs)
 
     def _report(self, row: rows.ReportHead) -> bool:
         report, scope, self._judging = row.report, row.report.scope, None

@@ -3,7 +3,7 @@
 For that reason it shares no phrase with the reports, whose wording may change.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
@@ -15,6 +15,7 @@ _CAUSES = {
     "worker": "no proxy worker was left",
     "crash": "the sink crashed, at some time in this span",
 }
+_STANCES = {"attest": "attested", "repudiate": "repudiated"}
 _BLIND = {"downtime": "downtime", "anonymous": "calls without a token"}
 
 
@@ -30,6 +31,9 @@ def _lines(summary: Summary) -> Iterator[str]:
         yield f"Period: {since} to {_time(scope.until)}."
     yield f"Complete as of {_time(summary.as_of)} (row {summary.as_of_row})."
     yield from _section(f"Runs: {_verdicts(summary.runs)}", _runs(summary.runs, reports))
+    if any(run.charter for run in summary.runs):
+        yield from _section(f"Sign-off: {_endings(summary.runs)}", _sign_offs(summary))
+        yield from _section(f"Receipts: {len(summary.receipts) or 'none'}", _receipts(summary))
     if others := [report for report in summary.reports if not report.scope.whole_run]:
         yield from _section(
             f"Reports on other than one whole run: {len(others)}", map(_wide, others)
@@ -82,6 +86,38 @@ def _notes(run: Run, reports: dict[int, Judged]) -> Iterator[str]:
     if run.erased is not None:
         yield f"content erased in row {run.erased}"
     yield from (f"may have missed traffic: {_BLIND.get(cause, cause)}" for cause in run.blind)
+
+
+def _state(run: Run) -> str:
+    return run.ending or ("waiting" if run.closed else "open")
+
+
+def _endings(runs: Sequence[Run]) -> str:
+    return ", ".join(f"{n} {state}" for state, n in sorted(Counter(map(_state, runs)).items()))
+
+
+def _sign_offs(summary: Summary) -> Iterator[str]:
+    signed = defaultdict(list)
+    for receipt in summary.receipts:
+        for frame in receipt.frames:
+            signed[frame.run].append((receipt, frame.as_of))
+    for run in summary.runs:
+        owner = run.charter and run.charter.owner
+        notes = [_state(run), f"owner {owner}" if owner else "no owner"]
+        for receipt, as_of in signed[run.id]:
+            late = ", late" * (run.ending == "unresolved")
+            before = f", before report {run.report}" * ((run.report or 0) > as_of)
+            did = f"{_STANCES[receipt.stance]} by {receipt.person}"
+            notes.append(f"{did} (row {receipt.row}{late}{before})")
+        yield f"{run.id}  {'; '.join(notes)}"
+
+
+def _receipts(summary: Summary) -> Iterator[str]:
+    for one in summary.receipts:
+        whose = f"{one.person} (key {one.key}, granted in row {one.grant})"
+        did = f"{_STANCES[one.stance]} {len(one.frames)} of these runs"
+        note = f": {one.note}" if one.note else ""
+        yield f"{_time(one.time)}  row {one.row}  {whose} {did}{note}"
 
 
 def _judged(report: Judged) -> str:

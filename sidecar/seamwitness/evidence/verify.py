@@ -6,6 +6,7 @@
 4. Every other member says what the rows say, or is a ledger or a salt that they name.
 5. Each report whose ledger is there comes out the same.
 6. Whatever could not be checked is said.
+7. Its runs' receipts and endings are in order, as replay.py lists.
 """
 
 from collections import defaultdict
@@ -19,6 +20,7 @@ import msgspec
 
 from seamwitness import times
 from seamwitness.errors import SeamwitnessError
+from seamwitness.evidence import lifecycle
 from seamwitness.evidence.archive import Archive
 from seamwitness.evidence.bundle import Flaw, Header, decode_head
 from seamwitness.evidence.derivation import Derivation
@@ -104,6 +106,8 @@ class _Check:
         self._coverage(summary)
         proved = self._kept(kept, held, excerpt, keyring)
         self._members(summary)
+        with self._stage("Replaying the runs", None):  # (7)
+            lifecycle.add_to_bundle(result, self._archive.bodies, summary.as_of_row, summary.as_of)
         self._witnessed(witnesses, excerpt, proved)
         if not every_signature:
             result.not_checked.append(

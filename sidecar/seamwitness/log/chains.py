@@ -4,8 +4,11 @@
 `general_seq` says how many of them came before. A tally shows where each agent's rows end.
 """
 
+from base64 import b64encode
 from dataclasses import dataclass, field
 from typing import Protocol, get_args
+
+import msgspec
 
 from seamwitness.log import merkle, rows
 
@@ -90,6 +93,17 @@ class Recount:
         if (tally.agents, tally.root) != (len(leaves), merkle.root_of(leaves)):
             return f"row {row.seq} is a false tally: a bundle could leave out an agent's last rows"
         return None
+
+
+class _Closing(msgspec.Struct):
+    root: object = None
+
+
+def false_root(seq: int, body: bytes, root: bytes) -> str | None:
+    """Takes a `run_closed` row, and the root of those before it."""
+    if msgspec.json.decode(body, type=_Closing).root in (None, b64encode(root).decode()):
+        return None
+    return f"row {seq} closes its run over other rows than those before it"
 
 
 def _miscounted(row: Counted, name: str, own: int | None, due: int) -> str:

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from seamwitness.errors import SeamwitnessError
@@ -86,6 +86,11 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
     db.execute("BEGIN")
     with db:
         yield
+
+
+def snapshot(db: sqlite3.Connection) -> AbstractContextManager[None]:
+    """For reading a log that may be growing. A caller may have taken one already."""
+    return nullcontext() if db.in_transaction else transaction(db)
 
 
 def _write_again(wal: Path) -> None:

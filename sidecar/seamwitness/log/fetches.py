@@ -62,11 +62,11 @@ class Fetches:
         first = self._first.get(key)
         if first is exchange or exchange.repeats:
             return
-        if first and _is_fetch(exchange.request):
+        if first and is_fetch(exchange.request):
             _join(exchange, first)
             return
         # A poll may end before the stream that began the response does.
-        if first and _is_fetch(first.request) and first.id > exchange.id:
+        if first and is_fetch(first.request) and first.id > exchange.id:
             for fetch in (first, *first.fetches):
                 _join(fetch, exchange)
             first.fetches = []
@@ -97,7 +97,7 @@ class Fetches:
             self._results[own].add((item.repeats or item).id)
 
 
-def _is_fetch(request: rows.Request) -> bool:
+def is_fetch(request: rows.Request) -> bool:
     """Not just any request: some hosts give one id to different generations.
 
     One that says nothing, like a cancel, begins none. An Assistants run goes on after its tools'

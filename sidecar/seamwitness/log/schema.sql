@@ -10,6 +10,10 @@ CREATE TABLE subtrees (
 -- Finds the rows that change the key without reading the others.
 CREATE INDEX key_rows ON rows (seq) WHERE body >= '{"kind":"key_ret' AND body < '{"kind":"key_rou';
 
+-- Finds a run's rows. Readers check those by their signatures and by `run_seq`.
+CREATE INDEX run_rows ON rows (substr(body, instr(body, '"run":"') + 7, 20))
+WHERE instr(body, '"run_seq":');
+
 CREATE TRIGGER rows_no_update BEFORE UPDATE ON rows
 BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
 CREATE TRIGGER rows_no_delete BEFORE DELETE ON rows
@@ -161,10 +165,13 @@ SELECT seq, time, agent, run, exchange, kind,
 FROM chosen WHERE owner = keeper;
 
 CREATE VIEW runs AS
-SELECT run, agent, max(CASE kind WHEN 'run_opened' THEN time END) AS opened,
+SELECT coalesce(run, json_extract(body, '$.of')) AS run, agent,
+       max(CASE kind WHEN 'run_opened' THEN time END) AS opened,
        max(CASE kind WHEN 'run_closed' THEN time END) AS closed,
-       sum(kind = 'request') AS exchanges
-FROM events WHERE run IS NOT NULL GROUP BY run, agent;
+       sum(kind = 'request') AS exchanges,
+       max(json_extract(body, '$.charter.owner')) AS owner,
+       max(CASE kind WHEN 'run_ended' THEN json_extract(body, '$.state') END) AS ending
+FROM events WHERE events.run IS NOT NULL OR kind = 'run_ended' GROUP BY 1, agent;
 
 CREATE VIEW reports AS
 SELECT seq AS id, time, agent,

@@ -12,6 +12,9 @@ type StoredRow = tuple[int, bytes, bytes]
 type Subtree = tuple[int, int, bytes]
 """Its first leaf, the one after its last, and its root."""
 
+_ROW = "seq, coalesce(CAST(body AS BLOB), x''), coalesce(CAST(signature AS BLOB), x'')"
+_START = len('{"kind":"clock')
+"""So much of a row tells its kind from the frequent ones."""
 _NOTE = "coalesce(CAST(note AS BLOB), x'')"
 
 
@@ -41,10 +44,29 @@ class Store:
 
     def rows(self, start: int = -(2**63), limit: int = -1) -> Iterator[StoredRow]:
         return self.db.execute(
-            "SELECT seq, coalesce(CAST(body AS BLOB), x''), coalesce(CAST(signature AS BLOB), x'')"
-            " FROM rows WHERE seq >= ? ORDER BY seq LIMIT ?",
-            (start, limit),
+            f"SELECT {_ROW} FROM rows WHERE seq >= ? ORDER BY seq LIMIT ?", (start, limit)
         )
+
+    def run_rows(self, run: str, start: int, limit: int, mark: str = "") -> list[StoredRow]:
+        """Those whose JSON has the `mark`."""
+        return self._of_run(run, "seq >= ? AND instr(body, ?) ORDER BY seq", start, mark, limit)
+
+    def run_rows_before(self, run: str, end: int, limit: int) -> list[StoredRow]:
+        return self._of_run(run, "seq < ? ORDER BY seq DESC", end, limit)[::-1]
+
+    def _of_run(self, run: str, where: str, *parameters: object) -> list[StoredRow]:
+        return self.db.execute(
+            f"""SELECT {_ROW} FROM rows WHERE instr(body, '"run_seq":')"""
+            f""" AND substr(body, instr(body, '"run":"') + 7, 20) = ? AND {where} LIMIT ?""",
+            (run, *parameters),
+        ).fetchall()
+
+    def bodies(self, kinds: Iterable[str]) -> Iterator[bytes]:
+        """And of kinds that begin alike. Through no index, since a log's owner can forge one."""
+        starts = [f'{{"kind":"{kind}"'[:_START] for kind in kinds]
+        where = f"substr(body, 1, {_START}) IN ({', '.join('?' * len(starts))})"
+        query = f"SELECT CAST(body AS BLOB) FROM rows NOT INDEXED WHERE {where} ORDER BY seq"
+        return (body for (body,) in self.db.execute(query, starts))
 
     def subtree(self, start: int, end: int) -> bytes | None:
         query = "SELECT CAST(root AS BLOB) FROM subtrees WHERE start = ? AND stop = ?"

@@ -12,6 +12,7 @@ A root that is signed stands in for the signatures below it, unless every signat
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime
 from itertools import chain
 
 import msgspec
@@ -28,6 +29,23 @@ SMALL_LOG = 2000
 """Up to this many rows, checking every signature takes too little time to be worth sparing."""
 
 
+class Overdue(msgspec.Struct):
+    run: str
+    agent: str
+    owner: str | None
+    due: datetime
+    matters: bool
+    """Somebody asked for its sign-off, or the log went on past the deadline."""
+
+
+class Lifecycles(msgspec.Struct):
+    states: dict[str, int]
+    """How many runs are in each."""
+    receipts: int
+    overdue: list[Overdue]
+    """Past their deadlines, with no row that says how they ended."""
+
+
 class Verification(msgspec.Struct):
     status: Status
     log: str
@@ -39,6 +57,7 @@ class Verification(msgspec.Struct):
     keys: list[str] = []
     """The log's public keys, oldest first."""
     witnessed: Witnessed | None = None
+    runs: Lifecycles | None = None
 
 
 def verify(
@@ -55,7 +74,7 @@ def verify(
     cosigned = [seen for seen in witnessed.witnesses if seen.size] if witnessed else []
     walk.roots = {seen.size: None for seen in cosigned}
     try:
-        with database.transaction(store.db):  # One snapshot of a log that may be growing.
+        with database.snapshot(store.db):
             walk.keyring = Keyring(first_key(store, verifier))
             if every_signature is None:
                 every_signature = not any(store.rows(SMALL_LOG, 1))

@@ -16,7 +16,7 @@ from operator import itemgetter
 import msgspec
 
 from seamwitness.errors import SeamwitnessError, TamperedError
-from seamwitness.log.chains import Recount
+from seamwitness.log.chains import Recount, false_root
 from seamwitness.log.keyring import KEY_ROW_STARTS, Keyring, is_key_row
 from seamwitness.log.merkle import Tree, leaf_hash
 from seamwitness.log.notes import Checkpoint, NoteError, OtherKeyError, checkpoint_text, row_note
@@ -132,6 +132,8 @@ class Walk:
                     if body.startswith(KEY_ROW_STARTS):
                         keyring.follow(row_note(body, signature), tree.root())
                         signed_by = keyring.at(seq + 1).line_start
+                    if head.kind == "run_closed" and (fault := false_root(seq, body, tree.root())):
+                        self._miscounted(seq, fault)
                     append(leaf := sha256(b"\0%b\n\n%b" % (body, signature)).digest())
                     if miscount := recount(head, leaf, body):
                         self._miscounted(seq, miscount)
@@ -195,6 +197,9 @@ class Walk:
             is_new = head.seq >= self._recounted
             if is_new and (miscount := self._recount.problem(head, leaf_hash(note), body)):
                 self._miscounted(head.seq, miscount)
+            closes = is_new and head.kind == "run_closed"
+            if closes and (fault := false_root(head.seq, body, self._tree.root())):
+                self._miscounted(head.seq, fault)
         self._tree.append(leaf_hash(note))
 
     def _open_row(self, row: StoredRow, note: bytes) -> Head:

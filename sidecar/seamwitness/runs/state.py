@@ -10,9 +10,11 @@ from seamwitness.log import rows
 from seamwitness.log.chains import Chains
 from seamwitness.log.clocks import Clocks
 from seamwitness.log.rulings import Rulings
-from seamwitness.runs import access
+from seamwitness.runs import access, signoffs
 from seamwitness.runs.announcements import Announcements
+from seamwitness.runs.deeds import Doings
 from seamwitness.runs.retained import Retained
+from seamwitness.runs.signoffs import Signoffs
 
 
 @dataclass(slots=True)
@@ -70,12 +72,17 @@ class State:
     retained: Retained = field(default_factory=Retained)
     rulings: Rulings = field(default_factory=Rulings)
     announcements: Announcements = field(default_factory=Announcements)
+    signoffs: Signoffs = field(default_factory=Signoffs)
+    doings: dict[str, Doings] = field(default_factory=dict)
+    """Of the open runs. A closing row has those of the others."""
 
     def apply(self, row: rows.AnyRow) -> None:
         self.last_time = row.time
         self.chains.apply(row)
         if isinstance(row, (rows.RunOpened, rows.RunClosed, rows.ReportHead, rows.Erasure)):
             self.retained.apply(row, self.clocks)
+        if type(row) in signoffs.KINDS:
+            self.signoffs.apply(row)
         if row.run and row.agent:
             self._apply_to_run(row, row.agent, row.run)
         elif isinstance(row, rows.Start):
@@ -124,14 +131,17 @@ class State:
             opened = OpenRun(run_id, name, row.by == "operator", row.time, row.isolated)
             opened.first_row = row.seq
             self.runs[run_id] = agent.open_runs[run_id] = opened
+            self.doings[run_id] = Doings(row.time)
             if row.token_sha256:
                 self.tokens[row.token_sha256] = Token(name, run_id)
         run = self.runs[run_id]
         run.count += 1
+        self.doings[run_id].apply(row)
         match row:
             case rows.Request():
                 self.exchanges[row.seq] = OpenExchange(run)
                 run.exchanges.add(row.seq)
+                self.signoffs.runs[run_id].since = row.time
             case rows.Response():
                 del self.exchanges[row.exchange]
                 run.exchanges.remove(row.exchange)
@@ -143,6 +153,6 @@ class State:
             case rows.Blind(cause="anonymous"):
                 run.saw_anonymous = True
             case rows.RunClosed():
-                del self.runs[run_id], self.agents[name].open_runs[run_id]
+                del self.runs[run_id], self.agents[name].open_runs[run_id], self.doings[run_id]
                 if run.by_operator:
                     self.closed[run_id] = row.time

@@ -47,6 +47,7 @@ _READERS = {
     " keep_bodies body_size",
     "sink": "require_run allow_anonymous egress_enforced idle_seconds origin"
     " retain_days retain_size"
+    " sign_off_days spot_percent spot_seed"
     " quota_rows agent_quota disk_warn_percent disk_warn_hours",
     "api": "api_token api_tls_cert ledgers format must_report require mcp_server column"
     " webhook_url webhook_url_file webhook_secret webhook_secret_file api_token_file"
@@ -116,6 +117,11 @@ class Settings(BaseModel):
     allow_anonymous: bool = _setting(False, "Admit traffic without a token once agents are named.")
     egress_enforced: bool = _setting(False, "Declare that agents have no other way out.")
     idle_seconds: Seconds = _setting(900, "A run that traffic opened closes after this silence.")
+    sign_off_days: float = _setting(
+        7, "The time to sign off a run that has no deadline of its own.", gt=0, le=3650
+    )
+    spot_percent: float = _setting(5, "The share of runs drawn for a spot check.", ge=0, le=100)
+    spot_seed: str = _setting("", "The seed of that draw.", pattern=r"^[ -~]{0,200}$")
     commit_seconds: Seconds = _setting(5, "Fail closed if the sink takes longer than this.")
     silent_seconds: Seconds = _setting(3600, "Close a connection that is silent for this long.")
     drain_seconds: Seconds = _setting(20, "On SIGTERM, the time for exchanges to finish.")

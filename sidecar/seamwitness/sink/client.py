@@ -4,6 +4,7 @@ import logging
 import socket
 from collections.abc import Iterator
 
+from seamwitness import errors
 from seamwitness.errors import SeamwitnessError, SinkDownError
 from seamwitness.layout import DataFolder
 from seamwitness.settings import Settings
@@ -71,6 +72,6 @@ def ask_or_write(settings: Settings, message: m.FromApi) -> m.Done:
 
 def _done(answer: m.FromSink) -> m.Done:
     if isinstance(answer, m.Denied):
-        raise SeamwitnessError(answer.reason)
+        raise getattr(errors, answer.error, SeamwitnessError)(answer.reason)
     assert isinstance(answer, m.Done)
     return answer

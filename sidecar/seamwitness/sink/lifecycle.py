@@ -4,14 +4,15 @@ import secrets
 import time
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import Literal
 
 from seamwitness import __version__
 from seamwitness.log import rows
+from seamwitness.runs import charters, spot_checks
 from seamwitness.runs.state import OpenRun
 from seamwitness.settings import Settings
 from seamwitness.sink import messages as m
 from seamwitness.sink import rotation
+from seamwitness.sink.deadlines import Deadlines
 from seamwitness.sink.disk import Disk
 from seamwitness.sink.erasing import Eraser
 from seamwitness.sink.floods import Floods
@@ -35,6 +36,7 @@ class Lifecycle:
         self._told_of_downtime: set[str] = set()
         self._stopping_cleanly = False
         self._tally_at = time.monotonic() + TALLY_SECONDS
+        self._deadlines = Deadlines(self._state)
 
         writer.clock.watch()
         for exchange in list(self._state.exchanges):
@@ -48,6 +50,7 @@ class Lifecycle:
             egress_enforced=settings.egress_enforced,
         )
         self._start = writer.add(start_row, "sink")
+        self.end_overdue()
         self.eraser = Eraser(writer, settings)
         writer.checkpoint()
 
@@ -74,6 +77,8 @@ class Lifecycle:
         """By the operator if it was `asked` for, else by traffic."""
         run_id = run_id or f"run_{secrets.token_hex(8)}"
         known = self._state.agents.get(agent)
+        charter = (asked.charter if asked else None) or rows.Charter()
+        usual = max(round(self._settings.sign_off_days * 86400), 1)
         row = rows.RunOpened(
             number=known.runs_opened + 1 if known else 1,
             by="operator" if asked else "traffic",
@@ -82,17 +87,17 @@ class Lifecycle:
             isolated=asked.isolated if asked else None,
             own_report=bool(asked and asked.own_report),
             egress_enforced=self._settings.egress_enforced,
+            charter=charters.completed(charter, agent, self._state.signoffs, usual),
         )
         unopened = OpenRun(run_id, agent, bool(asked), self._writer.clock.now())
         self._writer.add(row, "api" if asked else "sink", run=unopened)
+        self._deadlines.opened(self._state.signoffs.runs[run_id])
         self._anonymous_calls.intersection_update(self._state.exchanges)
         if self._anonymous_calls:
             self.anonymous_call(min(self._anonymous_calls))
         return self._state.runs[run_id]
 
-    def close_run(
-        self, run: OpenRun, by: Literal["operator", "idle", "shutdown", "revocation"]
-    ) -> int:
+    def close_run(self, run: OpenRun, by: rows.Closer) -> int:
         if not (by == "shutdown" and self._stopping_cleanly):
             self._note_downtime()
         self._write_floods(everything=True)
@@ -100,8 +105,21 @@ class Lifecycle:
         for exchange in cut:
             self.abandon(exchange, "run_closed")
         self.on_cut(cut)
-        observer = "sink" if by in ("idle", "shutdown") else "api"
-        return self._writer.add(rows.RunClosed(by=by, count=run.count + 1), observer, run=run)
+        root, settings = self._writer.root(), self._settings
+        row = rows.RunClosed(
+            by=by,
+            count=run.count + 1,
+            root=root,
+            deeds=self._state.doings[run.id].deeds(),
+            drawn=spot_checks.is_drawn(settings.spot_seed, root, settings.spot_percent),
+        )
+        return self._writer.add(row, "api" if by in ("operator", "revocation") else "sink", run=run)
+
+    def end_overdue(self) -> None:
+        for run in self._deadlines.passed(self._writer.clock.now()):
+            if run.id in self._state.runs:
+                self.close_run(self._state.runs[run.id], "deadline")
+            self._writer.add(rows.RunEnded(of=run.id, state="unresolved"), "sink", agent=run.agent)
 
     def abandon(self, exchange: int, cause: rows.Cause) -> None:
         """End an exchange that its worker will not end."""
@@ -129,6 +147,7 @@ class Lifecycle:
         self.disk.tick(time.monotonic())
         self.quota.tick(time.monotonic())
         rotation.retire_expired(self._writer)
+        self.end_overdue()
         idle_since = self._writer.clock.now() - timedelta(seconds=self._settings.idle_seconds)
         for run in list(self._state.runs.values()):
             if not run.by_operator and not run.exchanges and run.active < idle_since:
@@ -141,6 +160,7 @@ class Lifecycle:
     def flush(self) -> None:
         self._writer.clock.watch()
         self._note_downtime()
+        self.end_overdue()
         self._write_floods(early=True)
         self._writer.checkpoint()
 

@@ -99,6 +99,7 @@ class OpenRun(Message):
     token_sha256: str
     isolated: bool | None = None
     own_report: bool = False
+    charter: rows.Charter | None = None
 
 
 class CloseRun(Message):
@@ -152,6 +153,21 @@ class AddReport(Message):
 class AddRuling(Message):
     row: rows.Rule | rows.Acknowledgement | rows.Withdrawal
     """Its `agent` is kept."""
+
+
+type SignoffRow = (
+    rows.AgentAssigned
+    | rows.Grant
+    | rows.GrantRevoked
+    | rows.Receipt
+    | rows.Resolution
+    | rows.SpotCheck
+)
+
+
+class SignOff(Message):
+    row: SignoffRow
+    """A receipt has all of its frames."""
 
 
 class RotateKey(Message):
@@ -218,6 +234,8 @@ class Erased(Done, kw_only=True):
 
 class Denied(Message):
     reason: str
+    error: str = ""
+    """The name of one in `errors`, where the kind matters."""
 
 
 class Cut(Message):
@@ -289,6 +307,7 @@ type FromApi = (
     | EraseSalt
     | AddReport
     | AddRuling
+    | SignOff
     | RotateKey
     | RetireKeys
     | ResetClock

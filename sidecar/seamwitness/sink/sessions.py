@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple
 
+from seamwitness.errors import SeamwitnessError
 from seamwitness.log import rows
 from seamwitness.log.cosignatures import WitnessKey
 from seamwitness.refusals import REASONS
+from seamwitness.runs import charters
 from seamwitness.runs.access import token_problem
 from seamwitness.runs.admission import (
     AGENT_NAME,
@@ -26,7 +28,7 @@ from seamwitness.runs.admission import (
 )
 from seamwitness.runs.ruling_checks import ruling_problem
 from seamwitness.settings import Settings
-from seamwitness.sink import keeping, rotation
+from seamwitness.sink import keeping, rotation, signoff
 from seamwitness.sink import messages as m
 from seamwitness.sink.lifecycle import Lifecycle
 from seamwitness.sink.usage import NOBODY
@@ -214,11 +216,11 @@ class ApiSession:
                 if problem := token_problem(change, self._state.api_tokens, datetime.now(UTC)):
                     return m.Denied(problem)
                 return m.Done(self._writer.add(change, "api"))
-            case m.OpenRun(agent):
-                if agent != DEFAULT_AGENT and agent not in self._state.named:
-                    self._writer.add(rows.AgentAdded(), "api", agent=agent)
-                opened = self._lifecycle.open_run(agent, message)
-                return m.Done(opened.first_row, opened.id)
+            case m.OpenRun() | m.SignOff():
+                try:
+                    return self._checked(message)
+                except SeamwitnessError as error:
+                    return m.Denied(str(error), type(error).__name__)
             case m.CloseRun(run) if run in self._state.runs:
                 return m.Done(self._lifecycle.close_run(self._state.runs[run], "operator"))
             case m.Flush():
@@ -263,6 +265,19 @@ class ApiSession:
 
     def end(self) -> None:
         """Nothing depends on this connection."""
+
+    def _checked(self, message: m.OpenRun | m.SignOff) -> m.Done:
+        if isinstance(message, m.SignOff):
+            self._lifecycle.end_overdue()  # So that no receipt slips in between two ticks.
+            return m.Done(signoff.take(self._writer, message.row))
+        agent, now = message.agent, self._writer.clock.now()
+        message.charter = charters.admitted(
+            message.charter or rows.Charter(), self._state.signoffs, now
+        )
+        if agent != DEFAULT_AGENT and agent not in self._state.named:
+            self._writer.add(rows.AgentAdded(), "api", agent=agent)
+        opened = self._lifecycle.open_run(agent, message)
+        return m.Done(opened.first_row, opened.id)
 
     def _revoke(self, name: str) -> m.Done | m.Denied:
         if name not in self._state.named:

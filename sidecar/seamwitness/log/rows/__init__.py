@@ -37,6 +37,7 @@ from seamwitness.log.rows.calls import (
 )
 from seamwitness.log.rows.clock import Clock
 from seamwitness.log.rows.content import Erasure
+from seamwitness.log.rows.deeds import Deed, DeedKind, Deeds, Point, Spent
 from seamwitness.log.rows.evidence import Inputs, Tally
 from seamwitness.log.rows.exchanges import (
     MESSAGES_PER_ROW,
@@ -57,6 +58,7 @@ from seamwitness.log.rows.lifecycle import (
     AgentAdded,
     AgentRevoked,
     Blind,
+    Closer,
     RunClosed,
     RunOpened,
     Start,
@@ -74,14 +76,35 @@ from seamwitness.log.rows.operator import (
 )
 from seamwitness.log.rows.reports import Claims, ReportHead, ReportPart, Settled, Unmatched
 from seamwitness.log.rows.restores import Restored
+from seamwitness.log.rows.signoff import (
+    FRAMES_PER_ROW,
+    AboutRun,
+    AgentAssigned,
+    Assertion,
+    Charter,
+    Ending,
+    FrameName,
+    Grant,
+    GrantRevoked,
+    Receipt,
+    ReceiptPart,
+    Remark,
+    Resolution,
+    RunEnded,
+    SpotCheck,
+    Stance,
+)
 
 __all__ = [
+    "FRAMES_PER_ROW",
     "MAX_BODY_BYTES",
     "MESSAGES_PER_ROW",
     "RESULTS_PER_ROW",
     "VERSION",
+    "AboutRun",
     "Acknowledgement",
     "AgentAdded",
+    "AgentAssigned",
     "AgentRevoked",
     "Answer",
     "AnyRow",
@@ -89,6 +112,7 @@ __all__ = [
     "ApiTokenChange",
     "ApiTokenRevoked",
     "Arguments",
+    "Assertion",
     "Batch",
     "BatchResult",
     "Blind",
@@ -98,14 +122,23 @@ __all__ = [
     "Certificate",
     "CertificateUse",
     "Certificates",
+    "Charter",
     "Claims",
     "Clock",
+    "Closer",
     "Cost",
+    "Deed",
+    "DeedKind",
+    "Deeds",
     "Delivery",
     "Detail",
     "Digest",
+    "Ending",
     "Entry",
     "Erasure",
+    "FrameName",
+    "Grant",
+    "GrantRevoked",
     "Inputs",
     "KeyRetired",
     "KeyRotated",
@@ -120,12 +153,17 @@ __all__ = [
     "Messages",
     "Part",
     "Peer",
+    "Point",
     "Quirk",
+    "Receipt",
+    "ReceiptPart",
     "Refusal",
+    "Remark",
     "Reply",
     "ReportHead",
     "ReportPart",
     "Request",
+    "Resolution",
     "Response",
     "Restored",
     "Role",
@@ -133,8 +171,12 @@ __all__ = [
     "Rule",
     "Ruling",
     "RunClosed",
+    "RunEnded",
     "RunOpened",
     "Settled",
+    "Spent",
+    "SpotCheck",
+    "Stance",
     "Start",
     "Stop",
     "Tally",
@@ -189,6 +231,14 @@ type AnyRow = (
     | Withdrawal
     | WebhookStart
     | Delivery
+    | AgentAssigned
+    | Grant
+    | GrantRevoked
+    | Receipt
+    | ReceiptPart
+    | Resolution
+    | SpotCheck
+    | RunEnded
 )
 
 

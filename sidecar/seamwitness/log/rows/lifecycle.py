@@ -4,6 +4,10 @@ from datetime import datetime
 from typing import Literal
 
 from seamwitness.log.rows.base import Row
+from seamwitness.log.rows.deeds import Deeds
+from seamwitness.log.rows.signoff import Charter
+
+type Closer = Literal["operator", "idle", "shutdown", "revocation", "deadline"]
 
 
 class Start(Row, tag="start", kw_only=True):
@@ -44,12 +48,18 @@ class RunOpened(Row, tag="run_opened", kw_only=True):
     """The sidecar's operator declares that it is, for runs that do not say."""
     own_report: bool = False
     """Whoever opened it brings its ledger and report, so the diff job leaves it alone."""
+    charter: Charter | None = None
 
 
 class RunClosed(Row, tag="run_closed", kw_only=True):
-    by: Literal["operator", "idle", "shutdown", "revocation"]
+    by: Closer
     count: int
     """The run's rows, this one included."""
+    root: bytes | None = None
+    """Of the rows before this one, so that whoever signs the run's frame signs them too."""
+    deeds: Deeds | None = None
+    drawn: bool = False
+    """For a spot check, should it prove consistent."""
 
 
 class Blind(Row, tag="blind", kw_only=True):
