@@ -1,6 +1,9 @@
 """The machine's time, and times that an operator gives."""
 
-from datetime import UTC, datetime
+import re
+from datetime import UTC, datetime, timedelta
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
 def now() -> datetime:
@@ -14,6 +17,22 @@ def parse_time(text: object) -> datetime:
     except ValueError:
         raise ValueError("give a date or a time, such as 2026-03-01T12:00:00Z") from None
     return in_utc(time)
+
+
+def parse_span(text: str) -> timedelta:
+    if not (span := re.fullmatch(r"([0-9]{1,9})([smhd])", text)):
+        raise ValueError("give a span such as 90d, 12h or 30m")
+    return timedelta(**{_UNITS[span[2]]: int(span[1])})
+
+
+def parse_moment(text: str) -> datetime:
+    """A time, or a span from now."""
+    try:
+        if text.endswith(tuple(_UNITS)):
+            return in_utc(now().replace(microsecond=0) + parse_span(text))
+        return parse_time(text)
+    except (ValueError, OverflowError):
+        raise ValueError("give a span such as 90d, 12h or 30m, or a date or time") from None
 
 
 def in_utc(time: datetime) -> datetime:

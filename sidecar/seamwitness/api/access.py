@@ -9,17 +9,19 @@ import logging
 import re
 import sqlite3
 from base64 import b64decode
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 from fastapi import Depends, Request, Response
 from starlette.datastructures import Headers, QueryParams
+from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from seamwitness import layout
+from seamwitness import layout, web
 from seamwitness.api.common import Sidecar
 from seamwitness.errors import SeamwitnessError
 from seamwitness.log.rows import Role
@@ -47,13 +49,16 @@ _TABLE = (
     _Rule("*", "/v1/exchanges/[^/]+/(content|bod)", "admin"),
     _Rule("GET", "/v1/.*bundle", "admin", "ledger"),
     _Rule("GET", "/", "read"),
+    # These record nothing, or nothing without a person's key.
+    _Rule("POST", r"/v1/(receipts(/draft)?|runs/[^/]+/provenance)\Z", "read"),
+    _Rule("*", "/v1/grants", "admin"),
     _Rule("*", "/v1/keys", "admin"),
     _Rule("*", "/v1/clock", "admin"),
     _Rule("*", "/", "operate"),
 )
 """The first rule that fits decides."""
 _FOR_BROWSERS = ("/docs", "/openapi.json")
-_CALLER = "seamwitness.caller"
+_CALLER, _RECHECK = "seamwitness.caller", "seamwitness.recheck"
 
 
 def role_needed(method: str, path: str, query: QueryParams | None = None) -> Role | None:
@@ -99,62 +104,40 @@ def built_in_token(settings: Settings) -> str | None:
     raise SeamwitnessError(f"{settings.folder.api_token} is empty; delete it to get a new one")
 
 
-class _Refused(Exception):
-    """With a status and what to do."""
+class Gate:
+    """Knows the tokens."""
 
-
-class Guard:
-    def __init__(
-        self,
-        app: ASGIApp,
-        sidecar: Sidecar,
-        built_in: str | None,
-        problem: Callable[[int, str], Response],
-    ) -> None:
-        self._app = app
+    def __init__(self, sidecar: Sidecar, built_in: str | None) -> None:
         self._sidecar = sidecar
         self._built_in = built_in.encode() if built_in else None
-        self._problem = problem
         # Its own, since the routes' threads may all be waiting for the log to load.
         self._thread = ThreadPoolExecutor(1, "tokens")
         self._complaint = ""
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        browsing = scope["path"] in _FOR_BROWSERS
-        try:
-            query = QueryParams(scope["query_string"])
-            if needed := role_needed(scope["method"], scope["path"], query):
-                scope[_CALLER] = await self._admit(_offered(scope, browsing), needed)
-        except _Refused as refused:
-            answer = self._problem(*refused.args)
-            if answer.status_code == 401:
-                challenge = 'Basic realm="API token"' if browsing else "Bearer"
-                answer.headers["WWW-Authenticate"] = challenge
-            elif answer.status_code == 403:
-                challenge = f'Bearer error="insufficient_scope", scope="{needed}"'
-                answer.headers["WWW-Authenticate"] = challenge
-            return await answer(scope, receive, send)
-        await self._app(scope, receive, send)
-
-    async def _admit(self, offered: bytes, needed: Role) -> str:
-        """The token's name."""
+    async def admit(self, offered: bytes, needed: Role) -> tuple[str, Role]:
+        """The token's name and role. Raises HTTPException."""
         if not offered:
-            raise _Refused(401, "send an API token as `Authorization: Bearer TOKEN`")
+            raise HTTPException(401, "send an API token as `Authorization: Bearer TOKEN`")
         if self._built_in and hmac.compare_digest(offered, self._built_in):
-            return BUILT_IN
+            return BUILT_IN, "admin"
         token = None
         if (text := offered.decode("latin-1")).startswith(PREFIX):
             token = (await self._tokens()).get(token_digest(text))
         remedy = f"`seamwitness token add NAME --role {needed}` makes one"
         if not token:
-            raise _Refused(401, f"the API token is wrong or revoked; {remedy}")
+            raise HTTPException(401, f"the API token is wrong or revoked; {remedy}")
         if has_expired(token, datetime.now(UTC)):
             when = f"{token.expires:%F %T} UTC"
-            raise _Refused(401, f"the token {token.name} expired at {when}; {remedy}")
+            raise HTTPException(401, f"the token {token.name} expired at {when}; {remedy}")
         if ROLES.index(token.role) < ROLES.index(needed):
             has = f"the token {token.name} has the role {token.role}"
-            raise _Refused(403, f"{has}, and this needs one with the role {needed}; {remedy}")
-        return token.name
+            raise HTTPException(403, f"{has}, and this needs one with the role {needed}; {remedy}")
+        return token.name, token.role
+
+    async def admits(self, offered: bytes, needed: Role) -> bool:
+        with suppress(HTTPException):
+            return bool(await self.admit(offered, needed))
+        return False
 
     async def _tokens(self) -> ApiTokens:
         """Read anew each time, so that a revocation holds from its row on."""
@@ -166,9 +149,36 @@ class Guard:
             if str(error) != self._complaint:
                 self._complaint = str(error)
                 logger.error("cannot check named tokens: %s", error)
-            raise _Refused(
+            raise HTTPException(
                 503, "tokens cannot be checked just now; the sidecar's output says why"
             ) from None
+
+
+class Guard:
+    def __init__(
+        self, app: ASGIApp, pages: ASGIApp, gate: Gate, problem: Callable[[int, str], Response]
+    ) -> None:
+        self._app, self._pages, self._gate, self._problem = app, pages, gate, problem
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if web.serves(scope["path"]):  # With a guard of their own, whose cookie opens no route.
+            return await self._pages(scope, receive, send)
+        browsing = scope["path"] in _FOR_BROWSERS
+        try:
+            query, offered = QueryParams(scope["query_string"]), _offered(scope, browsing)
+            if needed := role_needed(scope["method"], scope["path"], query):
+                scope[_CALLER], _ = await self._gate.admit(offered, needed)
+                scope[_RECHECK] = partial(self._gate.admits, offered, needed)
+        except HTTPException as refused:
+            answer = self._problem(refused.status_code, refused.detail)
+            if answer.status_code == 401:
+                challenge = 'Basic realm="API token"' if browsing else "Bearer"
+                answer.headers["WWW-Authenticate"] = challenge
+            elif answer.status_code == 403:
+                challenge = f'Bearer error="insufficient_scope", scope="{needed}"'
+                answer.headers["WWW-Authenticate"] = challenge
+            return await answer(scope, receive, send)
+        await self._app(scope, receive, send)
 
 
 def _offered(scope: Scope, browsing: bool) -> bytes:
@@ -189,3 +199,11 @@ async def _caller(request: Request) -> str:
 
 Caller = Annotated[str, Depends(_caller)]
 """The name of the token that the request came with."""
+
+
+async def _recheck(request: Request) -> Any:
+    return request.scope[_RECHECK]
+
+
+StillAdmitted = Annotated[Callable[[], Awaitable[bool]], Depends(_recheck)]
+"""For an answer that may outlive its token."""

@@ -22,10 +22,15 @@ from seamwitness.api import (
     content,
     description,
     docs,
+    feed,
+    frames,
     keys,
     log,
     metrics,
+    pages,
+    people,
     proofs,
+    receipts,
     reports,
     rulings,
     runs,
@@ -38,15 +43,8 @@ from seamwitness.api.common import Behind, Sidecar, answer, gives
 from seamwitness.audit.webhook import Webhook
 from seamwitness.sink import client
 from seamwitness.sink import messages as m
+from seamwitness.web import app as web
 
-_STATUSES = {
-    errors.NotFoundError: 404,
-    errors.GoneError: 410,
-    errors.TooLargeError: 413,
-    errors.TamperedError: 500,
-    errors.SinkDownError: 503,
-    errors.SeamwitnessError: 400,
-}
 _DESCRIPTION = (
     "Every route but /healthz needs `Authorization: Bearer TOKEN`. Lists take `cursor` and `limit`."
 )
@@ -72,7 +70,11 @@ def make(sidecar: Sidecar, token: str | None) -> ASGIApp:
         reports,
         rulings,
         runs,
+        frames,
+        receipts,
+        people,
         log,
+        feed,
         content,
         proofs,
         bundles,
@@ -97,7 +99,8 @@ def make(sidecar: Sidecar, token: str | None) -> ASGIApp:
     if sidecar.settings.webhook_url:
         webhook = Webhook(sidecar.settings, sidecar.view)
         threading.Thread(target=webhook.run, daemon=True).start()
-    return access.Guard(app, sidecar, token, _problem)
+    gate = access.Gate(sidecar, token)
+    return access.Guard(app, web.make(pages.Backend(sidecar, gate)), gate, _problem)
 
 
 async def health(sidecar: Behind) -> Response:
@@ -124,9 +127,8 @@ async def _as_problem(request: Request, error: Exception) -> Response:
         if isinstance(first.get("input"), bytes):
             detail = "send the body as JSON, with `Content-Type: application/json`"
         return _problem(422, detail)
-    for kind, status in _STATUSES.items():
-        if isinstance(error, kind):
-            return _problem(status, str(error))
+    if isinstance(error, errors.SeamwitnessError):
+        return _problem(error.status, str(error))
     return _problem(500, "the API failed; the sidecar's output says where")
 
 

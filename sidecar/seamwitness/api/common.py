@@ -26,6 +26,13 @@ from seamwitness.log.database import has_wal
 from seamwitness.log.report import Report
 from seamwitness.log.rows import Certificate
 from seamwitness.log.store import Store
+from seamwitness.review.desk import Desk
+from seamwitness.review.model_view import ModelView
+from seamwitness.review.person_view import PersonView
+from seamwitness.review.provenance import Provenance
+from seamwitness.review.receipts import Receipt
+from seamwitness.runs.frames import Frame
+from seamwitness.runs.spot_checks import Disagreement
 from seamwitness.runs.state import State
 from seamwitness.settings import Settings
 from seamwitness.sink import client
@@ -39,6 +46,8 @@ class Sidecar:
         self.carrier = Carrier(settings, self.store)
         self.certificates: list[Certificate] = []
         """The chain that the API serves."""
+        self.stopping = threading.Event()
+        self.feeds = 0
         self._loader: Loader | None = None
         self._lock = threading.Lock()
         self._state: StateView | None = None
@@ -52,6 +61,9 @@ class Sidecar:
         with self._state_lock:
             self._state = self._state or StateView(self._opened_folder())
             return self._state
+
+    def desk(self) -> Desk:
+        return Desk(self.state_view())
 
     def view(self) -> LogView:
         return self.loader().view()
@@ -142,18 +154,30 @@ _SHAPES: tuple[Any, ...] = (
     LogKey,
     shapes.ClockReset,
     shapes.Page[LogKey],
+    Frame,
+    PersonView,
+    ModelView,
+    Provenance,
+    Disagreement,
+    Receipt,
+    shapes.Page[Receipt],
+    shapes.Draft,
+    shapes.Written,
+    shapes.Page[shapes.Queued],
+    shapes.Grant,
+    shapes.Page[shapes.Grant],
 )
 _REFERENCES, SCHEMAS = msgspec.json.schema_components(
     _SHAPES, ref_template="#/components/schemas/{name}"
 )
 
 
-def gives(shape: object, status: int = 200, also: str = "") -> dict[int | str, dict[str, Any]]:
+def gives(shape: object, status: int = 200, *also: str) -> dict[int | str, dict[str, Any]]:
     """A route's `responses`, for OpenAPI. FastAPI cannot describe msgspec's types by itself."""
     schema, problem = (_REFERENCES[_SHAPES.index(s)] for s in (shape, shapes.Problem))
     return {
         status: {
-            "content": {"application/json": {"schema": schema}} | ({also: {}} if also else {})
+            "content": {"application/json": {"schema": schema}} | {media: {} for media in also}
         },
         "default": {
             "description": "A problem",

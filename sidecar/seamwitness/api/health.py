@@ -22,13 +22,13 @@ def readiness(
     vitals = client.vitals(sidecar.settings.folder)
     if vitals.problem:
         raise SinkDownError(vitals.problem)
-    warnings = [shapes.Notice(*warning) for warning in (*vitals.warnings, *_own(sidecar))]
+    warnings = [shapes.Notice(*warning) for warning in (*vitals.warnings, *own_warnings(sidecar))]
     if strict and warnings:
         raise SinkDownError(". ".join(warning.text for warning in warnings))
     return answer(shapes.Readiness("warning" if warnings else "ok", warnings))
 
 
-def _own(sidecar: Sidecar) -> Iterator[tuple[str, str]]:
+def own_warnings(sidecar: Sidecar) -> Iterator[tuple[str, str]]:
     """What only the API's process knows."""
     if history := sidecar.loader().warning():
         yield "history", history

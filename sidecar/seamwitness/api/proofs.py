@@ -40,7 +40,7 @@ def _spelled(hashes: list[bytes]) -> list[str]:
     return [b64encode(own).decode() for own in hashes]
 
 
-@router.get("/v1/proofs/inclusion", responses=gives(shapes.Inclusion, also="text/plain"))
+@router.get("/v1/proofs/inclusion", responses=gives(shapes.Inclusion, 200, "text/plain"))
 def prove_inclusion(
     sidecar: Behind,
     row: Annotated[int, Query(ge=0, le=_LARGEST)],

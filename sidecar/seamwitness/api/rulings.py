@@ -3,10 +3,11 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Response
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import Field
 
 from seamwitness.api import shapes
 from seamwitness.api.access import Caller
+from seamwitness.api.bodies import Number, Reason, Strict
 from seamwitness.api.common import Behind, Paging, Sidecar, answer, gives
 from seamwitness.audit import ruling
 from seamwitness.log import rows
@@ -16,27 +17,11 @@ from seamwitness.sink import messages as m
 router = APIRouter(prefix="/v1", tags=["rulings"])
 
 
-def _whole(number: object) -> object:
-    """To JSON Schema, 2.0 is an integer. `true` and "2" are not."""
-    return int(number) if isinstance(number, float) and number.is_integer() else number
-
-
-Number = Annotated[int, Field(strict=True, ge=0, le=2**31), BeforeValidator(_whole)]
 _FINDING = r"^ *[0-9a-fA-F]{16} *$"
 Text = Annotated[str, Field(max_length=1000)]
 
 
-class _Strict(BaseModel):
-    # A condition that was dropped in silence would make a rule broader than was meant.
-    model_config = ConfigDict(extra="forbid")
-
-
-class Reason(_Strict):
-    by: Annotated[str, Field(min_length=1, max_length=100, description="Who rules.")]
-    why: Annotated[str, Field(min_length=1, max_length=500)]
-
-
-class NewQuirk(_Strict):
+class NewQuirk(Strict):
     kind: FindingKind | None = None
     subject: Subject | None = None
     name: Text | None = None

@@ -1,27 +1,27 @@
 """Routes that open, close and show runs."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 from msgspec import structs
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from seamwitness import addresses
 from seamwitness.api import shapes
+from seamwitness.api.bodies import Number, Strict, Time
 from seamwitness.api.common import Behind, Paging, answer, gives
 from seamwitness.audit.view import LogView
 from seamwitness.log import rows
 from seamwitness.log.history import History, Run
+from seamwitness.runs import charters
 from seamwitness.runs.admission import AGENT_NAME, new_token, token_digest
+from seamwitness.runs.standing import RunState
 from seamwitness.sink import messages as m
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
 
 
-class NewRun(BaseModel):
-    # A field that was dropped in silence, such as a budget, would be a false assurance.
-    model_config = ConfigDict(extra="forbid")
-
+class NewRun(Strict):
     agent: Annotated[str, Field(pattern=f"^{AGENT_NAME.pattern}$", description="New or known.")]
     isolated: Annotated[
         bool | None, Field(strict=True, description="Whether the proxy is its only way out.")
@@ -29,23 +29,40 @@ class NewRun(BaseModel):
     own_report: Annotated[
         bool, Field(strict=True, description="You will post its ledger; the diff job skips it.")
     ] = False
+    promise: Annotated[str | list[str] | None, Field(description="What the agent is to do.")] = None
+    acceptance: Annotated[list[str], Field(description="What done looks like.")] = []
+    assumptions: Annotated[list[str], Field(description="What nobody will verify.")] = []
+    owner: Annotated[str | None, Field(description="The person on the hook.")] = None
+    deadline: Time = None
+    receipts_required: Number = 1
+    parent: Annotated[str | None, Field(description="A run's id.")] = None
+
+    def charter(self) -> rows.Charter:
+        given = self.model_dump(include=set(rows.Charter.__struct_fields__))
+        if isinstance(self.promise, list):
+            given["promise"] = "\n".join(self.promise) or None
+        return rows.Charter(**given)
 
 
 def _shown(view: LogView, run: Run) -> shapes.Run:
-    return shapes.run(run, view.history(run.opened.agent or ""))
+    standing = view.state.signoffs.runs[run.opened.run or ""]
+    return shapes.run(run, view.history(standing.agent), standing)
 
 
 @router.post("", status_code=201, responses=gives(shapes.OpenedRun, 201))
 def open_run(sidecar: Behind, new: NewRun, request: Request) -> Response:
     """Open a run. Give the agent its `proxy_url` as HTTPS_PROXY."""
     token = new_token()
-    done = sidecar.ask(m.OpenRun(new.agent, token_digest(token), new.isolated, new.own_report))
+    charter = charters.tidied(new.charter())
+    done = sidecar.ask(
+        m.OpenRun(new.agent, token_digest(token), new.isolated, new.own_report, charter)
+    )
     own_name = request.url.hostname or "127.0.0.1"
     url = addresses.proxy_url(sidecar.settings, (new.agent, token), own_name)
     # From its first row alone, so that an agent never waits for the history to be loaded.
     opened = sidecar.state_view().row(done.row)
     assert isinstance(opened, rows.RunOpened)
-    shown = shapes.run(Run(opened), History(opened.time))
+    shown = shapes.run(Run(opened), History(opened.time), sidecar.state().signoffs.runs[done.run])
     run = shapes.OpenedRun(**structs.asdict(shown), proxy_url=url)
     return answer(run, 201, f"/v1/runs/{done.run}")
 
@@ -76,7 +93,7 @@ def list_runs(
     sidecar: Behind,
     paging: Paging,
     agent: str | None = None,
-    state: Literal["open", "closed"] | None = None,
+    state: RunState | None = None,
 ) -> Response:
     """Runs, oldest first."""
     with sidecar.log() as view:
@@ -85,7 +102,7 @@ def list_runs(
             lambda run: run.opened.seq,
             lambda run: (
                 (not agent or run.opened.agent == agent)
-                and state in (None, "closed" if run.closed else "open")
+                and state in (None, view.state.signoffs.runs[run.opened.run or ""].state)
             ),
             lambda run: _shown(view, run),
         )

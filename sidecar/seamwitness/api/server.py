@@ -34,12 +34,11 @@ async def serve(
         asyncio.create_task(renewal).add_done_callback(lambda _: stop.set())
     serving = asyncio.create_task(server.serve([listener]))
     serving.add_done_callback(lambda _: stop.set())
-    stop_job = threading.Event()
-    threading.Thread(target=sidecar.job.run, args=[stop_job], daemon=True).start()
+    threading.Thread(target=sidecar.job.run, args=[sidecar.stopping], daemon=True).start()
     sidecar.carrier.start()
     ready()
     await stop.wait()
-    stop_job.set()
+    sidecar.stopping.set()
     server.should_exit = True
     await serving
     if settings.role == "api":  # Otherwise the supervisor does it, once the sink has stopped.

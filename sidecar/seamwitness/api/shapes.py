@@ -8,6 +8,9 @@ from msgspec import Struct
 from seamwitness.diff import usage
 from seamwitness.log import history, rows
 from seamwitness.log.report import UsageTotals
+from seamwitness.runs.frames import Frame
+from seamwitness.runs.people import key_of
+from seamwitness.runs.standing import RunState, Standing
 
 
 class Page[T](Struct):
@@ -63,7 +66,7 @@ class Readiness(Struct):
 class Run(Struct):
     id: str
     agent: str | None
-    state: Literal["open", "closed"]
+    state: RunState
     opened: datetime
     opened_by: str
     isolated: bool
@@ -75,6 +78,16 @@ class Run(Struct):
     ever_discrepant: bool
     """Whether any report on it had findings, also one that a later ledger superseded."""
     usage: UsageTotals
+    promise: str | None
+    acceptance: list[str]
+    assumptions: list[str]
+    owner: str | None
+    deadline: datetime | None
+    """For its sign-off. One that was not given moves with the run's requests until it closes."""
+    parent: str | None
+    children: list[str]
+    receipts_required: int
+    receipts: list[int]
 
 
 class OpenedRun(Run):
@@ -82,13 +95,14 @@ class OpenedRun(Run):
     """Holds the run's token, which is shown only here."""
 
 
-def run(known: history.Run, of_agent: history.History) -> Run:
+def run(known: history.Run, of_agent: history.History, standing: Standing) -> Run:
     opened, closed = known.opened, known.closed
     newest = known.reports[-1] if known.reports else None
+    charter = opened.charter or rows.Charter()
     return Run(
         id=opened.run or "",
         agent=opened.agent,
-        state="closed" if closed else "open",
+        state=standing.state,
         opened=opened.time,
         opened_by=opened.by,
         isolated=known.is_isolated,
@@ -98,7 +112,63 @@ def run(known: history.Run, of_agent: history.History) -> Run:
         verdict=newest.report.verdict if newest else None,
         ever_discrepant=known.ever_discrepant,
         usage=usage.totals(known.exchanges, of_agent),
+        promise=charter.promise,
+        acceptance=charter.acceptance,
+        assumptions=charter.assumptions,
+        owner=standing.owner,
+        deadline=standing.due,
+        parent=standing.parent,
+        children=[*standing.children],
+        receipts_required=standing.required,
+        receipts=[signed.row for signed in standing.receipts],
     )
+
+
+class Written(Struct):
+    row: int
+
+
+class Queued(Struct):
+    run: str
+    agent: str
+    owner: str | None
+    opened: datetime
+
+
+class Grant(Struct):
+    row: int
+    person: str
+    key: str
+    fingerprint: str
+    agent: str | None
+    """Null for all agents."""
+    added: datetime
+    added_with: str | None
+    expires: datetime | None
+
+
+def grant(row: rows.Grant) -> Grant:
+    fingerprint = key_of(row.key).fingerprint
+    return Grant(
+        row.seq, row.person, row.key, fingerprint, row.agent, row.time, row.token, row.expires
+    )
+
+
+class Unsigned(Struct):
+    agent: str
+    stance: rows.Stance
+    frames: list[rows.FrameName]
+    note: str | None
+    since: datetime | None
+    until: datetime | None
+
+
+class Draft(Struct):
+    statement: str
+    """The text to sign."""
+    receipt: Unsigned
+    """Post it with the signature."""
+    frames: list[Frame]
 
 
 class Certificates(Struct):

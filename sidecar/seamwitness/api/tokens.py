@@ -5,30 +5,25 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Response
 from msgspec import structs
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import Field
 
 from seamwitness.api import shapes
 from seamwitness.api.access import Caller
+from seamwitness.api.bodies import Strict, Time
 from seamwitness.api.common import Behind, Paging, answer, gives
 from seamwitness.errors import NotFoundError
 from seamwitness.log import rows
 from seamwitness.runs import access
 from seamwitness.runs.admission import token_digest
 from seamwitness.sink import messages as m
-from seamwitness.times import parse_time
 
 router = APIRouter(prefix="/v1/tokens", tags=["tokens"])
 
 
-class NewToken(BaseModel):
-    # An expiry that was dropped in silence would leave a token that never ends.
-    model_config = ConfigDict(extra="forbid")
-
+class NewToken(Strict):
     name: Annotated[str, Field(pattern=f"^{access.NAME_PATTERN}$")]
     role: rows.Role
-    expires: Annotated[
-        Annotated[datetime, BeforeValidator(parse_time)] | None, Field(description="RFC 3339.")
-    ] = None
+    expires: Time = None
 
 
 @router.post("", status_code=201, responses=gives(shapes.MadeToken, 201))

@@ -3,14 +3,17 @@
 import json
 import shlex
 from collections.abc import Callable
+from datetime import timedelta
 
 import click
 
 from seamwitness import addresses, intake
-from seamwitness.cli.common import reading_log, with_settings
+from seamwitness.cli.common import reading_log, sign_off, with_settings
 from seamwitness.cli.secret_options import proxy_url_file
+from seamwitness.log.rows import AgentAssigned
 from seamwitness.runs.admission import new_token, token_digest
 from seamwitness.settings import Settings
+from seamwitness.times import parse_span
 
 FORMS: dict[str, Callable[[str, str], str]] = {
     "shell": lambda name, value: f"export {name}={shlex.quote(value)}",
@@ -57,6 +60,28 @@ def revoke(settings: Settings, name: str) -> None:
             view.scope(name, None)
     client.ask_or_write(settings, messages.RevokeAgent(name))
     click.echo(f"Revoked every token of {name}.", err=True)
+
+
+@agent.command()
+@click.argument("name")
+@click.option("--owner", metavar="NAME", help="The person on the hook.  [default: nobody]")
+@click.option(
+    "--within",
+    type=parse_span,
+    metavar="SPAN",
+    help="The time to sign a run off, such as 2d.  [default: the sidecar's]",
+)
+@with_settings("data")
+def assign(settings: Settings, name: str, owner: str | None, within: timedelta | None) -> None:
+    """Set the owner and the time for sign-off that an agent's later runs inherit.
+
+    \b
+    Example:
+      seamwitness agent assign coder --owner "$(git config user.name)" --within 2d
+    """
+    seconds = None if within is None else int(within.total_seconds())
+    row = sign_off(settings, AgentAssigned(agent=name, owner=owner, sign_off_seconds=seconds))
+    click.echo(f"Assigned {name} with row {row}.", err=True)
 
 
 @agent.command("list")

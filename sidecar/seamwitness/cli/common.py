@@ -4,6 +4,7 @@ Every command imports this, so each function imports its own libraries.
 """
 
 import functools
+import getpass
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,12 +17,28 @@ from seamwitness.text import printable as printable
 
 if TYPE_CHECKING:
     from seamwitness.audit.view import LogView
+    from seamwitness.review.desk import Desk
     from seamwitness.settings import Settings
+    from seamwitness.sink.messages import SignoffRow
 
 BAD_INPUT = 2
-EXIT_CODES = {"consistent": 0, "valid": 0, "discrepant": 1, "tampered": 1, "unknown": 3}
+EXIT_CODES = {
+    "consistent": 0,
+    "valid": 0,
+    "backed": 0,
+    "discrepant": 1,
+    "tampered": 1,
+    "absent": 1,
+    "unknown": 3,
+}
 PATH = click.Path(path_type=Path)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+api_url_option = click.option(
+    "--api-url",
+    metavar="URL",
+    envvar="SEAMWITNESS_API_URL",
+    help="Use the sidecar with this API, and the token in SEAMWITNESS_API_TOKEN.",
+)
 
 _PLACEHOLDERS = {
     "DIR": ("data", "certs", "ledgers"),
@@ -70,11 +87,20 @@ def _option(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return click.option(flag(name), multiple=is_repeatable(name), metavar=metavar, help=text)
 
 
-def print_json(value: object) -> None:
+def with_reason(command: Callable[..., Any]) -> Callable[..., Any]:
+    why = click.option("--why", required=True, help="The reason, which goes into the log.")
+    by = click.option(
+        "--by", default=getpass.getuser, help="Who says so.  [default: your user name]"
+    )
+    return why(by(command))
+
+
+def print_json(value: object, compact: bool = False) -> None:
     import msgspec
 
     # Escaped to ASCII, so that an agent's text cannot steer a terminal.
-    click.echo(json.dumps(msgspec.to_builtins(value), indent=2))
+    layout: dict[str, Any] = {"separators": (",", ":")} if compact else {"indent": 2}
+    click.echo(json.dumps(msgspec.to_builtins(value), **layout))
 
 
 @contextmanager
@@ -108,3 +134,16 @@ def reading_log(
     with row_progress("Checking the log", view.store.size()) as progress, view.current(progress):
         pass
     yield view
+
+
+def at_desk(settings: "Settings") -> "Desk":
+    from seamwitness.audit.state_view import StateView
+    from seamwitness.review.desk import Desk
+
+    return Desk(StateView(settings.folder))
+
+
+def sign_off(settings: "Settings", row: "SignoffRow") -> int:
+    from seamwitness.sink import client, messages
+
+    return client.ask_or_write(settings, messages.SignOff(row)).row

@@ -1,5 +1,6 @@
 """`demo`."""
 
+import time
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,6 +25,10 @@ _TAMPERING = """\
 A copy of the log is {status}. In it we change drop_table to list_tables in row {row}, and run
 `verify` again, which needs only the public key:"""
 _ENDING = "The honest run passed, all three lies were found, and the edited row was named."
+_PAGES = """
+The review pages are at {url}/review until you press Ctrl-C.
+Log in with the token {token}
+To sign a run off, first make a passkey under People."""
 _EXPLORING = """
 To explore, run these in {folder}:
   seamwitness report --agent liar
@@ -34,24 +39,36 @@ To explore, run these in {folder}:
 
 @click.command()
 @click.option("--keep", type=PATH, metavar="DIR", help="Keep the log and the ledgers in DIR.")
+@click.option("--pages", is_flag=True, help="Then leave the review pages open, until Ctrl-C.")
 @click.option("--in-containers", is_flag=True, hidden=True)
-def demo(keep: Path | None, in_containers: bool) -> None:
+def demo(keep: Path | None, pages: bool, in_containers: bool) -> None:
     """See a lying agent caught: offline, with no API key.
 
     \b
-    Example:
+    Examples:
+      seamwitness demo --pages
       seamwitness demo --keep /tmp/demo
     """
     from seamwitness.demo import containers, local
 
     click.echo(_OPENING)
     with containers.stage() if in_containers else local.stage(keep) as stage:
-        surprises = _tell(stage)
-    if surprises:
-        raise SeamwitnessError(f"the demo went wrong: {'; '.join(surprises)}")
-    click.secho(f"\n{_ENDING}", bold=True)
-    if keep:
-        click.echo(_EXPLORING.format(folder=keep))
+        if surprises := _tell(stage):
+            raise SeamwitnessError(f"the demo went wrong: {'; '.join(surprises)}")
+        click.secho(f"\n{_ENDING}", bold=True)
+        if keep:
+            click.echo(_EXPLORING.format(folder=keep))
+        if pages:
+            _leave_open(stage)
+
+
+def _leave_open(stage: "Stage") -> None:
+    # Passkeys need a name, not an address.
+    url, token = stage.api_url.replace("127.0.0.1", "localhost"), stage.data.api_token.read_text()
+    click.echo(_PAGES.format(url=url, token=token.strip()))
+    while True:
+        stage.check()
+        time.sleep(0.2)
 
 
 def _tell(stage: "Stage") -> list[str]:

@@ -19,6 +19,8 @@ SHOWN = 20
 _COLOURS = {
     "consistent": "green",
     "valid": "green",
+    "backed": "green",
+    "absent": "red",
     "discrepant": "red",
     "tampered": "red",
     "unknown": "yellow",
@@ -28,41 +30,41 @@ _COLOURS = {
 def show_report(report: Report, content: Content | None, everything: bool = False) -> None:
     limit = None if everything else SHOWN
     headline(report.verdict, phrases.scope(report))
-    _line(phrases.tally(report))
-    _line(phrases.isolation(report))
+    line(phrases.tally(report))
+    line(phrases.isolation(report))
 
     for number, finding in enumerate(report.findings[:limit], 1):
         click.echo()
         title = click.style(f"{number}. {phrases.title(finding)}", fg="red", bold=True)
         click.echo(f"{title}  {printable(phrases.where(finding))}")
-        for line in phrases.account(finding):
-            _line(line, 3)
+        for text in phrases.account(finding):
+            line(text, 3)
         if arguments := _arguments(finding, content):
-            _line(f"arguments on the wire: {arguments}", 3)
-        _line(f"id {finding.id}", 3, dim=True)
+            line(f"arguments on the wire: {arguments}", 3)
+        line(f"id {finding.id}", 3, dim=True)
     _more(report.findings, limit)
 
     if report.acknowledged:
-        _heading("Acknowledged")
+        heading("Acknowledged")
     for item in report.acknowledged[:limit]:
         finding = item.finding
-        _line(f"{finding.id} {phrases.title(finding)}  {phrases.where(finding)}", 2)
-        for line in (*phrases.account(finding), phrases.acknowledgement(item)):
-            _line(line, 4)
+        line(f"{finding.id} {phrases.title(finding)}  {phrases.where(finding)}", 2)
+        for text in (*phrases.account(finding), phrases.acknowledgement(item)):
+            line(text, 4)
     _more(report.acknowledged, limit)
     _notes("Not known", report.unknown, limit)
     _notes("Explained", report.explained, None if everything else 5)
     if report.other_traffic:
-        _heading("Other traffic")
+        heading("Other traffic")
         for traffic in report.other_traffic[:limit]:
-            _line(phrases.host(traffic), 2)
+            line(phrases.host(traffic), 2)
         _more(report.other_traffic, limit)
     if report.usage.calls or report.usage.failed_attempts:
-        _heading("Usage")
-        _line(phrases.spent(report.usage), 2)
+        heading("Usage")
+        line(phrases.spent(report.usage), 2)
     click.echo()
-    for line in phrases.footer(report):
-        _line(line, dim=True)
+    for text in phrases.footer(report):
+        line(text, dim=True)
 
 
 def show_verification(result: Verification) -> None:
@@ -75,31 +77,31 @@ def show_verification(result: Verification) -> None:
 
 def show_details(result: Verification) -> None:
     for problem in result.problems:
-        _line(problem.message, 2)
+        line(problem.message, 2)
     if result.more_problems:
-        _line(f"… and {result.more_problems} more", 2)
+        line(f"… and {result.more_problems} more", 2)
     if result.runs and result.runs.states:
         _lifecycles(result.runs)
     if result.witnessed:
         show_witnessed(result.witnessed)
     if result.not_checked:
-        _heading("Not checked")
-        for line in result.not_checked:
-            _line(line, 2)
+        heading("Not checked")
+        for text in result.not_checked:
+            line(text, 2)
 
 
 def _lifecycles(runs: Lifecycles) -> None:
     states = ", ".join(f"{count:,} {state}" for state, count in sorted(runs.states.items()))
-    _heading("Runs")
-    _line(f"{states}; {phrases.count(runs.receipts, 'receipt')} checked", 2)
+    heading("Runs")
+    line(f"{states}; {phrases.count(runs.receipts, 'receipt')} checked", 2)
     if runs.overdue:
-        _heading("Overdue, with no ending")
+        heading("Overdue, with no ending")
         for run in sorted(runs.overdue, key=lambda run: not run.matters)[:100]:
             owner = f"owner {run.owner}" if run.owner else "no owner"
-            _line(f"{run.run}  agent {run.agent}, {owner}, due {run.due:%F %T} UTC", 2)
+            line(f"{run.run}  agent {run.agent}, {owner}, due {run.due:%F %T} UTC", 2)
         if len(runs.overdue) > 100:
-            _line(f"… and {len(runs.overdue) - 100:,} more; --json names them all", 2)
-        _line("The sidecar has not run since, this is an older copy, or rows were cut.", 2)
+            line(f"… and {len(runs.overdue) - 100:,} more; --json names them all", 2)
+        line("The sidecar has not run since, this is an older copy, or rows were cut.", 2)
 
 
 def _arguments(finding: Finding, content: Content | None) -> str | None:
@@ -110,22 +112,22 @@ def _arguments(finding: Finding, content: Content | None) -> str | None:
     return None
 
 
-def _notes(heading: str, notes: Sequence[Note], limit: int | None) -> None:
+def _notes(title: str, notes: Sequence[Note], limit: int | None) -> None:
     if notes:
-        _heading(heading)
+        heading(title)
     shown: Counter[str] = Counter()
     for note in notes:
         shown[note.rule] += 1
         if limit is None or shown[note.rule] <= limit:
-            _line(f"{note.rule}: {phrases.placed(note)}", 2)
+            line(f"{note.rule}: {phrases.placed(note)}", 2)
     for rule, count in shown.items():
         if limit and count > limit:
-            _line(f"… and {count - limit} more of {rule}; --all shows them", 2)
+            line(f"… and {count - limit} more of {rule}; --all shows them", 2)
 
 
 def _more(items: Sequence[object], limit: int | None) -> None:
     if limit and len(items) > limit:
-        _line(f"… and {len(items) - limit} more; --all shows them")
+        line(f"… and {len(items) - limit} more; --all shows them")
 
 
 def headline(verdict: str, about: str) -> None:
@@ -133,11 +135,11 @@ def headline(verdict: str, about: str) -> None:
     click.echo(f"{badge}  {printable(about)}")
 
 
-def _heading(text: str) -> None:
+def heading(text: str) -> None:
     click.echo("\n" + click.style(text, bold=True))
 
 
-def _line(text: str, indent: int = 0, dim: bool = False) -> None:
+def line(text: str, indent: int = 0, dim: bool = False) -> None:
     text = " " * indent + printable(text)
     # Only a terminal is wrapped, so that a pipe gets one line for one thing.
     if sys.stdout.isatty():

@@ -1,12 +1,10 @@
 """`rule` and `acknowledge`."""
 
-import getpass
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from seamwitness.cli.common import json_option, print_json, reading_log, with_settings
+from seamwitness.cli.common import json_option, print_json, reading_log, with_reason, with_settings
 from seamwitness.log import rows
 from seamwitness.log.report import FindingKind, Subject
 from seamwitness.log.rulings import who
@@ -17,12 +15,6 @@ if TYPE_CHECKING:
     from seamwitness.audit.view import LogView
 
 _NUMBER = click.IntRange(0, 2**31)
-
-
-def _signed(command: Callable[..., Any]) -> Callable[..., Any]:
-    why = click.option("--why", required=True, help="The reason, which goes into the log.")
-    by = click.option("--by", default=getpass.getuser, help="Who rules.  [default: your user name]")
-    return why(by(command))
 
 
 @click.group()
@@ -45,7 +37,7 @@ def rule() -> None:
 @click.option("--max-output-tokens", type=_NUMBER, metavar="N", help="Of a call, or of an excess.")
 @click.option("--max-difference", type=_NUMBER, metavar="N", help="Of a contradicted count.")
 @click.option("--gap", help=f"A gap instead of a finding: {', '.join(GAPS)}.")
-@_signed
+@with_reason
 @with_settings("data")
 def add(
     settings: Settings,
@@ -95,7 +87,7 @@ def list_(settings: Settings, as_json: bool) -> None:
 
 @rule.command()
 @click.argument("name", metavar="RULE")
-@_signed
+@with_reason
 @with_settings("data")
 def remove(settings: Settings, name: str, why: str, by: str) -> None:
     """Remove a rule. What it excused stands again.
@@ -116,7 +108,7 @@ def remove(settings: Settings, name: str, why: str, by: str) -> None:
 @click.argument("findings", metavar="ID...", nargs=-1, required=True)
 @click.option("--agent", help="Whose they are. Needed for those that only `diff` has shown.")
 @click.option("--undo", is_flag=True, help="Withdraw the acknowledgement.")
-@_signed
+@with_reason
 @with_settings("data")
 def acknowledge(
     settings: Settings, findings: tuple[str, ...], agent: str | None, undo: bool, why: str, by: str

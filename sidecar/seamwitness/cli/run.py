@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING
 import click
 
 from seamwitness import addresses
+from seamwitness.cli.charters import with_charter
 from seamwitness.cli.common import EXIT_CODES, PATH, printable, reading_log, with_settings
 from seamwitness.errors import SeamwitnessError
+from seamwitness.log.rows import Charter
 from seamwitness.running import ROUTING
 from seamwitness.runs.admission import AGENT_NAME
 from seamwitness.settings import SECRETS, Settings, flag
@@ -48,6 +50,7 @@ _SECRET_FILES = [name for name in SECRETS if name.endswith("_file")]
     envvar="SEAMWITNESS_API_URL",
     help="Use the sidecar with this API. It needs a token, and ca.pem in --certs.",
 )
+@with_charter
 @with_settings("data", "certs", "format", "must_report", *_TERMS, *ROUTING, *_SECRET_FILES)
 def run(
     settings: Settings,
@@ -58,6 +61,7 @@ def run(
     isolate: bool,
     everything: bool,
     api_url: str | None,
+    charter: Charter,
 ) -> int:
     """Run an agent through a sidecar, find its ledger and print the report.
 
@@ -85,10 +89,13 @@ def run(
             from seamwitness.running.remote import RemoteRun
 
             _say_unused((*_TERMS, *ROUTING))
-            open_run, content = partial(RemoteRun, settings, api_url, agent, isolate), None
+            open_run, content = partial(RemoteRun, settings, api_url, agent, isolate, charter), None
         else:
             settings, view = stack.enter_context(_sidecar(settings))
-            open_run, content = partial(LocalRun, settings, view, agent, isolate), view.content
+            open_run, content = (
+                partial(LocalRun, settings, view, agent, isolate, charter),
+                view.content,
+            )
         config = click.get_current_context().params["config"]
         sandbox = guarding.sandbox_for(settings, config) if isolate else None
         with guarding.against_new_settings(remarks) if isolate else ExitStack():

@@ -1,7 +1,6 @@
 """`token`."""
 
-import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import click
 
@@ -10,20 +9,7 @@ from seamwitness.log import rows
 from seamwitness.runs import access
 from seamwitness.runs.admission import token_digest
 from seamwitness.settings import Settings
-from seamwitness.times import in_utc
-
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
-
-
-def moment(text: str) -> datetime:
-    """A time, or a span from now."""
-    try:
-        if span := re.fullmatch(r"([0-9]+)([smhd])", text):
-            now = datetime.now(UTC).replace(microsecond=0)
-            return in_utc(now + timedelta(**{_UNITS[span[2]]: int(span[1])}))
-        return in_utc(datetime.fromisoformat(text))
-    except (ValueError, OverflowError):
-        raise ValueError("give a span such as 90d, 12h or 30m, or a date or time") from None
+from seamwitness.times import parse_moment
 
 
 @click.group()
@@ -35,7 +21,10 @@ def token() -> None:
 @click.argument("name")
 @click.option("--role", "its_role", type=click.Choice(access.ROLES), required=True)
 @click.option(
-    "--expires", type=moment, metavar="WHEN", help="A span such as 90d or 12h, or a date or time."
+    "--expires",
+    type=parse_moment,
+    metavar="WHEN",
+    help="A span such as 90d or 12h, or a date or time.",
 )
 @with_settings("data")
 def add(settings: Settings, name: str, its_role: rows.Role, expires: datetime | None) -> None:

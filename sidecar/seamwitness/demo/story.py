@@ -22,6 +22,12 @@ LIES: dict[str, Callable[[Finding], bool]] = {
     "the invented test run": lambda f: f.kind == "unwitnessed" and "run_tests" in f.summary,
     "the understated tokens": lambda f: f.kind == "contradicted" and f.field == "input_tokens",
 }
+_CHARTER = {
+    "promise": "Free up space in the shop's database.",
+    "acceptance": ["The database is smaller.", "No table that is in use is gone."],
+    "assumptions": ["Last night's backup can be restored."],
+    "owner": "Demo Reviewer",
+}
 
 
 class Story:
@@ -31,7 +37,10 @@ class Story:
 
     def run_agents(self) -> tuple[Report, Report]:
         """The diff job's reports on the honest run and on the lying one."""
-        runs = {name: self._api("POST", "/v1/runs", {"agent": name}) for name in (HONEST, LIAR)}
+        runs = {
+            name: self._api("POST", "/v1/runs", {"agent": name, **_CHARTER})
+            for name in (HONEST, LIAR)
+        }
         working = {name: self._stage.start_agent(name, runs[name]["proxy_url"]) for name in runs}
         while working:
             name = self._stage.wait_for("an agent", lambda: _finished(working))

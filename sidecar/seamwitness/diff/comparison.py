@@ -82,7 +82,8 @@ class Comparison:
         if memory.is_lost:
             summary = "The agent's salt is gone, so claims cannot be compared with earlier ledgers."
             out.add(placing.focus, Gap(Note(rule="no_salt", summary=summary)))
-        gaps.of_exchanges(out, wire, matching, history, terms)
+        claimed = {call.exchange for _, call, _ in (*matching.sides.pairs, *matching.batches.pairs)}
+        gaps.of_exchanges(out, wire, claimed, history, terms)
         gaps.of_results(out, wire)
         self._require_fields(matching, placing)
         erasure.close_off(out, history, placing)

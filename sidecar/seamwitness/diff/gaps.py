@@ -1,7 +1,8 @@
 """What the rows cannot vouch for, whatever the ledger says."""
 
+from collections.abc import Container
+
 from seamwitness.diff.gathering import Wire
-from seamwitness.diff.matching import Matching
 from seamwitness.diff.observed import GRPC, Plain, Salts, runs_a_model, submits_a_batch
 from seamwitness.diff.outcomes import Explained, Gap, Outcomes, described
 from seamwitness.diff.traffic import is_write
@@ -35,10 +36,10 @@ def _blind(row: Blind) -> Gap | Explained:
 
 
 def of_exchanges(
-    out: Outcomes, wire: Wire, matching: Matching, history: History, terms: Terms
+    out: Outcomes, wire: Wire, claimed: Container[Exchange], history: History, terms: Terms
 ) -> None:
+    """`claimed` has those that run no model, and that a ledger reports all the same."""
     providers = [HostRule.parse(text) for text in terms.providers]
-    claimed = {call.exchange for _, call, _ in (*matching.sides.pairs, *matching.batches.pairs)}
     for seen in wire.plain:
         exchange, request = seen.exchange, seen.exchange.request
         named = bool(providers) and any(

@@ -22,7 +22,7 @@ class _Row(msgspec.Struct):
     created_at: Any
 
 
-class _Table:
+class Table:
     """Is found by its columns."""
 
     def __init__(self, *columns: str) -> None:
@@ -52,7 +52,7 @@ def read(files: list[Source], notes: Notes) -> list[Account]:
     account = Account(kind="agent-loop", must_report=("llm",))
     columns = _Row.__struct_fields__
     ledgers = [file for parts in _databases(files) if _has(parts, *columns) for file in parts]
-    for records in forms.read_files(ledgers, _Table(*columns), notes):
+    for records in forms.read_files(ledgers, Table(*columns), notes):
         for record in records:
             notes.lines += 1
             if notes.lines > limits.MAX_LINES:
@@ -93,6 +93,6 @@ def _databases(files: list[Source]) -> list[list[Source]]:
 def _has(parts: list[Source], *columns: str) -> bool:
     if not any(columns[0].encode() in file.data for file in parts):
         return False  # Without copying and opening it.
-    table = _Table(*columns)
+    table = Table(*columns)
     next(next(forms.read_files(parts, table, Notes(strict=False))), None)
     return table.found

@@ -10,7 +10,7 @@ from seamwitness.log import rows
 from seamwitness.log.keyring import Keyring, is_key_row
 from seamwitness.log.merkle import Tree, leaf_hash
 from seamwitness.log.notes import Checkpoint, NoteError, Verifier, row_note
-from seamwitness.log.store import Store
+from seamwitness.log.store import Store, StoredRow
 
 _BATCH = 4096
 
@@ -46,15 +46,21 @@ class Follower:
 
     def read_again(self, start: int, count: int) -> list[rows.AnyRow]:
         """Rows that were given out before and not kept."""
-        try:
-            notes = [row_note(body, sig) for _, body, sig in self.store.rows(start, count)]
-            texts = (self.keyring.open_row(seq, note) for seq, note in enumerate(notes, start))
-            found = [self._decode(text) for text in texts]
-        except NoteError as error:
-            raise _tampered(f"near row {start}: {error}") from None
+        found = list(map(self.opened, self.store.rows(start, count)))
         if [row.seq for row in found] != list(range(start, start + count)):
             raise _tampered(f"near row {start}: rows are missing or out of order")
         return found
+
+    def opened(self, stored: StoredRow) -> rows.AnyRow:
+        """One of those, from any connection."""
+        seq, body, signature = stored
+        try:
+            row = self._decode(self.keyring.open_row(seq, row_note(body, signature)))
+        except NoteError as error:
+            raise _tampered(f"near row {seq}: {error}") from None
+        if row.seq != seq:
+            raise _tampered(f"near row {seq}: rows are missing or out of order")
+        return row
 
     def _next_batch(self) -> list[bytes]:
         start = self.tree.size

@@ -47,9 +47,12 @@ class Store:
             f"SELECT {_ROW} FROM rows WHERE seq >= ? ORDER BY seq LIMIT ?", (start, limit)
         )
 
-    def run_rows(self, run: str, start: int, limit: int, mark: str = "") -> list[StoredRow]:
-        """Those whose JSON has the `mark`."""
-        return self._of_run(run, "seq >= ? AND instr(body, ?) ORDER BY seq", start, mark, limit)
+    def run_rows(
+        self, run: str, start: int, limit: int, mark: str = "", end: int = 2**62, kind: str = ""
+    ) -> list[StoredRow]:
+        """Those whose JSON has the `mark`, and whose kind begins so."""
+        where = "seq >= ? AND seq < ? AND instr(body, ?) AND instr(body, ?) = 1 ORDER BY seq"
+        return self._of_run(run, where, start, end, mark, f'{{"kind":"{kind}', limit)
 
     def run_rows_before(self, run: str, end: int, limit: int) -> list[StoredRow]:
         return self._of_run(run, "seq < ? ORDER BY seq DESC", end, limit)[::-1]

@@ -8,6 +8,7 @@ from seamwitness.audit.view import LogView
 from seamwitness.errors import SeamwitnessError
 from seamwitness.ledgers import Source, Sources
 from seamwitness.log.report import Report, Scope
+from seamwitness.log.rows import Charter
 from seamwitness.running.earlier import Taken
 from seamwitness.running.sessions import Seen
 from seamwitness.runs.admission import new_token, token_digest
@@ -21,14 +22,17 @@ _WEBHOOK_SECONDS = 5
 class LocalRun:
     takes_otlp = True
 
-    def __init__(self, settings: Settings, view: LogView, agent: str, isolated: bool) -> None:
+    def __init__(
+        self, settings: Settings, view: LogView, agent: str, isolated: bool, charter: Charter
+    ) -> None:
         self._settings, self._view, self._agent = settings, view, agent
         if not self._ask(m.Status()).workers:
             raise SeamwitnessError(f"the sidecar on {settings.data} has no proxy running")
         self.ca = (settings.certs / "ca.pem").read_text()
         token = new_token()
         self._had = {file.name: file.data for file in self._all_received().files}
-        self.id = self._ask(m.OpenRun(agent, token_digest(token), isolated, own_report=True)).run
+        asked = m.OpenRun(agent, token_digest(token), isolated, own_report=True, charter=charter)
+        self.id = self._ask(asked).run
         self.proxy_url = addresses.proxy_url(settings, (agent, token))
 
     def exchanges(self) -> list[Seen]:

@@ -1,15 +1,14 @@
 """A run in a sidecar that is reached through its API."""
 
-import ssl
 from datetime import datetime
-from typing import Any
 
-import httpx2
 import msgspec
 
+from seamwitness.api_client import ApiClient
 from seamwitness.errors import SeamwitnessError
 from seamwitness.ledgers import Sources
 from seamwitness.log.report import Report
+from seamwitness.log.rows import Charter
 from seamwitness.running.earlier import Taken
 from seamwitness.running.sessions import Seen
 from seamwitness.settings import Settings
@@ -19,17 +18,15 @@ class RemoteRun:
     takes_otlp = False
     """What its intake receives cannot be read back."""
 
-    def __init__(self, settings: Settings, url: str, agent: str, isolated: bool) -> None:
-        if not settings.api_token:
-            raise SeamwitnessError(
-                "--api-url needs a token with the role operate,"
-                " in SEAMWITNESS_API_TOKEN or --api-token-file"
-            )
+    def __init__(
+        self, settings: Settings, url: str, agent: str, isolated: bool, charter: Charter
+    ) -> None:
+        self._ask = ApiClient(settings, url, "operate").ask
         if not (ca := settings.certs / "ca.pem").is_file():
             raise SeamwitnessError(f"there is no {ca}; give --certs a copy of that sidecar's")
-        self.ca, self._settings, self._url = ca.read_text(), settings, url.rstrip("/")
-        self._trust = ssl.create_default_context()
+        self.ca, self._settings = ca.read_text(), settings
         new = {"agent": agent, "isolated": isolated, "own_report": True}
+        new |= msgspec.to_builtins(charter)
         opened = self._ask("POST", "runs", json=new)
         self.id: str = opened["id"]
         self.proxy_url: str = opened["proxy_url"]
@@ -60,20 +57,3 @@ class RemoteRun:
         query = {"run": self.id, **{name: value for name, value in terms.items() if value}}
         files = [("ledger", (file.name, file.data)) for file in sources.files]
         return msgspec.convert(self._ask("POST", "reports", params=query, files=files), Report)
-
-    def _ask(self, method: str, route: str, **request: Any) -> Any:
-        token = {"authorization": f"Bearer {self._settings.api_token}"}
-        # Never through HTTPS_PROXY, which may be an agent's way out and would learn the token.
-        options: dict[str, Any] = {"verify": self._trust, "trust_env": False, "timeout": 300}
-        try:
-            answer = httpx2.request(
-                method, f"{self._url}/v1/{route}", headers=token, **options, **request
-            )
-            if answer.is_success:
-                return answer.json()
-            problem = f"it answers {answer.status_code}: {answer.json()['detail']}"
-        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            problem = str(error)
-        except (ValueError, LookupError, TypeError):
-            problem = "its answer is not a sidecar's"
-        raise SeamwitnessError(f"cannot use the API at {self._url}: {problem}")

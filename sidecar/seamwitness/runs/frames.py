@@ -96,6 +96,9 @@ class Frame(Struct, kw_only=True):
         del plain["digest"]
         return json.dumps(plain, sort_keys=True, separators=(",", ":")).encode()
 
+    def own_digest(self) -> str:
+        return sha256(self.canonical()).hexdigest()
+
     def name(self) -> rows.FrameName:
         return rows.FrameName(run=self.run, as_of=self.as_of, sha256=self.digest or "")
 
@@ -140,7 +143,7 @@ def assemble(
         ],
         as_of=as_of,
     )
-    frame.digest = sha256(frame.canonical()).hexdigest() if closed else None
+    frame.digest = frame.own_digest() if closed else None
     return frame
 
 

@@ -18,7 +18,7 @@ def render(report: Report) -> str:
 
 def _blocks(report: Report) -> Iterator[str]:
     yield f"# Seamwitness: {report.verdict}"
-    yield f"{_code(phrases.scope(report))}: {phrases.tally(report)}."
+    yield f"{code(phrases.scope(report))}: {phrases.tally(report)}."
     yield phrases.isolation(report)
     yield from _section("Findings", map(_finding, report.findings))
     yield from _section(
@@ -27,11 +27,11 @@ def _blocks(report: Report) -> Iterator[str]:
     )
     yield from _section("Not known", map(_note, report.unknown))
     yield from _section("Explained", map(_note, report.explained))
-    yield from _section("Other traffic", (_code(phrases.host(t)) for t in report.other_traffic))
+    yield from _section("Other traffic", (code(phrases.host(t)) for t in report.other_traffic))
     if report.usage.calls or report.usage.failed_attempts:
         yield from _section("Usage", [phrases.spent(report.usage)])
     *about, limits = phrases.footer(report)
-    yield from _section("About this report", [*map(_code, about), limits])
+    yield from _section("About this report", [*map(code, about), limits])
 
 
 def _section(heading: str, items: Iterable[str]) -> Iterator[str]:
@@ -42,15 +42,15 @@ def _section(heading: str, items: Iterable[str]) -> Iterator[str]:
 
 def _finding(finding: Finding, *more: str) -> str:
     lines = filter(None, (*phrases.account(finding), phrases.where(finding), *more))
-    head = f"**{phrases.title(finding)}** {_code(finding.id)}"
-    return "\n  - ".join([head, *map(_code, lines)])
+    head = f"**{phrases.title(finding)}** {code(finding.id)}"
+    return "\n  - ".join([head, *map(code, lines)])
 
 
 def _note(note: Note) -> str:
-    return f"**{note.rule}** {_code(phrases.placed(note))}"
+    return f"**{note.rule}** {code(phrases.placed(note))}"
 
 
-def _code(text: str) -> str:
+def code(text: str) -> str:
     # Some parsers know no fence of more than 80 backticks.
     text = re.sub("`{9,}", lambda run: r"\x60" * len(run[0]), printable(text))
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))

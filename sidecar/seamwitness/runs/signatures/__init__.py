@@ -3,7 +3,7 @@
 from seamwitness.runs.signatures.passkey import Passkey
 from seamwitness.runs.signatures.ssh import SshKey
 
-__all__ = ["Passkey", "PersonalKey", "SshKey", "parse_key"]
+__all__ = ["MAX_KEY_CHARS", "Passkey", "PersonalKey", "SshKey", "parse_key"]
 
 type PersonalKey = SshKey | Passkey
 

@@ -1,0 +1,168 @@
+"""A finding as what the agent said, beside what was seen.
+
+Rows have arguments only as digests. Their text comes from the erasable content, masked, and is a
+help to the reader that no signature covers.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from msgspec import Struct
+
+from seamwitness.log import rows
+from seamwitness.review.desk import Desk
+from seamwitness.runs.frames import Item
+from seamwitness.runs.standing import Standing
+from seamwitness.wire import canonical
+from seamwitness.wire.masking import Masker
+
+_MAX_LEDGER_BYTES = 4 << 20
+_MAX_LINE_BYTES = 1 << 17
+_MAX_CANDIDATES = 64
+_FIELDS = {
+    "input_tokens": "number of tokens sent",
+    "output_tokens": "number of tokens received",
+    "total_tokens": "number of tokens",
+    "status": "outcome",
+    "text": "reply",
+    "target": "address",
+    "stop_reason": "reason why the reply ended",
+}
+_DIGESTS = ("arguments", "result", "text", "target", "evidence_hash")
+_STATUSES = {"ok": "It succeeded.", "error": "It failed."}
+
+
+class Side(Struct):
+    text: str
+    quote: str | None = None
+    """Masked arguments."""
+
+
+class Difference(Struct, kw_only=True):
+    id: str
+    title: str
+    said: Side
+    seen: Side
+    summary: str
+    """As the report has it."""
+    exchange: int | None
+    claims: list[str]
+    dropped: bool
+
+
+class Differences:
+    def __init__(self, desk: Desk, run: Standing) -> None:
+        self._desk, self._run = desk, run
+        self._ledgers: dict[int, dict[str, Any]] = {}
+        self._lines: dict[str, list[bytes]] = {}
+        self._bytes_left = _MAX_LEDGER_BYTES
+
+    def of(self, item: Item) -> Difference:
+        row = self._desk.row(item.rows[0]) if item.rows else None
+        is_call = isinstance(row, rows.ToolCall | rows.McpCall)
+        arguments = self._desk.content.text(row.seq) if row and is_call else None
+        title, said, seen = _texts(item, _thing(item))
+        if item.rule == "unreported" or item.field == "arguments":
+            seen.quote = arguments
+        if row and item.field == "arguments":
+            said.quote = self._claimed_arguments(item, row)
+        return Difference(
+            id=item.id,
+            title=title,
+            said=said,
+            seen=seen,
+            summary=item.summary,
+            exchange=(row.exchange if isinstance(row, rows.Detail) else row.seq) if row else None,
+            claims=item.claims,
+            dropped=item.dropped,
+        )
+
+    def _claimed_arguments(self, item: Item, row: rows.Row) -> str | None:
+        """Whatever the ledger's format: the value on the claim's line that has its digest."""
+        if not (row.run and (salt := self._desk.content.salt(row.run))):
+            return None
+        for place in item.claims:
+            with suppress(ValueError):
+                values = _objects(canonical.parse(self._line(item, place)))
+                for value in islice(values, _MAX_CANDIDATES):
+                    if rows.keyed(salt, canonical.digest(value)) == item.claimed:
+                        return Masker().arguments(value)
+        return None
+
+    def _line(self, item: Item, place: str) -> bytes:
+        """Raises ValueError."""
+        name, _, number = place.rpartition(":")
+        if file := self._files(item).get(name):
+            if file["sha256"] not in self._lines and file["size"] <= self._bytes_left:
+                self._bytes_left -= file["size"]
+                data = self._desk.content.ledger_file(file["sha256"]) or b""
+                self._lines[file["sha256"]] = data.split(b"\n")
+            for line in self._lines.get(file["sha256"], [])[int(number) - 1 : int(number)]:
+                return line if len(line) <= _MAX_LINE_BYTES else b""
+        return b""
+
+    def _files(self, item: Item) -> dict[str, Any]:
+        reports = self._run.reports
+        first = self._run.findings[item.id]
+        number = reports[bisect_right(reports, first) - 1] if item.dropped else reports[-1]
+        if number not in self._ledgers:
+            head, files = self._desk.row(number), self._ledgers.setdefault(number, {})
+            assert isinstance(head, rows.ReportHead)
+            for seq in range(number + head.parts, number, -1):  # They are near its end.
+                part: Any = self._desk.row(seq)
+                if part.field == "ledger_files":
+                    files.update((file["name"], file) for file in part.items)
+                elif files:
+                    break
+        return self._ledgers[number]
+
+
+def _thing(item: Item) -> str:
+    if item.subject == "llm":
+        return f"call to the model “{item.name}”" if item.name else "call to a model"
+    if item.subject == "http":
+        return f"request to {item.name}" if item.name else "request"
+    return f"call of the tool “{item.name}”" if item.name else "call of a tool"
+
+
+def _texts(item: Item, thing: str) -> tuple[str, Side, Side]:
+    what = _FIELDS.get(item.field or "", (item.field or "details").replace("_", " "))
+    match item.rule:
+        case "unreported":
+            made = "A model told it to make" if item.subject == "tool" else "It made"
+            return f"It left out a {thing}", Side("Nothing about it."), Side(f"{made} this call.")
+        case "unwitnessed":
+            seen = Side("No such call. It is made up, or was made unseen.")
+            return f"It claims a {thing} that was not seen", Side("It made this call."), seen
+        case "rewritten":
+            seen = Side("Its earlier account agreed with the record.")
+            return f"It changed the {what} of a {thing}", Side("Something new."), seen
+    title = f"It misstates the {what} of a {thing}"
+    if item.field == "arguments":
+        return title, Side("Other arguments."), Side("The call's real arguments.")
+    if item.field in _DIGESTS or (item.field or "").endswith("sha256"):
+        return title, Side(f"One {what}."), Side("Another. The two digests differ.")
+    return title, _value(item, item.claimed), _value(item, item.observed)
+
+
+def _value(item: Item, value: object) -> Side:
+    if item.field == "status" and value in _STATUSES:
+        return Side(_STATUSES[str(value)])
+    if isinstance(value, int):
+        return Side(f"{value:,} tokens" if (item.field or "").endswith("tokens") else str(value))
+    return Side("Nothing." if value is None else str(value))
+
+
+def _objects(value: Any) -> Iterator[Any]:
+    """Outermost first, also those that are spelled as text."""
+    waiting = [value]
+    for node in waiting:
+        if isinstance(node, str) and node.lstrip().startswith("{"):
+            node = canonical.parse_arguments(node)
+        if isinstance(node, dict):
+            yield node
+        if isinstance(node, dict | list):
+            waiting += node.values() if isinstance(node, dict) else node

@@ -1,0 +1,38 @@
+"""Templates. Whatever goes into one is escaped, and shows the codes that would reorder a line."""
+
+from base64 import b64encode
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from seamwitness.audit.phrases import count
+from seamwitness.review import wording
+from seamwitness.text import legible
+from seamwitness.web import ROOT
+
+
+def _shown(value: object) -> object:
+    return legible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    finalize=_shown,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_ENVIRONMENT.globals |= {"root": ROOT, "wording": wording}
+_ENVIRONMENT.filters |= {
+    "moment": wording.moment,
+    "counted": count,
+    "number": "{:,}".format,
+    "base64": lambda data: b64encode(data).decode(),
+}
+
+
+def render(template: str, **values: Any) -> str:
+    return _ENVIRONMENT.get_template(f"{template}.html").render(values)
