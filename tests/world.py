@@ -43,16 +43,17 @@ class World:
         self.proxy = ProxySession(self.writer, self.lifecycle, self.settings)
         self.proxy.handle(m.Hello("test", "", None))
 
-    def open_run(self):
-        self.run = self.operator.handle(m.OpenRun("default", "token")).run
+    def open_run(self, **charter):
+        asked = m.OpenRun("default", "token", charter=rows.Charter(**charter))
+        self.run = self.operator.handle(asked).run
         return self.run
 
     def close_run(self):
         self.operator.handle(m.CloseRun(self.run))
 
-    def next_run(self):
+    def next_run(self, **charter):
         self.close_run()
-        return self.open_run()
+        return self.open_run(**charter)
 
     def stop(self):
         # As the sink's server does when a run is closed.

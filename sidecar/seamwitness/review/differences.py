@@ -64,7 +64,7 @@ class Differences:
         row = self._desk.row(item.rows[0]) if item.rows else None
         is_call = isinstance(row, rows.ToolCall | rows.McpCall)
         arguments = self._desk.content.text(row.seq) if row and is_call else None
-        title, said, seen = _texts(item, _thing(item))
+        title, said, seen = in_words(item)
         if item.rule == "unreported" or item.field == "arguments":
             seen.quote = arguments
         if row and item.field == "arguments":
@@ -128,19 +128,23 @@ def _thing(item: Item) -> str:
     return f"call of the tool “{item.name}”" if item.name else "call of a tool"
 
 
-def _texts(item: Item, thing: str) -> tuple[str, Side, Side]:
+def in_words(item: Item) -> tuple[str, Side, Side]:
+    """A title, what was said and what was seen, from the frame alone."""
+    thing = _thing(item)
     what = _FIELDS.get(item.field or "", (item.field or "details").replace("_", " "))
     match item.rule:
+        case "unreported" if item.subject == "tool":
+            title = f"It left out that a model told it to run “{item.name}”"
+            return title, Side("Nothing about it."), Side("A model asked for this call.")
         case "unreported":
-            made = "A model told it to make" if item.subject == "tool" else "It made"
-            return f"It left out a {thing}", Side("Nothing about it."), Side(f"{made} this call.")
+            return f"It left out a {thing}", Side("Nothing about it."), Side("It made this call.")
         case "unwitnessed":
             seen = Side("No such call. It is made up, or was made unseen.")
             return f"It claims a {thing} that was not seen", Side("It made this call."), seen
         case "rewritten":
             seen = Side("Its earlier account agreed with the record.")
-            return f"It changed the {what} of a {thing}", Side("Something new."), seen
-    title = f"It misstates the {what} of a {thing}"
+            return f"For a {thing}, it changed the {what}", Side("Something new."), seen
+    title = f"For a {thing}, it misstates the {what}"
     if item.field == "arguments":
         return title, Side("Other arguments."), Side("The call's real arguments.")
     if item.field in _DIGESTS or (item.field or "").endswith("sha256"):

@@ -31,11 +31,11 @@ def markdown(receipt: Receipt, frames: Sequence[Frame]) -> str:
         )
     else:
         what = f"{len(frames):,} runs ({', '.join(f'{n:,} {v}' for v, n in verdicts.items())})"
-    note = f" Note: {code(receipt.note)}." if receipt.note else ""
+    note = f" Note: {code(receipt.note)}" if receipt.note else ""
     return (
         f"**{DID[receipt.stance]}** by {code(receipt.person)} on {moment(receipt.time)}:"
         f" agent {code(receipt.agent)}, {what}; {still_open(frames)} unresolved."
-        f" “{receipt.means}”{note} Receipt {receipt.id} of log {code(receipt.log)}.\n"
+        f" “{receipt.means}” Receipt {receipt.id} of log {code(receipt.log)}.{note}\n"
     )
 
 

@@ -9,10 +9,9 @@ from msgspec import Struct
 from seamwitness.log import rows
 from seamwitness.log.content import Content
 
-type Kind = Literal["opened", "model", "tool", "mcp", "request", "refused", "blind", "closed"]
+type Kind = Literal["opened", "model", "tool", "mcp", "mcp_other", "request", "refused", "blind", "closed"]
 
 _FAILED = ("tool_error", "rpc_error")
-_ACTS = ("tools/call", None)
 
 
 class Step(Struct, kw_only=True):
@@ -91,11 +90,13 @@ class _Steps:
 
     def _request(self, row: rows.Request) -> None:
         self._hosts[row.seq] = row.host
-        if row.api == "mcp" and row.mcp_method not in _ACTS:
-            return  # A handshake, or a list of tools.
-        is_model = bool(row.model) and not (row.api or "").endswith(".count_tokens")
-        step = self._new(row, *(("model", row.model) if is_model else ("request", row.host)))
-        step.exchange, step.host, step.method = row.seq, row.host, row.method
+        if row.api == "mcp":  # Until a row of a call takes its place.
+            step = self._new(row, "mcp_other", row.host)
+        elif row.model and not (row.api or "").endswith(".count_tokens"):
+            step = self._new(row, "model", row.model)
+        else:
+            step = self._new(row, "request", row.host)
+        step.exchange, step.host, step.method = row.seq, row.host, row.mcp_method or row.method
 
     def _answer(self, row: rows.Reply | rows.Response) -> None:
         call = row.call

@@ -19,6 +19,7 @@ _DID: dict[rows.DeedKind, str] = {
     "refused": "It was stopped from reaching {}.",
     "read": "It fetched from {}.",
     "model": "It asked the model {}.",
+    "mcp_other": "Apart from calling tools, it spoke to the tool server {}.",
 }
 _VERDICTS = {
     "consistent": "Nothing that was seen contradicts the agent's account.",

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from seamwitness.log import rows
 from seamwitness.log.fetches import is_fetch
 
-_BYTES_PER_KIND = 6000
+_BYTES_PER_KIND = 5500
 """Of its own, so that a flood of hosts cannot crowd out the tools. All kinds fit into one row."""
 _REMEMBERED = 512
 """The last responses, which are counted once however often they are fetched."""
@@ -26,7 +26,7 @@ _EXACT = Context(prec=80)
 _AMOUNT = re.compile(r"[0-9]{1,30}(\.[0-9]{1,40})?")
 _READS = ("GET", "HEAD", "OPTIONS")
 _NO_MODEL = ("mcp", ".count_tokens", ".batch", ".batch_file")
-_ORDER = ("mcp", "tool", "provider_tool", "agent_mcp", "write", "refused", "read", "model")
+_ORDER = ("mcp", "tool", "provider_tool", "agent_mcp", "write", "refused", "read", "model", "mcp_other")
 
 
 @dataclass(slots=True)
@@ -111,6 +111,7 @@ class Doings:
             case rows.Reply():
                 self._underway[row.exchange].reply = row
             case rows.McpCall(continues=False):
+                self._underway[row.exchange].carries_calls = True
                 server = self._underway[row.exchange].request.host
                 self._count("agent_mcp" if row.observer == "agent" else "mcp", row.name, 1, server)
             case rows.BatchResult():
@@ -148,17 +149,19 @@ class Doings:
         self.unparsed += bool(request.unparsed or answer.unparsed)
         call, accepted = answer.call, end.sent and (answer.status or 0) < 300
         api = call.api if call else request.api
-        if request.observer == "agent" or api == "mcp" or underway.carries_calls:
-            return
         if end.outcome == "refused":
             self._count("refused", request.host)
+        elif request.observer == "agent" or underway.carries_calls:
+            return
+        elif api == "mcp":
+            self._count("mcp_other", request.host)
         elif underway.results:
             batch = call.batch.ids[0] if call and call.batch and call.batch.ids else None
             self._batched -= self._answered(underway, batch, underway.results, end.time)
         elif underway.tools or _ran_a_model(api, answer, accepted):
             id = call.response_id if call else None
             if self._answered(underway, id, _Sum.of(call), end.time):
-                self._count("model", (call and call.model) or request.model or api)
+                self._count("model", (call and call.model) or request.model or api, 1, request.host)
                 for name, count in call.provider_tools.items() if call else ():
                     self._count("provider_tool", name, count)
         elif end.sent:

@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from seamwitness.review import receipt_forms, receipts
 from seamwitness.review.desk import Desk
+from seamwitness.review.differences import in_words
 from seamwitness.web.rendering import render
 
 _STYLE = (Path(__file__).parent / "templates" / "printable.css").read_text()
@@ -24,6 +25,7 @@ def page(desk: Desk, receipt: receipts.Receipt) -> str:
         receipt=receipt,
         frames=frames,
         did=receipt_forms.DID[receipt.stance],
+        in_words=in_words,
         still_open=receipt_forms.still_open(frames),
         authority=receipts.authority(desk, receipt),
         style=Markup(_STYLE),

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 type DeedKind = Literal[
-    "model", "tool", "provider_tool", "mcp", "agent_mcp", "write", "read", "refused"
+    "model", "tool", "provider_tool", "mcp", "agent_mcp", "mcp_other", "write", "read", "refused"
 ]
 
 
@@ -17,7 +17,7 @@ class Deed(Struct):
     name: str | None
     """The model's, the tool's or the host's. None stands for those that found no room."""
     server: str | None
-    """For an MCP call."""
+    """For a model or an MCP call: any request can be made to look like one."""
     count: int
 
 

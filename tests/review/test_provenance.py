@@ -1,0 +1,160 @@
+"""Only what the rows show is backed, and only rows without a gap make a fact absent."""
+
+from hashlib import sha256
+
+import pytest
+
+import samples
+from recordings import needs_recordings
+from replies import mcp_call, mcp_result, message, message_events, tool_use, with_result
+from review import kit
+from seamwitness.errors import SeamwitnessError, TooLargeError
+from seamwitness.review import desk as desks
+from seamwitness.review import provenance
+from seamwitness.sink import messages as m
+from world import World, as_bytes
+
+TESTS = {"command": "make test", "timeout": 60}
+STREAM = {"content-type": "text/event-stream"}
+
+
+def check(world, **fact):
+    with kit.desk(world) as desk:
+        run, terms = desk.standing(world.run), world.settings.terms()
+        return provenance.check(desk, run, provenance.Fact(**fact), terms)
+
+
+def says(world, **fact):
+    found = check(world, **fact)
+    return " ".join([found.answer, found.basis or "", *(gap.rule for gap in found.gaps)]).split()
+
+
+@pytest.fixture(scope="module")
+def worked(tmp_path_factory):
+    world = World(tmp_path_factory.mktemp("worked"))
+    world.call(message("msg_1", tool_use(**TESTS), tool_use("toolu_2", "lint")))
+    world.call(message("msg_2", text="Two\nlines"), with_result("toolu_1", "3 passed\n"))
+    world.call(message("msg_3"), with_result("toolu_2", "E501", is_error=True))
+    world.call(message("msg_4"), with_result("toolu_1", "99 passed"))
+    world.mcp("drop_table", text='{"rows": 1}', table="old")
+    world.mcp("vacuum", extra={"isError": True})
+    world.close_run()
+    yield world
+    world.stop()
+
+
+@pytest.mark.parametrize(
+    ("fact", "basis"),
+    [
+        ({"tool": "bash"}, "agent"),
+        ({"tool": "bash", "arguments": {"timeout": 60.0, "command": "make test"}}, "agent"),
+        ({"tool": "bash", "some_arguments": {"command": "make test"}}, "agent"),
+        ({"tool": "bash", "result": "3 passed"}, "agent"),
+        ({"tool": "lint", "status": "error"}, "agent"),
+        ({"tool": "drop_table", "server": "Tools.example", "result": {"rows": 1}}, "server"),
+        ({"tool": "vacuum", "status": "any", "arguments": {}}, "server"),
+        ({"reply": "Two\r\nlines\r\n", "response_id": "msg_2"}, "provider"),
+        ({"response_sha256": sha256(as_bytes(message("msg_3"))).hexdigest()}, "provider"),
+        ({"tool": "deploy"}, None),
+        ({"tool": "bash", "arguments": {"command": "make test"}}, None),
+        ({"tool": "bash", "some_arguments": {"command": "make test", "cwd": "/"}}, None),
+        ({"tool": "bash", "result": "99 passed"}, None),
+        ({"tool": "bash", "result": None}, None),
+        ({"tool": "bash", "server": "tools.example"}, None),
+        ({"tool": "lint"}, None),
+        ({"tool": "vacuum"}, None),
+        ({"tool": "drop_table", "server": "other.example"}, None),
+        ({"tool": "drop_table", "arguments": {"table": "customers"}}, None),
+        ({"reply": "Two"}, None),
+        ({"reply": "Hi", "response_id": "msg_2"}, None),
+        ({"response_id": "msg_9"}, None),
+    ],
+)
+def test_a_whole_run_backs_a_fact_or_lacks_it(worked, fact, basis):
+    assert says(worked, **fact) == (["backed", basis] if basis else ["absent"])
+
+
+def test_it_gives_the_rows(worked, monkeypatch):
+    monkeypatch.setattr(desks, "_BATCH", 3)
+    with kit.desk(worked) as desk:
+        for tool, kinds in (("bash", "tool_call tool_results"), ("drop_table", "mcp_call mcp_result")):
+            found = map(desk.row, check(worked, tool=tool).rows)
+            assert [row.__struct_config__.tag for row in found] == kinds.split()
+    assert "it failed" in check(worked, tool="vacuum").summary
+
+
+@pytest.mark.parametrize(
+    "fact",
+    [{}, {"tool": ""}, {"reply": ""}, {"tool": "a", "reply": "b"}, {"reply": "a", "result": "b"}],
+)
+def test_a_fact_that_says_nothing_is_not_backed_by_everything(worked, fact):
+    with pytest.raises(SeamwitnessError, match=r"give one|empty"):
+        check(worked, **fact)
+
+
+def test_a_run_past_the_limit_is_refused(worked, monkeypatch):
+    monkeypatch.setattr(provenance, "MAX_ROWS", 5)
+    with pytest.raises(TooLargeError):
+        check(worked, tool="bash")
+
+
+def test_a_gap_makes_it_unknown_but_takes_no_backing_away(world):
+    assert says(world, tool="deploy") == ["unknown", "no_calls"]
+    world.mcp("drop_table")
+    assert says(world, tool="deploy") == ["absent"]
+    world.call(b"", cut="open")
+    assert says(world, tool="deploy") == ["unknown", "in_flight"]
+    world.call(b"{")
+    world.proxy.end(clean=False)
+    world.start_worker()
+    assert says(world, tool="deploy") == ["unknown", "downtime", "unparsed"]
+    assert says(world, tool="drop_table") == ["backed", "server"]
+
+
+def test_a_call_that_was_only_asked_for_is_not_backed(world):
+    world.call(message("msg_1", tool_use(**TESTS)))
+    world.call(b"", mcp_call("deploy"), host="tools.example", path="/mcp", status=502)
+    world.mcp("drop_table", status=403)
+    events = message_events(message("msg_2", text="Done"))[:3]
+    world.call(events, headers=STREAM, cut="client")
+    world.close_run()
+    for fact in ({"tool": "bash"}, {"tool": "deploy"}, {"reply": "Done"}):
+        assert says(world, **fact) == ["unknown", "unconfirmed"]
+    assert says(world, tool="drop_table", status="any") == ["absent"]
+
+
+def test_the_agent_cannot_back_a_fact_by_itself(world):
+    world.call(message("msg_1", tool_use(**TESTS), text="Approved"), host="mine.example")
+    world.call(message("msg_2"), with_result("toolu_1", "passed"))
+    wrapper = world.wrapper()
+    wrapper.client(mcp_call("deploy"))
+    wrapper.server(mcp_result("done"))
+    for fact in ({"tool": "bash"}, {"reply": "Approved"}, {"tool": "deploy"}):
+        assert says(world, **fact) == ["unknown", "unconfirmed", "unknown_host"]
+
+
+def test_what_a_server_was_sent_outranks_what_a_model_was_told(world):
+    world.call(message("msg_1", tool_use(name="drop_table", table="old")))
+    world.mcp("drop_table", table="customers")
+    world.call(message("msg_2"), with_result("toolu_1", "done"))
+    assert says(world, tool="drop_table", arguments={"table": "old"}) == ["absent"]
+
+
+def test_after_an_erasure_no_digest_matches(world):
+    world.mcp("drop_table", table="old")
+    world.close_run()
+    world.operator.handle(m.Erase(world.run, None, True))
+    assert says(world, tool="drop_table") == ["backed", "server"]
+    for more in ({"arguments": {"table": "old"}}, {"some_arguments": {"no": 1}}, {"result": "x"}):
+        assert says(world, tool="drop_table", **more) == ["unknown", "no_salt"]
+
+
+@needs_recordings
+@pytest.mark.parametrize("name", ["claude-code", "codex", "gemini-cli", "openai-agents"])
+def test_a_real_agents_tools_are_backed(world, name):
+    samples.play(world, samples.wire(name))
+    world.close_run()
+    tools = [deed.name for deed in kit.frame(world).diff.done if deed.kind == "tool"]
+    assert tools
+    assert {check(world, tool=tool, status="any").answer for tool in tools} == {"backed"}
+    assert check(world, tool=tools[0], arguments={"made": "up"}).answer == "absent"
