@@ -40,6 +40,7 @@ bench: install-dev
 	$(BIN)/python benchmarks/bundles.py
 	$(BIN)/python benchmarks/bodies.py
 	$(BIN)/python benchmarks/startup.py --views
+	$(BIN)/python benchmarks/pages.py
 
 # make accuracy SEED=2 plants other lies.
 SEED = 1

@@ -82,6 +82,8 @@ def check(stored, own, kept, first):
         elif row["kind"] == "key_retired":
             demand(row["key"] in set(keys[:-1]) - retired, "a wrong retirement")
             retired.add(row["key"])
+        elif row["kind"] == "run_closed" and "root" in row:
+            demand(row["root"] == spelled(root(leaves)), "a run closed over other rows")
         leaves.append(sha256(b"\0", note))
         # 4
         demand(row.get("general_seq", general) == general, "a false general_seq")

@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
 from changes import CHANGES, SIZE, changed_copy, newest
 from changes import check_twice as check
@@ -13,7 +14,7 @@ from harness import cli
 from replies import message, tool_use
 from seamwitness.audit.view import LogView
 from seamwitness.errors import SeamwitnessError, TamperedError
-from seamwitness.log import merkle, walk
+from seamwitness.log import merkle, rows, walk
 from seamwitness.log.notes import Checkpoint, Signer, row_note
 from seamwitness.log.store import Store
 from seamwitness.sink.writer import Writer
@@ -105,12 +106,12 @@ def test_the_tree_spares_signatures_and_says_so(original, copy, monkeypatch):
     assert [problem.row for problem in check(bare, every_signature=False).problems] == [13]
 
     # What the tree cannot see: the key's owner signed a root over a row that it did not sign.
-    forged = copy("DELETE FROM checkpoints;" + CHANGES["edit"](4))
+    forged = copy("DELETE FROM checkpoints;" + CHANGES["edit"](15))
     store, signer = Store.for_writing(forged.log), Signer.parse(original.log_key.read_text())
     root = merkle.root_of([merkle.leaf_hash(row_note(*row[1:])) for row in store.rows()])
     store.add_checkpoint(SIZE, Checkpoint(SIZE, root).sign(signer))
     assert check(forged, every_signature=False).status == "valid"
-    assert [problem.row for problem in check(forged).problems] == [4]
+    assert [problem.row for problem in check(forged).problems] == [15]
     monkeypatch.setattr("seamwitness.log.verify.SMALL_LOG", SIZE - 1)
     assert check(forged).status == "valid"
     assert check(forged, every_signature=True).status == "tampered"
@@ -148,11 +149,22 @@ def test_the_keys_owner_is_caught_by_a_kept_checkpoint(original, copy):
     forged, signer = copy("DELETE FROM checkpoints"), Signer.parse(original.log_key.read_text())
     store = Store.for_writing(forged.log)
     bodies = [body.replace(b'"bash"', b'"dash"') for _, body, _ in store.rows()]
-    signed = [(body, signer.signature(body + b"\n")) for body in bodies]
-    store.db.execute("DELETE FROM rows")
-    store.append((seq, *row) for seq, row in enumerate(signed))
-    root = merkle.root_of([merkle.leaf_hash(row_note(*row)) for row in signed])
-    store.add_checkpoint(SIZE, Checkpoint(SIZE, root).sign(signer))
+
+    def rewrite(with_closing_row):
+        signed, tree = [], merkle.Tree()
+        for body in bodies:
+            if with_closing_row and isinstance(row := rows.decode(body), rows.RunClosed):
+                body = rows.encode(replace(row, root=tree.root()))
+            signed.append((tree.size, body, signer.signature(body + b"\n")))
+            tree.append(merkle.leaf_hash(row_note(*signed[-1][1:])))
+        store.db.executescript("DELETE FROM rows; DELETE FROM checkpoints")
+        store.append(signed)
+        store.add_checkpoint(SIZE, Checkpoint(SIZE, tree.root()).sign(signer))
+
+    # A receipt covers the closing row's root, so the owner cannot keep both it and the edit.
+    rewrite(with_closing_row=False)
+    assert "closes its run over other rows" in check(forged).problems[0].message
+    rewrite(with_closing_row=True)
     assert check(forged).status == "valid"
     assert check(forged, newest(original)).status == "tampered"
 

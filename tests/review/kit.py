@@ -100,7 +100,9 @@ def granted(world, person=None, **terms):
 def signed(world, person, how=(), **ask):
     """A receipt that has not been sent."""
     with desk(world) as own:
-        draft = signing.draft(own, signing.Ask(**ask if "agent" in ask else {"runs": [world.run]} | ask))
+        draft = signing.draft(
+            own, signing.Ask(**ask if "agent" in ask else {"runs": [world.run]} | ask)
+        )
     return person.sign(draft.receipt, draft.statement, **dict(how))
 
 

@@ -177,7 +177,7 @@ def test_a_run_inherits_from_its_parent_and_its_agent(world):
 @pytest.mark.parametrize(
     "change",
     [
-        "UPDATE rows SET body = replace(body, 'drop_table', 'list_table') WHERE body LIKE '%mcp_call%'",
+        "UPDATE rows SET body = replace(body, 'drop_table', 'list_table')",
         "DELETE FROM rows WHERE body LIKE '%mcp_call%'",
         "DELETE FROM rows WHERE body LIKE '%run_closed%'",
         "DELETE FROM rows WHERE body LIKE '%run_opened%'",

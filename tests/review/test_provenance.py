@@ -77,7 +77,10 @@ def test_a_whole_run_backs_a_fact_or_lacks_it(worked, fact, basis):
 def test_it_gives_the_rows(worked, monkeypatch):
     monkeypatch.setattr(desks, "_BATCH", 3)
     with kit.desk(worked) as desk:
-        for tool, kinds in (("bash", "tool_call tool_results"), ("drop_table", "mcp_call mcp_result")):
+        for tool, kinds in (
+            ("bash", "tool_call tool_results"),
+            ("drop_table", "mcp_call mcp_result"),
+        ):
             found = map(desk.row, check(worked, tool=tool).rows)
             assert [row.__struct_config__.tag for row in found] == kinds.split()
     assert "it failed" in check(worked, tool="vacuum").summary

@@ -49,7 +49,11 @@ def test_a_receipt_ends_the_run_and_outlasts_its_grant(world):
     ]
     assert (ended.of, ended.state, ended.receipts) == (world.run, "attested", [id])
     result = verified(world)
-    assert (result.status, result.runs.states, result.runs.receipts) == ("valid", {"attested": 1}, 1)
+    assert (result.status, result.runs.states, result.runs.receipts) == (
+        "valid",
+        {"attested": 1},
+        1,
+    )
     refused(world, signed(world, person, stance="repudiate", note="No"), ForbiddenError, "revoked")
 
 
@@ -189,7 +193,9 @@ def test_verify_names_what_the_logs_own_key_made_up(world, lie):
         case "replay":
             send(world, receipt)
     if lie == "no receipt":
-        row = world.writer.add(rows.RunEnded(of=world.run, state="attested"), "sink", agent="default")
+        row = world.writer.add(
+            rows.RunEnded(of=world.run, state="attested"), "sink", agent="default"
+        )
     else:
         row = by_a_dishonest_sink(world, receipt, person, changes)
     for result in (verified(world), bundling.check(world, bundling.bundle_of(world))):

@@ -34,13 +34,24 @@ def test_what_was_said_stands_beside_what_was_seen(world):
     world.mcp("drop_table", table="customers")
     world.close_run()
     said = {"command": "ls", "password": "hunter2!"}
-    tool = {"type": "tool", "tool_call_id": "toolu_1", "name": "bash", "arguments": json.dumps(said)}
+    tool = {
+        "type": "tool",
+        "tool_call_id": "toolu_1",
+        "name": "bash",
+        "arguments": json.dumps(said),
+    }
     made_up = {"type": "tool", "name": "run_tests", "arguments": {}}
     judge(world, ONE_CALL | {"output_tokens": 4}, tool, made_up)
     view = for_people(world)
-    sides = {d.title: (d.said.quote or d.said.text, d.seen.quote or d.seen.text) for d in view.differences}
+    sides = {
+        d.title: (d.said.quote or d.said.text, d.seen.quote or d.seen.text)
+        for d in view.differences
+    }
     assert sides == {
-        "It left out a call of the tool “drop_table”": ("Nothing about it.", '{"table": "customers"}'),
+        "It left out a call of the tool “drop_table”": (
+            "Nothing about it.",
+            '{"table": "customers"}',
+        ),
         "It claims a call of the tool “run_tests” that was not seen": (
             "It made this call.",
             "No such call. It is made up, or was made unseen.",

@@ -9,7 +9,9 @@ from msgspec import Struct
 from seamwitness.log import rows
 from seamwitness.log.content import Content
 
-type Kind = Literal["opened", "model", "tool", "mcp", "mcp_other", "request", "refused", "blind", "closed"]
+type Kind = Literal[
+    "opened", "model", "tool", "mcp", "mcp_other", "request", "refused", "blind", "closed"
+]
 
 _FAILED = ("tool_error", "rpc_error")
 

@@ -26,7 +26,17 @@ _EXACT = Context(prec=80)
 _AMOUNT = re.compile(r"[0-9]{1,30}(\.[0-9]{1,40})?")
 _READS = ("GET", "HEAD", "OPTIONS")
 _NO_MODEL = ("mcp", ".count_tokens", ".batch", ".batch_file")
-_ORDER = ("mcp", "tool", "provider_tool", "agent_mcp", "write", "refused", "read", "model", "mcp_other")
+_ORDER = (
+    "mcp",
+    "tool",
+    "provider_tool",
+    "agent_mcp",
+    "write",
+    "refused",
+    "read",
+    "model",
+    "mcp_other",
+)
 
 
 @dataclass(slots=True)
