@@ -153,8 +153,11 @@ def test_the_keys_owner_is_caught_by_a_kept_checkpoint(original, copy):
     def rewrite(with_closing_row):
         signed, tree = [], merkle.Tree()
         for body in bodies:
-            if with_closing_row and isinstance(row := rows.decode(body), rows.RunClosed):
-                body = rows.encode(replace(row, root=tree.root()))
+            if isinstance(row := rows.decode(body), rows.RunClosed):
+                body = rows.encode(replace(row, root=tree.root())) if with_closing_row else body
+                last = merkle.leaf_hash(row_note(body, signer.signature(body + b"\n")))
+            elif isinstance(row, rows.Tally):
+                body = rows.encode(replace(row, root=last))
             signed.append((tree.size, body, signer.signature(body + b"\n")))
             tree.append(merkle.leaf_hash(row_note(*signed[-1][1:])))
         store.db.executescript("DELETE FROM rows; DELETE FROM checkpoints")

@@ -45,6 +45,7 @@ def test_its_log_and_bundles_verify(stored):
     witness = ("--witness", stored / "witness.vkey")
     log = verified(stored, "data", *witness, *(f"--checkpoint={path}" for path in kept))
     assert (len(kept), len(log["keys"]), log["witnessed"]["tail"]) == (2, 2, 0)
+    assert log["runs"]["states"] == {"attested": 2, "closed": 1, "open": 1}
     notes = [path.read_bytes() for path in kept]
     assert stranger.verdict(stored / "data/log.db", log["keys"][0], notes) == "valid"
 

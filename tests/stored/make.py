@@ -18,6 +18,7 @@ sys.path.insert(0, str(HERE.parent))
 
 from harness import Sidecar, cli, jsonl, wait_for  # noqa: E402
 from replies import ANTHROPIC, ASK, message, tool_use  # noqa: E402
+from review.kit import SshKey  # noqa: E402
 from seamwitness import __version__  # noqa: E402
 from upstream import Pki, Upstream  # noqa: E402
 from witnessing.kit import WitnessProcess  # noqa: E402
@@ -33,11 +34,16 @@ def command(*arguments):
 
 
 def play(sidecar, upstream, kept):
-    """An honest run, a dishonest one, another agent's that is erased, and one left open."""
+    """An honest run and a dishonest one, both attested; one that is erased; one left open."""
     data, bodies = ("--data", sidecar.data), {}
 
+    def opened(agent):
+        new = {"agent": agent, "promise": "Read überall.txt", "assumptions": ["It is there"]}
+        new |= {"owner": "First Reviewer", "deadline": "2200-01-01T00:00:00Z"}
+        return sidecar.api.post("/v1/runs", json=new).raise_for_status().json()
+
     def work(agent, name, **lie):
-        run, reply = sidecar.open_run(agent), message(name, tool_use(command="cat überall.txt"))
+        run, reply = opened(agent), message(name, tool_use(command="cat überall.txt"))
         upstream.respond = lambda peer: peer.answer(reply)
         with sidecar.client(run) as client:
             response = client.post(ANTHROPIC, json=ASK)
@@ -53,8 +59,12 @@ def play(sidecar, upstream, kept):
     assert report["verdict"] == "consistent"
     (kept / "early.checkpoint").write_bytes(sidecar.api.get("/v1/checkpoint").content)
     command("key", "rotate", "--overlap-days", 365, *data)
-    _, report = work("coder", "msg_2", command="ls")
+    dishonest, report = work("coder", "msg_2", command="ls")
     assert report["verdict"] == "discrepant"
+    person = SshKey(kept.parent)
+    command("person", "add", person.name, person.public, *data)
+    command("runs", "resolve", honest, "assumption-1", "--by=ops", "--why=It was", *data)
+    command("attest", honest, dishonest, "--key", person.file, "--yes", *data)
     erased, _ = work("other", "msg_3")
     bodies.popitem()
     command("erase", "--run", erased, *data)
@@ -63,11 +73,14 @@ def play(sidecar, upstream, kept):
     match = {"kind": "unreported", "subject": "llm", "name": "small", "max_output_tokens": 20}
     sidecar.api.post("/v1/rules", json=rule | {"match": match}).raise_for_status()
     token = sidecar.api.post("/v1/tokens", json={"name": "auditor", "role": "read"})
-    left_open = sidecar.open_run("coder")
+    left_open = opened("coder")
     command("export", "--run", honest, "--ledger", "--output", kept / "run.zip", *data)
     command("export", "--agent", "coder", "--ledger", "--output", kept / "period.zip", *data)
     return {
-        "answers": {route: sidecar.items(route) for route in ("/v1/reports", "/v1/exchanges")},
+        "answers": {
+            route: sidecar.items(route)
+            for route in ("/v1/reports", "/v1/exchanges", "/v1/receipts")
+        },
         "bodies": bodies,
         "erased": sidecar.exchanges({"id": erased})[0]["id"],
         "api_token": token.raise_for_status().json()["secret"],

@@ -8,7 +8,7 @@ from seamwitness.review import steps
 from seamwitness.review.desk import Desk
 from seamwitness.runs.standing import RunState, Standing
 
-_DEEDS, _ITEMS, _STEPS = 16, 8, 16
+_DEEDS, _ITEMS, _STEPS = 16, 8, 12
 _ROWS = 200
 _SUMMARY, _DETAIL = 240, 120
 _NEVER = "prompts, replies and tools' results"
