@@ -17,6 +17,7 @@ import pytest
 from content import kit
 from harness import cli, jsonl
 from replies import ASK, message, tool_use
+from review.kit import attest, frame, granted, verified
 from seamwitness import ledgers
 from seamwitness.audit.view import LogView
 from seamwitness.backups import archive, restoring
@@ -80,6 +81,24 @@ def old(tmp_path):
     world.call(message("msg_1", tool_use(command="ls")))
     world.writer.checkpoint()
     return world
+
+
+def test_no_run_ends_in_silence_through_a_restore_and_the_same_people_sign(old, tmp_path):
+    waiting, person = old.run, granted(old)
+    carried = old.next_run(promise="Go on", owner=person.name)
+    old.mcp("drop_table")
+    old.writer.commit()
+    restore(backed_up(old.folder), tmp_path)
+    [ended] = [row for row in rows_of(tmp_path / "data") if isinstance(row, rows.RunEnded)]
+    assert (ended.of, ended.state) == (waiting, "unresolved")
+
+    new = World(tmp_path)
+    new.run = carried
+    new.close_run()
+    assert (frame(new).promise, frame(new).unresolved[0].rule) == ("Go on", "restored")
+    attest(new, person)
+    assert verified(new).runs.states == {"attested": 1, "open": 1}
+    new.stop()
 
 
 def test_the_successor_names_the_old_log_and_carries_over_who_may_pass(old, tmp_path):

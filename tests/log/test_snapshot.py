@@ -9,6 +9,7 @@ import msgspec
 import pytest
 
 from replies import ASK, message, tool_use
+from review.kit import attest, granted
 from seamwitness.errors import TamperedError
 from seamwitness.layout import DataFolder
 from seamwitness.log import rows
@@ -66,6 +67,10 @@ def busy(world):
     yield world.add(open_call, rows.Response(outcome="complete"))
     yield (report := world.report(record=True))
     yield (seen := add(rows.Acknowledgement(finding=report.findings[0].id, **said), "api"))
+    yield (person := granted(world))
+    yield ask(m.SignOff(rows.AgentAssigned(agent="coder", owner=person.name)))
+    yield ask(m.SignOff(rows.Resolution(of=world.run, item=report.findings[0].id, **said)))
+    yield attest(world, person)
     yield ask(m.StartWebhook(report.time))
     yield ask(m.RotateKey(1))
     yield add(

@@ -71,6 +71,26 @@ def test_without_a_deadline_a_run_that_goes_on_working_is_not_cut(world, clock):
     assert (standing(world).need, verified(world).status) == (None, "valid")
 
 
+def test_a_short_span_begins_only_when_an_idle_run_closes(world, clock):
+    world.close_run()
+    kit.write(world, rows.AgentAssigned(agent="default", sign_off_seconds=60))
+    world.call(message())
+    [world.run] = world.writer.state.runs
+    states = [state_at(world, clock, seconds) for seconds in (899, 901, 960, 962)]
+    assert states == ["open", "closed", "closed", "unresolved"]
+
+
+def test_a_machine_that_slept_makes_no_run_overdue(world, clock):
+    world.next_run(owner="First Reviewer")
+    clock(6 * 86400)
+    world.call(message())
+    step = rows.Clock(time=at(30 * 86400), machine=at(30 * 86400), jump=24 * 86400, step=24 * 86400)
+    clock(30 * 86400)
+    world.writer.add(step, "sink")
+    assert state_at(world, clock, 36 * 86400) == "open"
+    assert (verified(world).runs.overdue, verified(world).status) == ([], "valid")
+
+
 def test_a_deadline_that_passes_while_the_sidecar_is_down(clock, tmp_path):
     world = World(tmp_path)
     closed = world.next_run(owner="First Reviewer", deadline=at(HOUR))

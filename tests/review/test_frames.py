@@ -14,6 +14,7 @@ from recordings import needs_recordings
 from replies import message, tool_use
 from review import kit
 from review.kit import ONE_CALL, frame, write
+from seamwitness.audit import report_rows
 from seamwitness.diff import usage
 from seamwitness.errors import ConflictError, NotFoundError, TamperedError
 from seamwitness.log import rows
@@ -115,6 +116,56 @@ def test_a_better_ledger_does_not_take_a_finding_back(world):
     assert (still_open(world), kit.standing(world).need) == ([], None)
     world.operator.handle(m.AddRuling(rows.Withdrawal(agent="default", ruling=ruling, **REASON)))
     assert (still_open(world), kit.standing(world).need) == (["contradicted"], "findings")
+
+
+def acknowledge(world, finding, agent="default"):
+    row = rows.Acknowledgement(agent=agent, finding=finding.id, **REASON)
+    ruling = world.operator.handle(m.AddRuling(row)).row
+    withdrawal = rows.Withdrawal(agent=agent, ruling=ruling, **REASON)
+    return lambda: world.operator.handle(m.AddRuling(withdrawal)).row
+
+
+def test_a_ruling_reaches_each_run_that_has_the_finding(world):
+    world.call(message())
+    world.report(ONE_CALL, record=True)
+    runs, lie = [world.run, world.open_run()], ONE_CALL | {"output_tokens": 1}
+    world.call(message("msg_2"))
+    for run in reversed(runs):
+        [finding] = world.report(lie, {"response_id": "msg_2"}, run=run, record=True).findings
+    withdraw = acknowledge(world, finding)
+    assert [frame(world, run).unresolved for run in runs] == [[], []]
+    withdraw()
+    assert [[i.id for i in frame(world, run).unresolved] for run in runs] == [[finding.id]] * 2
+
+
+def test_an_acknowledgement_counts_that_came_while_the_report_was_made(world):
+    world.call(message())
+    report = world.report()
+    acknowledge(world, report.findings[0])
+    world.operator.handle(m.AddReport("default", [*map(rows.Entry, report_rows.split(report, []))]))
+    assert (len(frame(world).addressed), still_open(world)) == (1, [])
+
+
+def test_another_agents_rulings_change_no_frame(world):
+    world.call(message())
+    [finding] = world.report().findings
+    world.operator.handle(m.AddAgent("other", "token of other"))
+    withdraw = acknowledge(world, finding, "other")
+    world.report(record=True)
+    before = frame(world)
+    withdraw()
+    assert (frame(world), still_open(world)) == (before, ["unreported"])
+
+
+def test_downtime_is_a_gap_with_or_without_a_report(world):
+    world.call(message())
+    world.proxy.end(clean=False)
+    world.start_worker()
+    world.close_run()
+    assert still_open(world) == ["downtime", "no_report"]
+    kit.attest(world, kit.granted(world))
+    world.report(ONE_CALL, record=True)
+    assert (still_open(world), kit.verified(world).status) == (["downtime"], "valid")
 
 
 def test_no_disguise_hides_a_host(world):

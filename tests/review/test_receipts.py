@@ -10,10 +10,11 @@ from evidence import bundling
 from replies import message
 from review import kit
 from review.kit import ONE_CALL, Passkey, attest, granted, send, signed, standing, verified, write
+from review.security_key import SecurityKey
 from seamwitness import times
 from seamwitness.errors import ConflictError, ForbiddenError, SeamwitnessError
 from seamwitness.log import rows
-from seamwitness.review import receipts
+from seamwitness.review import receipt_forms, receipts
 from seamwitness.runs.people import key_of
 from world import World
 
@@ -254,3 +255,22 @@ def test_only_one_sound_public_key_is_granted(world, tmp_path):
         with pytest.raises(SeamwitnessError, match=said):
             write(world, rows.Grant(person="First Reviewer", key=key))
     assert key_of(f'no-pty,from="a" {own.line}\r\n') == key_of(own.line)
+
+
+@kit.needs_ssh
+@pytest.mark.parametrize("kind", ["sk-ssh-ed25519", "sk-ecdsa-sha2-nistp256"])
+def test_a_security_key_must_be_touched(world, tmp_path, kind):
+    person = granted(world, SecurityKey(f"{kind}@openssh.com"))
+    refused(world, signed(world, person, {"flags": 0}), ForbiddenError, "not touched")
+    with kit.desk(world) as desk:
+        id = attest(world, person)
+        world.writer.commit()
+        desk.catch_up()
+        found = receipts.read(desk, id)
+    for name, data in receipt_forms.ssh_files(found, []).items():
+        (tmp_path / name).write_bytes(data)
+    check = "-Y verify -f allowed_signers -I First_Reviewer -n seamwitness-receipt"
+    said = kit.keygen(
+        *check.split(), "-s", "statement.txt.sig", input=found.statement, cwd=tmp_path
+    )
+    assert said.startswith("Good") and found.fingerprint in said

@@ -32,8 +32,8 @@ def test_another_file_is_refused_with_the_cause(tmp_path):
     with closing(sqlite3.connect(tmp_path / "other.db")) as db:
         db.execute("CREATE TABLE ledger (id)")
     (tmp_path / "notes.txt").write_text("Sort the files")
-    for name in ("other.db", "notes.txt"):
-        with pytest.raises(SeamwitnessError, match="no table with what_it_does"):
+    for name, said in (("other.db", "no table with what_it_does"), ("notes.txt", "no SQLite")):
+        with pytest.raises(SeamwitnessError, match=said):
             specs.read(tmp_path / name, None)
 
 

@@ -1,10 +1,12 @@
 import json
 import os
+import re
 import signal
 import sqlite3
 import subprocess
 from contextlib import closing, suppress
 
+import httpx2
 import msgspec
 import psutil
 import pytest
@@ -91,6 +93,21 @@ def test_other_verdicts_would_fail_it(played):
         fewer = replace(lying, findings=[f for f in lying.findings if f.kind != kind])
         (surprise,) = surprises(honest, fewer, intact, row, edited)
         assert surprise.endswith("was not found")
+
+
+def test_it_leaves_the_pages_open_until_it_is_told_to_stop(tmp_path):
+    command, variables = [COMMAND, "demo", "--pages"], clean_environment(TMPDIR=str(tmp_path))
+    with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            url = next(
+                found[0] for line in demo.stdout if (found := re.search(r"\S+/review", line))
+            )
+            with httpx2.Client(trust_env=False, follow_redirects=True) as client:
+                page = client.post(f"{url}/login", data={"token": next(demo.stdout).split()[-1]})
+        finally:
+            demo.terminate()
+    assert "2 runs need attention" in page.text
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_keep_overwrites_nothing(tmp_path):

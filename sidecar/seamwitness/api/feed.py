@@ -8,6 +8,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
+from pydantic.json_schema import SkipJsonSchema
 
 from seamwitness.api import shapes
 from seamwitness.api.access import StillAdmitted
@@ -36,7 +37,9 @@ def get_feed(
     agent: str | None = None,
     run: str | None = None,
     follow: Annotated[bool, Query(description="Otherwise it ends with the newest row.")] = True,
-    last_event_id: Annotated[int | None, Header(ge=-1, description="Outranks `from`.")] = None,
+    last_event_id: Annotated[
+        int | SkipJsonSchema[None], Header(ge=-1, description="Outranks `from`.")
+    ] = None,
 ) -> Response:
     """Rows as they are committed. Each event's `id` is the row's number, and `data` its JSON."""
     if sidecar.feeds >= MAX_FEEDS:

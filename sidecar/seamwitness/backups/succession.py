@@ -93,7 +93,7 @@ def begin(writer: Writer, old: Predecessor, settings: Settings) -> None:
     for was in old.open_runs:
         asked = m.OpenRun(was.agent or "", was.token_sha256 or "", was.isolated, was.own_report)
         asked.charter = was.charter
-        run = lifecycle.open_run(asked.agent, asked, was.run)
+        run = lifecycle.open_run(asked.agent, asked, was)
         # Whatever was declared: calls may have gone through in the rows that are lost.
         writer.add(rows.Blind(cause="downtime", since=old.row.ended), "sink", run=run)
     lifecycle.stop()

@@ -132,8 +132,11 @@ class Replay:
             if head.run in signed:
                 with self._blaming(head.seq):
                     _fold(rows.decode(body), doings)
-            elif head.run and head.run in silent and head.kind == "request":
-                runs[head.run].since = max(runs[head.run].since, rows.decode(body).time)
+            elif head.run and head.run in silent and head.kind in ("run_opened", "request"):
+                runs[head.run].since = rows.decode(body).time
+            elif head.kind == "clock" and isinstance(jump := rows.decode(body), rows.Clock):
+                for id in silent:
+                    runs[id].since += timedelta(seconds=jump.step)
 
     def _sources(self) -> set[int]:
         needed: set[int] = set()
@@ -141,6 +144,7 @@ class Replay:
             run = self._signoffs.runs[id]
             newest = run.reports[: bisect_right(run.reports, as_of)][-1:]
             needed.update((run.first_row, run.closing_row or 0, *newest, *run.findings.values()))
+            needed.update(run.blind)
         return needed
 
     def _keep(self, row: rows.AnyRow, needed: set[int]) -> None:

@@ -8,14 +8,16 @@ from seamwitness.ledgers import forms
 from seamwitness.ledgers.agent_loop import Table
 from seamwitness.ledgers.forms.records import Fault
 from seamwitness.ledgers.notes import Notes
+from seamwitness.ledgers.sources import SQLITE_MAGIC
 
 MAX_BYTES = 64 << 20
 _NEEDED = ("what_it_does", "what_it_does_not", "done_looks_like")
 
 
 def read(path: Path, session: str | None) -> tuple[str, list[str]]:
-    if path.is_dir():
-        raise SeamwitnessError(f"{path} is a folder; give the database that has the spec table")
+    with path.open("rb") as file:
+        if file.read(len(SQLITE_MAGIC)) != SQLITE_MAGIC:
+            raise SeamwitnessError(f"{path} is no SQLite database; for a text, give --promise")
     if path.stat().st_size > MAX_BYTES:
         raise TooLargeError(f"{path} is larger than the limit of 64 MiB for a spec")
     sources, table, specs = ledgers.collect([path]), Table("session_id", *_NEEDED), []

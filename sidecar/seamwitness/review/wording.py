@@ -61,6 +61,8 @@ def did(deeds: rows.Deeds) -> list[str]:
     said = [_DID[kind].format(_listed(same)) for kind, same in by_kind.items()]
     if deeds.incomplete:
         said.append(f"{count(deeds.incomplete, 'request')} broke off, and may have taken effect.")
+    if deeds.unparsed:
+        said.append(f"{count(deeds.unparsed, 'request')} or its answer could not be read.")
     if said:
         return said
     return ["It was seen to call no tool and no model." if deeds.exchanges else "Nothing was seen."]

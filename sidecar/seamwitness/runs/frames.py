@@ -1,11 +1,11 @@
 """A run's frame: what a person reads and signs. docs/frames.md is the specification.
 
 Receipts name a frame by its digest, and `verify` assembles it again in any later version. So for
-the same rows nothing here may change, the wording of the three gaps included.
+the same rows nothing here may change, the wording of its own gaps included.
 """
 
 import json
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from hashlib import sha256
@@ -115,6 +115,7 @@ def assemble(
     lists = _lists(head, read)
     items = [
         *_findings(run, read, as_of, lists),
+        *_unseen(run, read, opened, head),
         *_gaps(head, closed, lists["unknown"]),
         *_assumptions(charter),
     ]
@@ -187,6 +188,20 @@ def _unwrapped(items: list[Any]) -> Iterator[dict[str, Any]]:
 def _finding(one: dict[str, Any], dropped: bool) -> Item:
     names = ("id", "summary", "rows", "claims", "subject", "name", "field", "claimed", "observed")
     return Item(kind="finding", rule=one["kind"], dropped=dropped, **{n: one[n] for n in names})
+
+
+def _unseen(
+    run: Standing, read: Read, opened: rows.RunOpened, head: rows.ReportHead | None
+) -> Iterator[Item]:
+    """What no report has told of."""
+    if opened.previous_log:
+        summary = f"The run began in the log {opened.previous_log}."
+        summary += " What it did there, and any finding about that, is not in this frame."
+        yield _gap("restored", summary, [opened.seq])
+    for seq in run.blind[bisect_left(run.blind, head.report.log_size if head else 0) :]:
+        row = _as(rows.Blind, read(seq))
+        summary = f"The agent's traffic may have been missed from {row.since:%F %T} UTC."
+        yield _gap(row.cause, summary, [seq])
 
 
 def _gaps(

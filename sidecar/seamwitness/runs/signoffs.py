@@ -11,6 +11,7 @@ from seamwitness.runs.standing import Signed, Standing
 KINDS = {
     rows.RunOpened,
     rows.RunClosed,
+    rows.Blind,
     rows.ReportHead,
     rows.ReportPart,
     rows.Acknowledgement,
@@ -38,8 +39,11 @@ class Signoffs:
     """Each one's agent."""
     spot_checks: int = 0
     disagreements: int = 0
-    _finding_runs: dict[str, str] = field(default_factory=dict)
+    _finding_runs: dict[str, list[str]] = field(default_factory=dict)
+    """A later ledger's lie about an old call is in both runs."""
     _acknowledged: dict[int, str] = field(default_factory=dict)
+    _acknowledgements: dict[str, int] = field(default_factory=dict)
+    """These three go by agent and finding: a bundle has no other agent's rows."""
     _reporting: str | None = None
     _signing: Signed | None = None
 
@@ -56,15 +60,19 @@ class Signoffs:
                 run = self.runs[id]
                 run.closing_row, run.as_of, run.drawn = row.seq, row.seq, row.drawn
                 run.since = run.since if row.by == "deadline" else row.time
+            case rows.Blind(run=str(id), egress_enforced=False):
+                self.runs[id].blind.append(row.seq)
             case rows.ReportHead():
                 self._report(row)
             case rows.ReportPart() if self._reporting:
                 self._part(self.runs[self._reporting], row)
             case rows.Acknowledgement():
-                self._acknowledged[row.seq] = row.finding
-                self._ruled(row.finding, row.seq, True)
+                key = f"{row.agent} {row.finding}"
+                self._acknowledged[row.seq], self._acknowledgements[key] = key, row.seq
+                self._ruled(key, row.seq)
             case rows.Withdrawal() if row.ruling in self._acknowledged:
-                self._ruled(self._acknowledged.pop(row.ruling), row.seq, False)
+                self._acknowledgements.pop(key := self._acknowledged.pop(row.ruling), None)
+                self._ruled(key, row.seq)
             case rows.Clock() if row.step:
                 # Nobody has had any longer to sign than before the step.
                 for run in self.runs.values():
@@ -112,23 +120,25 @@ class Signoffs:
             if not isinstance(finding, dict):  # The id of one that an operator's rule excused.
                 run.unaddressed.discard(str(finding))
             elif part.field != "explained":
-                self._found(run, str(finding.get("id")), part.seq, item.get("ruling"))
+                self._found(run, str(finding.get("id")), part.seq)
 
-    def _found(self, run: Standing, id: str, row: int, ruling: object) -> None:
-        self._finding_runs[id] = run.id
+    def _found(self, run: Standing, id: str, row: int) -> None:
         # It may have been acknowledged when only `diff` had shown it.
-        is_acknowledged = isinstance(ruling, int) and ruling in self._acknowledged
-        if run.findings.setdefault(id, row) == row and isinstance(ruling, int) and is_acknowledged:
-            run.addressing.append(ruling)
-        if not (is_acknowledged or id in run.resolved):
+        ruling = self._acknowledgements.get(key := f"{run.agent} {id}")
+        if id not in run.findings:
+            run.findings[id] = row
+            run.addressing += [ruling] if ruling else []
+            self._finding_runs.setdefault(key, []).append(run.id)
+        if not (ruling or id in run.resolved):
             run.unaddressed.add(id)
 
-    def _ruled(self, finding: str, row: int, accepted: bool) -> None:
-        if run := self.runs.get(self._finding_runs.get(finding, "")):
+    def _ruled(self, key: str, row: int) -> None:
+        id = key.rpartition(" ")[2]
+        for run in map(self.find, self._finding_runs.get(key, ())):
             run.addressing.append(row)
             run.as_of = row
-            is_addressed = accepted or finding in run.resolved
-            (run.unaddressed.discard if is_addressed else run.unaddressed.add)(finding)
+            is_addressed = key in self._acknowledgements or id in run.resolved
+            (run.unaddressed.discard if is_addressed else run.unaddressed.add)(id)
 
     def _receipt(self, row: rows.Receipt | rows.ReceiptPart) -> None:
         if isinstance(row, rows.Receipt):

@@ -15,6 +15,8 @@ type RunState = Literal["open", "closed"] | rows.Ending
 type Need = Literal["findings", "overdue", "waiting", "spot_check"]
 NEEDS: tuple[Need, ...] = ("findings", "overdue", "waiting", "spot_check")
 """The most urgent first."""
+_LEAST_SILENCE = 86400
+"""Or a short span would end a run in a pause, before anybody could sign it."""
 
 
 class Signed(Struct):
@@ -50,6 +52,7 @@ class Standing(Struct, kw_only=True, omit_defaults=True):
     as_of: int
     """The last row that changed its frame."""
 
+    blind: list[int] = []
     reports: list[int] = []
     verdict: Verdict | None = None
     judged: bool = False
@@ -74,7 +77,10 @@ class Standing(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def due(self) -> datetime | None:
-        return self.deadline or (self.since + timedelta(seconds=self.span) if self.span else None)
+        if self.deadline or not self.span:
+            return self.deadline
+        least = _LEAST_SILENCE if self.closing_row is None else 0
+        return self.since + timedelta(seconds=max(self.span, least))
 
     @property
     def is_expected(self) -> bool:

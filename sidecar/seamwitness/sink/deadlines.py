@@ -13,11 +13,14 @@ class Deadlines:
         self._state = state
         self._waiting = [run for run in state.signoffs.runs.values() if not run.ending]
         self._earliest = datetime.min.replace(tzinfo=UTC)
-        """No later than any deadline, since only a step of the clock brings one forward."""
+        """No later than any deadline: only a close or a step of the clock brings one forward."""
         self._jumps = len(state.clocks.jumps)
 
     def opened(self, run: Standing) -> None:
         self._waiting.append(run)
+        self.moved(run)
+
+    def moved(self, run: Standing) -> None:
         self._earliest = min(self._earliest, run.due or _NEVER)
 
     def passed(self, now: datetime) -> list[Standing]:

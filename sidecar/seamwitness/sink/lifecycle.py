@@ -72,10 +72,10 @@ class Lifecycle:
             self._down_since, self._stopping_cleanly = self._writer.clock.now(), clean
 
     def open_run(
-        self, agent: str, asked: m.OpenRun | None = None, run_id: str | None = None
+        self, agent: str, asked: m.OpenRun | None = None, was: rows.RunOpened | None = None
     ) -> OpenRun:
-        """By the operator if it was `asked` for, else by traffic."""
-        run_id = run_id or f"run_{secrets.token_hex(8)}"
+        """By the operator if it was `asked` for, else by traffic. It `was` in another log."""
+        run_id = (was and was.run) or f"run_{secrets.token_hex(8)}"
         known = self._state.agents.get(agent)
         charter = (asked.charter if asked else None) or rows.Charter()
         usual = max(round(self._settings.sign_off_days * 86400), 1)
@@ -88,6 +88,7 @@ class Lifecycle:
             own_report=bool(asked and asked.own_report),
             egress_enforced=self._settings.egress_enforced,
             charter=charters.completed(charter, agent, self._state.signoffs, usual),
+            previous_log=was.log if was else None,
         )
         unopened = OpenRun(run_id, agent, bool(asked), self._writer.clock.now())
         self._writer.add(row, "api" if asked else "sink", run=unopened)
@@ -113,7 +114,9 @@ class Lifecycle:
             deeds=self._state.doings[run.id].deeds(),
             drawn=spot_checks.is_drawn(settings.spot_seed, root, settings.spot_percent),
         )
-        return self._writer.add(row, "api" if by in ("operator", "revocation") else "sink", run=run)
+        seq = self._writer.add(row, "api" if by in ("operator", "revocation") else "sink", run=run)
+        self._deadlines.moved(self._state.signoffs.runs[run.id])
+        return seq
 
     def end_overdue(self) -> None:
         for run in self._deadlines.passed(self._writer.clock.now()):

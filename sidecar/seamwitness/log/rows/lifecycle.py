@@ -49,6 +49,8 @@ class RunOpened(Row, tag="run_opened", kw_only=True):
     own_report: bool = False
     """Whoever opened it brings its ledger and report, so the diff job leaves it alone."""
     charter: Charter | None = None
+    previous_log: str | None = None
+    """It began there, and a restore carried it over."""
 
 
 class RunClosed(Row, tag="run_closed", kw_only=True):
