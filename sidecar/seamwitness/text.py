@@ -7,6 +7,8 @@ from seamwitness.errors import SeamwitnessError
 
 _UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 """Control codes, what reorders a line, and what is no character. Joiners belong in names."""
+_INVISIBLE = re.compile("[\u061c\u200b\u200e\u200f\ufeff\U000e0000-\U000e007f]")
+_SPELLED = re.compile(f"(?!\n){_UNSAFE.pattern}|{_INVISIBLE.pattern}")
 
 
 def printable(text: str) -> str:
@@ -18,12 +20,12 @@ def printable(text: str) -> str:
 
 def legible(text: str) -> str:
     """Like `printable`, for a person's words: it keeps their lines, spaces and joiners."""
-    return _UNSAFE.sub(lambda found: found[0] if found[0] == "\n" else printable(found[0]), text)
+    return _SPELLED.sub(lambda found: printable(found[0]), text)
 
 
 def typed(text: str, what: str, most: int, lines: bool = False) -> str:
     """The same however it was typed or pasted. Raises unless it is fit for a row."""
-    tidied = unicodedata.normalize("NFC", text).replace("\ufeff", "").expandtabs(4).strip()
+    tidied = unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).expandtabs(4).strip()
     parts = tidied.splitlines()
     if not 0 < len(tidied) <= most or (len(parts) > 1 and not lines):
         shape = "text" if lines else "one line"

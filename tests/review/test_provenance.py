@@ -11,6 +11,7 @@ from review import kit
 from seamwitness.errors import SeamwitnessError, TooLargeError
 from seamwitness.review import desk as desks
 from seamwitness.review import provenance
+from seamwitness.review.facts import Fact
 from seamwitness.sink import messages as m
 from world import World, as_bytes
 
@@ -21,7 +22,8 @@ STREAM = {"content-type": "text/event-stream"}
 def check(world, **fact):
     with kit.desk(world) as desk:
         run, terms = desk.standing(world.run), world.settings.terms()
-        return provenance.check(desk, run, provenance.Fact(**fact), terms)
+        terms.mcp_servers = {"tools": "tools.example"}
+        return provenance.check(desk, run, Fact(**fact), terms)
 
 
 def says(world, **fact):
@@ -136,11 +138,54 @@ def test_the_agent_cannot_back_a_fact_by_itself(world):
         assert says(world, **fact) == ["unknown", "unconfirmed", "unknown_host"]
 
 
-def test_what_a_server_was_sent_outranks_what_a_model_was_told(world):
-    world.call(message("msg_1", tool_use(name="drop_table", table="old")))
+@pytest.mark.parametrize("how", [{"ask": b"{"}, {"cut": "open"}])
+def test_another_gap_does_not_make_its_own_host_a_provider(world, how):
+    events = message_events(message("msg_1", tool_use(), text="Approved"))
+    world.call(events, host="mine.example", headers=STREAM, **how)
+    world.call(message("msg_2"), with_result("toolu_1", "passed"))
+    assert {check(world, **fact).answer for fact in ({"tool": "bash"}, {"reply": "Approved"})} == {
+        "unknown"
+    }
+
+
+def test_an_mcp_host_counts_only_if_the_operator_names_it(world):
+    world.call(mcp_result("ok"), mcp_call("bash"), host="mine.example", path="/mcp")
+    assert says(world, tool="bash") == ["unknown", "unconfirmed"]
+    assert says(world, tool="bash", server="mine.example") == ["backed", "server"]
+    world.call(mcp_result("ok"), mcp_call("bash"), host="mcp.internal", path="/mcp", named=True)
+    assert says(world, tool="bash") == ["backed", "server"]
+
+
+@pytest.mark.parametrize("offered", ["drop_table", "mcp__db__drop_table"])
+def test_what_a_server_was_sent_outranks_what_a_model_was_told(world, offered):
+    asked = [tool_use(f"toolu_{table}", offered, table=table) for table in ("old", "busy")]
+    world.call(message("msg_1", *asked))
+    for table in ("old", "busy"):
+        world.call(message(f"msg_{table}"), with_result(f"toolu_{table}", "done"))
+    world.mcp("drop_table", status=404)
+    assert says(world, tool=offered, arguments={"table": "old"}) == ["backed", "agent"]
     world.mcp("drop_table", table="customers")
-    world.call(message("msg_2"), with_result("toolu_1", "done"))
-    assert says(world, tool="drop_table", arguments={"table": "old"}) == ["absent"]
+    world.mcp("drop_table", extra={"isError": True}, table="busy")
+    assert says(world, tool=offered, arguments={"table": "old"}) == ["unknown", "unconfirmed"]
+    assert says(world, tool=offered, arguments={"table": "busy"}) == ["absent"]
+
+
+def test_what_the_rows_cannot_rule_out_is_not_absent(world):
+    world.mcp("drop_table", table="customers", **{f"pad{n}": n for n in range(64)})
+    assert says(world, tool="drop_table", some_arguments={"table": "customers"})[0] == "unknown"
+
+    world.next_run()
+    world.call(message("msg_1", {"type": "server_tool_use", "id": "s", "name": "web_search"}))
+    assert says(world, tool="web_search", status="any") == ["backed", "provider"]
+    assert says(world, tool="web_search") == ["unknown", "unconfirmed"]
+    world.call(message("msg_2"), with_result("toolu_of_the_run_before", "done"))
+    assert says(world, tool="bash") == ["unknown", "unissued_result"]
+
+    world.next_run()
+    unreadable = b'{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": ' + b"[" * 300
+    sending = {"mcp-protocol-version": "2025-11-25"}
+    world.call(b"", unreadable, host="tools.example", path="/mcp", status=504, sending=sending)
+    assert says(world, tool="deploy") == ["unknown", "unparsed"]
 
 
 def test_after_an_erasure_no_digest_matches(world):

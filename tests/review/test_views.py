@@ -13,7 +13,7 @@ from review import kit
 from review.kit import ONE_CALL
 from seamwitness.errors import NotFoundError
 from seamwitness.log import rows
-from seamwitness.review import exchange, feed, model_view, person_view
+from seamwitness.review import exchange, feed, model_view, person_view, wording
 from seamwitness.sink import messages as m
 from seamwitness.web import chart
 
@@ -70,6 +70,36 @@ def test_what_was_said_stands_beside_what_was_seen(world):
     world.operator.handle(m.Erase(world.run, None, False))
     after = for_people(world).differences
     assert [(d.said.quote, d.seen.quote) for d in after] == [(None, None)] * 4
+
+
+def test_a_credential_that_the_proxy_masked_is_not_shown_from_the_ledger(world):
+    secret = "q7Zx9Lm2Pw4R"
+    world.call(
+        message("msg_1", tool_use(command=f"./go {secret} prod")), sending={"x-api-key": secret}
+    )
+    world.close_run()
+    call = {"id": "toolu_1", "name": "bash", "arguments": {"command": f"./go {secret} test"}}
+    judge(world, ONE_CALL | {"tool_calls": [call]})
+    [one] = for_people(world).differences
+    assert one.said.quote == '{"command": "./go [masked] test"}'
+
+
+def test_neither_an_early_report_nor_a_crowd_nor_an_open_stream_hides_a_deed(world):
+    world.call(message())
+    world.report(ONE_CALL, close=False, record=True, later=100)
+    world.call(b"", cut="open")
+    assert for_people(world).did[-1].startswith("Still under way")
+    for name in (*(f"tool_{n // 2}" for n in range(40)), "drop_database"):
+        world.mcp(name)
+    with kit.desk(world) as desk:
+        run = desk.standing(world.run)
+        world.close_run()
+        world.writer.commit()
+        assert model_view.of(desk, run).exchanges == 43
+    view = for_people(world)
+    assert (view.verdict, wording.label(kit.frame(world))) == ("unknown", "unknown")
+    assert "was not compared" in view.conclusion
+    assert "drop_database" in view.did[0]
 
 
 def test_a_models_view_stays_small_and_counts_what_it_leaves_out(world):

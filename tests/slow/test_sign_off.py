@@ -211,7 +211,7 @@ def test_the_feed_is_live_resumes_and_ends_with_its_token_or_the_sidecar(serve, 
         assert [request, response] == own.rows(run=run)[1:]
         own.api.post(f"/v1/tokens/{reader['name']}/revoke").raise_for_status()
         own.close_run(run)
-        assert list(coming) == []
+        assert list(coming) == [{"detail": "the token is no longer accepted"}]
 
     resumed = {"last-event-id": str(request["seq"])}
     with own.api.stream("GET", "/v1/feed?from=0&follow=false", headers=resumed) as rest:
@@ -228,7 +228,7 @@ def test_the_feed_is_live_resumes_and_ends_with_its_token_or_the_sidecar(serve, 
     assert kinds == ["agent_added", "run_opened", "run_opened"]
     with own.api.stream("GET", "/v1/feed") as live:
         own.process.terminate()
-        list(live.iter_lines())  # It would raise if the stream were cut instead of ended.
+        assert list(events(live))[-1] == {"detail": "the sidecar is stopping"}
     assert own.process.wait(60) == 0
 
 

@@ -1,11 +1,11 @@
 """The live feed of rows, as server-sent events."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator
 from time import monotonic
 from typing import Annotated
 
+import msgspec
 from fastapi import APIRouter, Header, HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic.json_schema import SkipJsonSchema
@@ -13,14 +13,14 @@ from pydantic.json_schema import SkipJsonSchema
 from seamwitness.api import shapes
 from seamwitness.api.access import StillAdmitted
 from seamwitness.api.common import Behind, Sidecar, gives
-from seamwitness.errors import SeamwitnessError
+from seamwitness.errors import SeamwitnessError, SinkDownError
 from seamwitness.review.feed import POLL_SECONDS, Feed
 
 MAX_FEEDS = 32
+_TOO_MANY = f"at most {MAX_FEEDS} feeds may be open"
 _QUIET_SECONDS = 15
 _EVENTS = "text/event-stream"
 router = APIRouter(tags=["log"])
-logger = logging.getLogger(__name__)
 
 
 @router.get(
@@ -43,7 +43,7 @@ def get_feed(
 ) -> Response:
     """Rows as they are committed. Each event's `id` is the row's number, and `data` its JSON."""
     if sidecar.feeds >= MAX_FEEDS:
-        raise HTTPException(429, f"at most {MAX_FEEDS} feeds may be open")
+        raise HTTPException(429, _TOO_MANY)
     start = start if last_event_id is None else last_event_id + 1
     with sidecar.desk() as desk:
         (feed := Feed(desk.size if start is None else start, agent, run)).check(desk)
@@ -55,15 +55,18 @@ def get_feed(
 async def _events(
     sidecar: Sidecar, feed: Feed, follow: bool, still_admitted: StillAdmitted
 ) -> AsyncIterator[bytes]:
-    sidecar.feeds += 1
+    def take() -> list[tuple[int, bytes]]:
+        with sidecar.desk() as desk:
+            return feed.take(desk)
+
+    sidecar.feeds, speak_at = sidecar.feeds + 1, 0.0
     try:
-        # Not closed here: after a cancellation, a thread may still be reading with it.
-        desk, speak_at = await asyncio.to_thread(sidecar.desk), 0.0
+        if sidecar.feeds > MAX_FEEDS:  # Others were let in at the same moment.
+            raise SeamwitnessError(_TOO_MANY)
         while not sidecar.stopping.is_set():
-            before = feed.next_row
-            found = await asyncio.to_thread(feed.take, desk)
+            before, found = feed.next_row, await asyncio.to_thread(take)
             if not await still_admitted():
-                return
+                raise SeamwitnessError("the token is no longer accepted")
             if found:
                 yield b"".join(b"id: %d\ndata: %b\n\n" % row for row in found)
             elif monotonic() > speak_at:
@@ -74,7 +77,8 @@ async def _events(
                 if not follow:
                     return
                 await asyncio.sleep(POLL_SECONDS)
+        raise SinkDownError("the sidecar is stopping")
     except SeamwitnessError as error:
-        yield f"event: problem\ndata: {error}\n\n".encode()
+        yield b"event: problem\ndata: %b\n\n" % msgspec.json.encode({"detail": str(error)})
     finally:
         sidecar.feeds -= 1

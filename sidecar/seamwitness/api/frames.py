@@ -11,7 +11,7 @@ from seamwitness.api.bodies import Reason, Strict
 from seamwitness.api.common import Behind, Paging, answer, gives
 from seamwitness.errors import NotFoundError
 from seamwitness.log import rows
-from seamwitness.review import model_view, person_view, provenance, signing
+from seamwitness.review import facts, model_view, person_view, provenance, signing
 from seamwitness.review.model_view import ModelView
 from seamwitness.review.person_view import PersonView
 from seamwitness.runs.frames import Frame
@@ -75,7 +75,7 @@ def get_model_view(sidecar: Behind, id: str) -> Response:
 @router.post("/runs/{id}/provenance", responses=gives(provenance.Provenance))
 def check_provenance(sidecar: Behind, id: str, fact: Fact) -> Response:
     """Whether the run's rows back a fact. Only `backed` should pass a gate. Nothing is recorded."""
-    asked = provenance.Fact(**{name: getattr(fact, name) for name in fact.model_fields_set})
+    asked = facts.Fact(**{name: getattr(fact, name) for name in fact.model_fields_set})
     with sidecar.desk() as desk:
         return answer(provenance.check(desk, desk.standing(id), asked, sidecar.settings.terms()))
 

@@ -18,7 +18,8 @@ from seamwitness.cli.common import (
     with_settings,
 )
 from seamwitness.errors import SeamwitnessError, TooLargeError
-from seamwitness.review.provenance import Fact, Provenance, check
+from seamwitness.review.facts import Fact
+from seamwitness.review.provenance import Provenance, check
 from seamwitness.settings import Settings
 from seamwitness.wire import canonical
 
@@ -49,7 +50,7 @@ _FILE = click.File("rb")
 @click.option("--response-sha256", metavar="HEX", help="Its body had this digest.")
 @json_option
 @api_url_option
-@with_settings("data", "provider", "api_token_file")
+@with_settings("data", "provider", "mcp_server", "api_token_file")
 def provenance(
     settings: Settings,
     run: str,

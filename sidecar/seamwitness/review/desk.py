@@ -29,6 +29,8 @@ class Desk:
         self.store = Store.for_reading(view.folder.log)
         self.content = Content.for_reading(view.folder)
         self._read: dict[int, rows.AnyRow] = {}
+        self._so_far: dict[str, rows.Deeds] = {}
+        self.underway: dict[str, int] = {}
         self.catch_up()
 
     def __enter__(self) -> Self:
@@ -54,15 +56,15 @@ class Desk:
         return max(filter(None, (times.now(), self._last_time)))
 
     def standing(self, run: str) -> Standing:
+        """A copy. For an open run, `frame` and `underway` are of the same moment."""
         with self.state() as state:
+            if run in state.runs:
+                self._so_far[run] = state.doings[run].deeds()
+                self.underway[run] = len(state.runs[run].exchanges)
             return deepcopy(state.signoffs.find(run))
 
     def frame(self, run: Standing, as_of: int | None = None) -> frames.Frame:
-        so_far = None
-        if run.closing_row is None:
-            with self.state() as state:
-                so_far = doings.deeds() if (doings := state.doings.get(run.id)) else None
-        return frames.assemble(run, self.row, as_of, so_far)
+        return frames.assemble(run, self.row, as_of, self._so_far.get(run.id))
 
     def salt(self, run: Standing) -> bytes | None:
         """Only one that the run's first row vouches for."""

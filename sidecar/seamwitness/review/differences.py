@@ -4,24 +4,27 @@ Rows have arguments only as digests. Their text comes from the erasable content,
 help to the reader that no signature covers.
 """
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from hashlib import sha256
 from typing import Any
 
 from msgspec import Struct
 
 from seamwitness.log import rows
+from seamwitness.log.report import Value
 from seamwitness.review.desk import Desk
 from seamwitness.runs.frames import Item
 from seamwitness.runs.standing import Standing
 from seamwitness.wire import canonical
-from seamwitness.wire.masking import Masker
+from seamwitness.wire.masking import MASK, Masker
 
 _MAX_LEDGER_BYTES = 4 << 20
 _MAX_LINE_BYTES = 1 << 17
-_MAX_CANDIDATES = 64
+_MAX_DIGESTED_BYTES = 1 << 19
+_WORD = re.compile(r'[^\s"\\]{8,}')
 _FIELDS = {
     "input_tokens": "number of tokens sent",
     "output_tokens": "number of tokens received",
@@ -58,7 +61,8 @@ class Differences:
         self._desk, self._run = desk, run
         self._ledgers: dict[int, dict[str, Any]] = {}
         self._lines: dict[str, list[bytes]] = {}
-        self._bytes_left = _MAX_LEDGER_BYTES
+        self._values: dict[tuple[str, str], dict[Value, Any]] = {}
+        self._bytes_left, self._work_left = _MAX_LEDGER_BYTES, _MAX_DIGESTED_BYTES
 
     def of(self, item: Item) -> Difference:
         row = self._desk.row(item.rows[0]) if item.rows else None
@@ -68,7 +72,7 @@ class Differences:
         if item.rule == "unreported" or item.field == "arguments":
             seen.quote = arguments
         if row and item.field == "arguments":
-            said.quote = self._claimed_arguments(item, row)
+            said.quote = self._claimed_arguments(item, row, arguments or MASK)
         return Difference(
             id=item.id,
             title=title,
@@ -80,17 +84,26 @@ class Differences:
             dropped=item.dropped,
         )
 
-    def _claimed_arguments(self, item: Item, row: rows.Row) -> str | None:
+    def _claimed_arguments(self, item: Item, row: rows.Row, seen: str) -> str | None:
         """Whatever the ledger's format: the value on the claim's line that has its digest."""
         if not (row.run and (salt := self._desk.content.salt(row.run))):
             return None
         for place in item.claims:
-            with suppress(ValueError):
-                values = _objects(canonical.parse(self._line(item, place)))
-                for value in islice(values, _MAX_CANDIDATES):
-                    if rows.keyed(salt, canonical.digest(value)) == item.claimed:
-                        return Masker().arguments(value)
+            if (key := (row.run, place)) not in self._values:
+                self._values[key] = dict(self._digests(salt, item, place))
+            if (value := self._values[key].get(item.claimed)) is not None:
+                return _masked_like(Masker().arguments(value), seen)
         return None
+
+    def _digests(self, salt: bytes, item: Item, place: str) -> Iterator[tuple[Value, Any]]:
+        with suppress(ValueError):
+            line = self._line(item, place) if self._work_left > 0 else b""
+            self._work_left -= len(line)
+            for value in _objects(canonical.parse(line)):
+                if self._work_left <= 0:
+                    return
+                self._work_left -= len(spelled := canonical.canonical(value)) + 100
+                yield rows.keyed(salt, sha256(spelled).hexdigest()), value
 
     def _line(self, item: Item, place: str) -> bytes:
         """Raises ValueError."""
@@ -118,6 +131,13 @@ class Differences:
                 elif files:
                     break
         return self._ledgers[number]
+
+
+def _masked_like(said: str, seen: str) -> str:
+    """The proxy also knew the exchange's credentials, so what it hid may be any new long word."""
+    if MASK not in seen and "…" not in seen:
+        return said
+    return _WORD.sub(lambda word: word[0] if word[0] in seen else MASK, said)
 
 
 def _thing(item: Item) -> str:

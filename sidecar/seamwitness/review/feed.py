@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from seamwitness.errors import NotFoundError, TamperedError
+from seamwitness.errors import NotFoundError, SeamwitnessError, TamperedError
 from seamwitness.log import rows
 from seamwitness.review.desk import Desk
 
@@ -18,6 +18,8 @@ class Feed:
 
     def check(self, desk: Desk) -> None:
         """A mistake would look like a quiet agent."""
+        if "" in (self.agent, self.run):
+            raise SeamwitnessError("the agent or the run is empty")
         with desk.state() as state:
             if self.run and self.agent not in (None, state.signoffs.find(self.run).agent):
                 raise NotFoundError(f"agent {self.agent!r} has no run {self.run}")

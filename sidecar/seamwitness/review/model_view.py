@@ -35,6 +35,8 @@ class ModelView(Struct, kw_only=True, omit_defaults=True):
     acceptance: list[str] = []
     spent: rows.Spent
     exchanges: int
+    underway: int = 0
+    """Of those, the ones that `done` and `spent` do not count yet."""
     incomplete: int = 0
     unparsed: int = 0
     done: list[tuple[rows.DeedKind, str | None, int]]
@@ -70,11 +72,12 @@ def of(desk: Desk, run: Standing) -> ModelView:
         run=run.id,
         agent=run.agent,
         state=run.state,
-        verdict=run.verdict,
+        verdict=run.label,
         promise=frame.promise,
         acceptance=frame.acceptance,
         spent=deeds.spent,
         exchanges=deeds.exchanges,
+        underway=desk.underway.get(run.id, 0),
         incomplete=deeds.incomplete,
         unparsed=deeds.unparsed,
         done=[

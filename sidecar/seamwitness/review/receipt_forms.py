@@ -8,7 +8,7 @@ from seamwitness.audit.outputs.markdown import code
 from seamwitness.audit.phrases import count
 from seamwitness.errors import SeamwitnessError
 from seamwitness.review.receipts import Receipt
-from seamwitness.review.wording import joined, moment
+from seamwitness.review.wording import joined, label, moment
 from seamwitness.runs.frames import Frame
 from seamwitness.runs.signatures.ssh import NAMESPACE
 
@@ -22,9 +22,7 @@ def still_open(frames: Sequence[Frame]) -> str:
 
 def markdown(receipt: Receipt, frames: Sequence[Frame]) -> str:
     """The verdict is in it, so that a signature cannot pass for a clean run."""
-    verdicts = Counter(
-        f.evidence.report.verdict if f.evidence.report else "no report" for f in frames
-    )
+    verdicts = Counter(label(frame) or "no report" for frame in frames)
     if len(frames) == 1:
         what = (
             f"{code(frames[0].run)} ({next(iter(verdicts))}), frame {code(frames[0].digest or '')}"

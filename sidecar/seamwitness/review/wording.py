@@ -7,9 +7,9 @@ from decimal import Decimal
 
 from seamwitness.audit.phrases import count
 from seamwitness.log import rows
+from seamwitness.log.report import Verdict
 from seamwitness.runs.frames import Frame, Item
 
-_NAMED = 8
 _DID: dict[rows.DeedKind, str] = {
     "mcp": "It called {}.",
     "tool": "A model told it to run {}.",
@@ -53,7 +53,7 @@ def joined(parts: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
 
 
-def did(deeds: rows.Deeds) -> list[str]:
+def did(deeds: rows.Deeds, underway: int = 0) -> list[str]:
     """What can do harm comes first."""
     by_kind = defaultdict(list)
     for deed in deeds.done:
@@ -63,13 +63,18 @@ def did(deeds: rows.Deeds) -> list[str]:
         said.append(f"{count(deeds.incomplete, 'request')} broke off, and may have taken effect.")
     if deeds.unparsed:
         said.append(f"{count(deeds.unparsed, 'request')} or its answer could not be read.")
+    if underway:
+        said.append(
+            f"Still under way, and only in the timeline so far: {count(underway, 'request')}."
+        )
     if said:
         return said
     return ["It was seen to call no tool and no model." if deeds.exchanges else "Nothing was seen."]
 
 
 def _listed(deeds: list[rows.Deed]) -> str:
-    named = sorted((deed for deed in deeds if deed.name), key=lambda deed: -deed.count)[:_NAMED]
+    """All of them: the rarest may be the one that matters."""
+    named = [deed for deed in deeds if deed.name]
     parts = [
         f"“{deed.name}”{f' on {deed.server}' if deed.server else ''} {_times(deed.count)}"
         for deed in named
@@ -93,11 +98,25 @@ def spent(sums: rows.Spent) -> str:
     return f"It spent {money(sums.usd)} on {used}.{unknown * bool(sums.unpriced_calls)}"
 
 
+def label(frame: Frame) -> Verdict | None:
+    """The report's verdict, unless that says more than is so of the whole run."""
+    if not (report := frame.evidence.report):
+        return None
+    return "unknown" if report.verdict == "consistent" and _is_early(frame) else report.verdict
+
+
+def _is_early(frame: Frame) -> bool:
+    items = (*frame.unresolved, *(done.item for done in frame.addressed))
+    return not frame.closed or any(item.rule == "early_report" for item in items)
+
+
 def verdict(frame: Frame) -> str:
     if not (report := frame.evidence.report):
         return "The agent's account has not been compared with what was seen."
     if report.verdict != "discrepant" and any(item.dropped for item in frame.unresolved):
         return "An earlier account of the agent's differed from what was seen. It has changed it."
+    if report.verdict == "consistent" and _is_early(frame):
+        return "The agent's account agreed at first. What it has done since was not compared."
     return _VERDICTS[report.verdict]
 
 

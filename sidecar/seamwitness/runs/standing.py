@@ -83,6 +83,11 @@ class Standing(Struct, kw_only=True, omit_defaults=True):
         return self.since + timedelta(seconds=max(self.span, least))
 
     @property
+    def label(self) -> Verdict | None:
+        """A report from before the close does not make the whole run consistent."""
+        return "unknown" if self.verdict == "consistent" and not self.judged else self.verdict
+
+    @property
     def is_expected(self) -> bool:
         """Somebody asked for its sign-off. Otherwise it only has the sidecar's usual deadline."""
         return bool(self.owner or self.deadline)
@@ -98,7 +103,7 @@ class Standing(Struct, kw_only=True, omit_defaults=True):
         if self.ending == "unresolved" and self.is_expected:
             if not (self.receipts and self.receipts[-1].row > (self.ending_row or 0)):
                 return "overdue"
-        elif self.state == "closed" and (self.is_expected or self.verdict == "unknown"):
+        elif self.state == "closed" and (self.is_expected or self.label == "unknown"):
             return "waiting"
         return "spot_check" if self.awaits_spot_check else None
 

@@ -4,4 +4,4 @@ ROOT = "/review"
 
 
 def serves(path: str) -> bool:
-    return path in ("/", ROOT) or path.startswith(f"{ROOT}/")
+    return path in ("/", ROOT) or (path.startswith(f"{ROOT}/") and len(path) < 1000)
