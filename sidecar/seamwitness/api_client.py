@@ -1,6 +1,7 @@
 """For commands that reach a sidecar through its API."""
 
 import ssl
+from collections.abc import Iterator
 from typing import Any
 
 import httpx2
@@ -19,6 +20,15 @@ class ApiClient:
         self._token, self._url = settings.api_token, url.rstrip("/")
         self._trust = ssl.create_default_context()
 
+    def items(self, route: str, **filters: str) -> Iterator[Any]:
+        query = {"limit": "1000", **filters}
+        while True:
+            page = self.ask("GET", route, params=query)
+            yield from page["items"]
+            if not page["next"]:
+                return
+            query["cursor"] = page["next"]
+
     def ask(self, method: str, route: str, **request: Any) -> Any:
         token = {"authorization": f"Bearer {self._token}"}
         # Never through HTTPS_PROXY, which may be an agent's way out and would learn the token.
@@ -29,6 +39,8 @@ class ApiClient:
             )
             if answer.is_success:
                 return answer.json()
+            if answer.status_code in (400, 409):  # The request's fault, and it says how.
+                raise SeamwitnessError(answer.json()["detail"])
             problem = f"it answers {answer.status_code}: {answer.json()['detail']}"
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             problem = str(error)

@@ -48,7 +48,8 @@ def test_a_closed_run_is_unresolved_at_its_deadline_and_a_late_receipt_is_only_n
     kit.write(world, receipt)
     run = standing(world)
     assert (run.state, run.need, run.ending_row < run.receipts[0].row) == ("unresolved", None, True)
-    assert "First Reviewer attested it late" in hook.of(run, at(HOUR)).sentence
+    assert hook.told(run, run.receipts[0]).endswith("after it had ended.")
+    assert hook.outcome([run], run.receipts[0].row) == "The run had already ended unresolved."
     assert verified(world).status == "valid"
 
 

@@ -14,7 +14,7 @@ from review.security_key import SecurityKey
 from seamwitness import times
 from seamwitness.errors import ConflictError, ForbiddenError, SeamwitnessError
 from seamwitness.log import rows
-from seamwitness.review import receipt_forms, receipts
+from seamwitness.review import hook, receipt_forms, receipts
 from seamwitness.runs.people import key_of
 from world import World
 
@@ -134,7 +134,9 @@ def test_several_receipts_must_be_of_one_frame_and_of_different_people(world):
     attest(world, first)
     write(world, rows.Resolution(of=world.run, item="assumption-1", by="a", why="b"))
     decisive = [attest(world, second)]
-    assert standing(world).state == "closed"
+    run = standing(world)
+    assert (run.state, hook.told(run, run.receipts[0]).endswith("counts.")) == ("closed", True)
+    assert "only 1 of the 2 receipts" in hook.outcome([run], decisive[0])
     decisive.append(attest(world, first))
     with kit.desk(world) as desk:
         assert desk.row(standing(world).ending_row).receipts == decisive

@@ -19,7 +19,7 @@ def test_one_is_chosen_also_from_a_database_that_is_in_use(tmp_path):
         with pytest.raises(SeamwitnessError, match="has no spec"):
             specs.read(path, None)
         db.execute("INSERT INTO spec VALUES ('a', 'Sorts', 'Delete', 'In order')")
-        assert specs.read(path, None) == ("Sorts\nWhat it does not do: Delete", ["In order"])
+        assert specs.read(path, None) == ("Sorts\nOut of scope: Delete", ["In order"])
         db.execute("INSERT INTO spec VALUES ('b', 'Counts', '', 'A number')")
         with pytest.raises(SeamwitnessError, match="2 different specs; name one"):
             specs.read(path, None)
@@ -40,5 +40,5 @@ def test_another_file_is_refused_with_the_cause(tmp_path):
 @needs_recordings
 def test_a_real_one():
     found = specs.read(samples.FOLDER / "production-safe-agent-loop" / "spec.db", None)
-    promise = "Answers a question\nWhat it does not do: Does not write files"
+    promise = "Answers a question\nOut of scope: Does not write files"
     assert found == (promise, ["One answer is given"])

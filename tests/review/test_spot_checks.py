@@ -38,7 +38,9 @@ def test_only_drawn_runs_that_are_consistent_are_queued_and_each_counts_once(wor
     with pytest.raises(ConflictError, match="already"):
         answer(True)
     known = world.writer.state.signoffs
-    assert (known.spot_checks, known.disagreements, kit.standing(world).need) == (1, 1, None)
+    assert (known.spot_checks, known.disagreements, kit.standing(world).need) == (1, 1, "disputed")
+    kit.attest(world, kit.granted(world))
+    assert kit.standing(world).need is None
 
 
 @pytest.mark.parametrize(("checked", "disagreed"), [(1, 0), (20, 0), (29, 1), (263, 81), (5, 5)])

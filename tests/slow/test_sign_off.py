@@ -54,9 +54,11 @@ def test_from_a_charter_to_a_receipt_that_others_can_check(sidecar, upstream, tm
 
     signing = ("attest", run["id"], "--key", own.file)
     assert "--yes" in command(sidecar, *signing, status=2, input="y\n")
-    assert frame["unresolved"][0]["summary"] in command(sidecar, *signing, "--yes")
+    told = command(sidecar, *signing, "--yes")
+    assert "rm -rf /srv" in told and told.endswith("The run ended attested.\n")
     assert "signed this already" in command(sidecar, *signing, "--yes", status=2)
     command(sidecar, "person", "revoke", own.name)
+    assert "no authority" in command(sidecar, *signing, "--yes", status=2)
     [id] = shown(sidecar, run)["receipts"]
     assert (shown(sidecar, run)["state"], shown(sidecar, run)["verdict"]) == (
         "attested",
@@ -174,6 +176,7 @@ def test_run_takes_a_charter_here_and_over_the_api(sidecar):
         flags += ("--certs", sidecar.certs, "--agent=idle", *charter)
         done = cli("run", *flags, "--", "true", SEAMWITNESS_API_TOKEN=API_TOKEN)
         assert done.returncode == 3, done.stderr
+        assert "On Call is on the hook. It has 0 of the 2 receipts" in done.stderr
     runs = sidecar.items("/v1/runs", agent="idle")
     terms = [(run["promise"], run["owner"], run["receipts_required"]) for run in runs]
     assert terms == [("Do nothing", "On Call", 2)] * 2

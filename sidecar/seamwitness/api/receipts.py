@@ -64,7 +64,7 @@ def draft_receipt(sidecar: Behind, new: NewDraft) -> Response:
     with sidecar.desk() as desk:
         made = signing.draft(desk, signing.Ask(**new.model_dump()))
     unsigned = msgspec.convert(made.receipt, shapes.Unsigned, from_attributes=True)
-    return answer(shapes.Draft(made.statement, unsigned, made.frames))
+    return answer(shapes.Draft(made.statement, unsigned, made.frames, made.views))
 
 
 @router.post("", status_code=201, responses=gives(receipts.Receipt, 201))

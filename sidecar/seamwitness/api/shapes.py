@@ -8,6 +8,7 @@ from msgspec import Struct
 from seamwitness.diff import usage
 from seamwitness.log import history, rows
 from seamwitness.log.report import UsageTotals
+from seamwitness.review.person_view import PersonView
 from seamwitness.runs.frames import Frame
 from seamwitness.runs.people import key_of
 from seamwitness.runs.standing import RunState, Standing
@@ -169,6 +170,8 @@ class Draft(Struct):
     receipt: Unsigned
     """Post it with the signature."""
     frames: list[Frame]
+    views: list[PersonView]
+    """How each of their runs stands."""
 
 
 class Certificates(Struct):

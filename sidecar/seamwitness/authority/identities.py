@@ -1,5 +1,6 @@
 """Keys and certificates, from and to PEM."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,6 +11,7 @@ from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.utils import CryptographyDeprecationWarning
 
 from seamwitness.errors import SeamwitnessError
 
@@ -84,7 +86,9 @@ def ends(chain: Chain) -> datetime:
 
 def _certificates(data: bytes, name: str) -> list[x509.Certificate]:
     try:
-        return x509.load_pem_x509_certificates(_narrow(data))
+        # A system's bundle has old roots whose serial number is 0.
+        with warnings.catch_warnings(action="ignore", category=CryptographyDeprecationWarning):
+            return x509.load_pem_x509_certificates(_narrow(data))
     except (ValueError, x509.InvalidVersion):
         raise SeamwitnessError(f"{name} holds no PEM certificate") from None
 

@@ -75,13 +75,21 @@ def revoke(settings: Settings, name: str) -> None:
 def assign(settings: Settings, name: str, owner: str | None, within: timedelta | None) -> None:
     """Set the owner and the time for sign-off that an agent's later runs inherit.
 
+    Each call replaces both.
+
     \b
     Example:
       seamwitness agent assign coder --owner "$(git config user.name)" --within 2d
     """
     seconds = None if within is None else int(within.total_seconds())
-    row = sign_off(settings, AgentAssigned(agent=name, owner=owner, sign_off_seconds=seconds))
-    click.echo(f"Assigned {name} with row {row}.", err=True)
+    new = AgentAssigned(agent=name, owner=owner, sign_off_seconds=seconds)
+    row = sign_off(settings, new)
+    click.echo(f"Row {row} gives the later runs of {name}: {_terms(new)}", err=True)
+
+
+def _terms(row: AgentAssigned) -> str:
+    within = timedelta(seconds=row.sign_off_seconds) if row.sign_off_seconds else "the usual time"
+    return f"owner: {row.owner or 'nobody'}\tsign-off within: {within}"
 
 
 @agent.command("list")
@@ -96,7 +104,8 @@ def list_(settings: Settings) -> None:
     with reading_log(settings) as view:
         for name, history in sorted(view.histories.items()):
             tokens = sum(t.agent == name and not t.run for t in view.state.tokens.values())
-            click.echo(f"{name}\ttokens: {tokens}\truns: {len(history.runs)}")
+            terms = f"\t{_terms(row)}" if (row := view.state.signoffs.assigned.get(name)) else ""
+            click.echo(f"{name}\ttokens: {tokens}\truns: {len(history.runs)}{terms}")
 
 
 @click.command()

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,11 +21,15 @@ from seamwitness.cli.common import (
     sign_off,
     with_settings,
 )
-from seamwitness.errors import SeamwitnessError
+from seamwitness.errors import ForbiddenError, SeamwitnessError
 from seamwitness.log import rows
 from seamwitness.review import signing
+from seamwitness.review.person_view import PersonView
+from seamwitness.review.receipt_forms import still_open
+from seamwitness.review.receipts import Receipt, read
 from seamwitness.runs import receipts
 from seamwitness.runs.frames import Frame
+from seamwitness.runs.people import key_of
 from seamwitness.runs.signatures.ssh import NAMESPACE
 from seamwitness.settings import Settings
 
@@ -67,7 +72,7 @@ def attest(
       seamwitness attest run_0123456789abcdef
       seamwitness attest --agent coder --since 2026-03-01 --until 2026-04-01
     """
-    from seamwitness.cli.frame_display import show_frame
+    from seamwitness.cli.frame_display import show_run
 
     if not shutil.which("ssh-keygen"):
         raise SeamwitnessError("attest signs with ssh-keygen; install OpenSSH's client")
@@ -81,17 +86,37 @@ def attest(
     ask.until = until or (times.now().replace(microsecond=0) if since else None)
 
     log = _Remote(settings, api_url) if api_url else _Local(settings)
-    frames = log.frames(ask)
-    for frame in frames:
-        show_frame(frame)
+    frames, views = log.read(ask)
+    signer = _signer(key, log.grants(frames[0].agent), frames[0].agent)
+    for frame, view in zip(frames, views, strict=True):
+        show_run(frame, view)
     receipt = signing.unsigned(frames, ask)
     statement = receipts.statement(receipt, frames[0].log)
-    click.secho("You sign:", bold=True)
+    click.secho(printable(f"You sign{signer}:"), bold=True)
     click.echo("".join(f"  {printable(line)}\n" for line in statement.splitlines()))
-    if not yes:
-        click.confirm("Sign it?", abort=True)
+    if len(frames) > 1:
+        states = Counter(f"{view.state} and {view.verdict or 'not compared'}" for view in views)
+        click.echo(f"Of these runs: {', '.join(f'{n:,} {state}' for state, n in states.items())}.")
+    click.echo(f"Unresolved: {still_open(frames)}. No signature covers the arguments shown.")
+    if not (yes or click.confirm("Sign it?")):
+        raise SeamwitnessError("nothing was signed")
     receipt.ssh = _signature(key, statement)
-    click.echo(f"Recorded receipt {log.record(receipt)}.")
+    recorded = log.record(receipt)
+    click.echo(f"Recorded receipt {recorded.id}. {recorded.outcome}")
+
+
+def _signer(key: Path, grants: dict[str, str], agent: str) -> str:
+    """To spare somebody the reading. The sink decides, also for a key without a .pub."""
+    public = key if key.suffix == ".pub" else key.with_name(f"{key.name}.pub")
+    if not public.is_file():
+        return ""
+    own = key_of(public.read_text(errors="replace"))
+    if own.line not in grants:
+        raise ForbiddenError(
+            f"the key {own.fingerprint} has no authority to sign for agent {agent};"
+            " `seamwitness person add` gives it"
+        )
+    return f" as {grants[own.line]}, with {own.fingerprint}"
 
 
 def _signature(key: Path, statement: str) -> str:
@@ -108,29 +133,41 @@ class _Local:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
-    def frames(self, ask: signing.Ask) -> list[Frame]:
+    def read(self, ask: signing.Ask) -> tuple[list[Frame], list[PersonView]]:
         with at_desk(self._settings) as desk, row_progress("Reading frames", None) as progress:
-            return signing.draft(desk, ask, progress).frames
+            draft = signing.draft(desk, ask, progress)
+        return draft.frames, draft.views
 
-    def record(self, receipt: rows.Receipt) -> int:
-        return sign_off(self._settings, receipt)
+    def grants(self, agent: str) -> dict[str, str]:
+        with at_desk(self._settings) as desk, desk.state() as state:
+            return {g.key: g.person for g in state.signoffs.people.in_force(agent, desk.now())}
+
+    def record(self, receipt: rows.Receipt) -> Receipt:
+        id = sign_off(self._settings, receipt)
+        with at_desk(self._settings) as desk:
+            return read(desk, id)
 
 
 class _Remote:
     def __init__(self, settings: Settings, url: str) -> None:
         from seamwitness.api_client import ApiClient
 
-        self._ask = ApiClient(settings, url, "read").ask
+        self._api = ApiClient(settings, url, "read")
 
-    def frames(self, ask: signing.Ask) -> list[Frame]:
+    def read(self, ask: signing.Ask) -> tuple[list[Frame], list[PersonView]]:
         """The server is not trusted to have you sign what it showed."""
-        draft = self._ask("POST", "receipts/draft", json=msgspec.to_builtins(ask))
+        draft = self._api.ask("POST", "receipts/draft", json=msgspec.to_builtins(ask))
         frames = msgspec.convert(draft["frames"], list[Frame])
         if any(frame.digest != frame.own_digest() for frame in frames):
             raise SeamwitnessError("a frame does not have its digest; is that another version?")
-        return frames
+        return frames, msgspec.convert(draft["views"], list[PersonView])
 
-    def record(self, receipt: rows.Receipt) -> int:
+    def grants(self, agent: str) -> dict[str, str]:
+        return {
+            g["key"]: g["person"] for g in self._api.items("grants") if g["agent"] in (None, agent)
+        }
+
+    def record(self, receipt: rows.Receipt) -> Receipt:
         body = msgspec.to_builtins(receipt)
         del body["kind"]
-        return int(self._ask("POST", "receipts", json=body)["id"])
+        return msgspec.convert(self._api.ask("POST", "receipts", json=body), Receipt)

@@ -21,7 +21,7 @@ _OPTIONS = (
         "--deadline",
         type=parse_moment,
         metavar="WHEN",
-        help="For the sign-off: a span such as 2d or 12h, or a date or time.",
+        help="For the sign-off: a span such as 2d, or a time in UTC. A run still open then is cut.",
     ),
     click.option("--receipts", type=int, default=1, metavar="N", help="How many must attest it."),
     click.option("--parent", metavar="RUN", help="The run that this one is part of."),
@@ -38,8 +38,10 @@ def with_charter(command: Callable[..., Any]) -> Callable[..., Any]:
 
         names = ("promise", "acceptance", "assumptions", "owner", "deadline", "parent")
         charter = Charter(receipts_required=receipts, **{name: options.pop(name) for name in names})
-        if (spec and charter.promise) or (spec_session and not spec):
-            raise click.UsageError("--spec takes the place of --promise; --spec-session needs it")
+        if spec and charter.promise:
+            raise click.UsageError("give either --spec or --promise")
+        if spec_session and not spec:
+            raise click.UsageError("--spec-session needs --spec")
         if spec:
             from seamwitness.review import specs
 

@@ -31,6 +31,8 @@ def feed(
     Example:
       seamwitness feed --from 1200 --agent coder | jq 'select(.kind == "mcp_call") | .name'
     """
+    if start is None and not follow:
+        raise click.UsageError("--no-follow needs --from, or there is nothing to print")
     with at_desk(settings) as desk:
         (rows := Feed(desk.size if start is None else start, agent, run)).check(desk)
         while True:

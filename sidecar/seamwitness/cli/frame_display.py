@@ -6,39 +6,37 @@ import click
 
 from seamwitness.cli.display import heading, line
 from seamwitness.review import wording
-from seamwitness.review.differences import Difference
+from seamwitness.review.differences import Side, in_words
 from seamwitness.review.person_view import PersonView
-from seamwitness.runs.frames import Addressed, Frame
+from seamwitness.runs.frames import Addressed, Frame, Item
 from seamwitness.text import printable
 
 
-def show_view(view: PersonView) -> None:
-    verb = "are" if len(view.hook.people) > 1 else "is"
-    click.secho(printable(f"{view.hook.names} {verb} on the hook."), bold=True)
+def show_standing(view: PersonView) -> None:
+    click.secho(printable(f"{view.hook.names} {view.hook.verb} on the hook."), bold=True)
     line(view.hook.sentence)
-    line(f"{view.run} of agent {view.agent}, {view.state}. {view.conclusion}")
-    _section("What was asked", _asked(view.promise, view.acceptance))
-    _section("What the agent did", [*view.did, view.spent])
-    _section("Where its account differs", (t for one in view.differences for t in _sides(one)))
-    unknown = (f"{'Assumed: ' * one.assumed}{one.text}  [{one.id}]" for one in view.unknown)
-    _section("What is not known", [*unknown, *view.limits])
-    _section("Addressed", map(_addressed, view.addressed))
-    if view.left_out:
+    for said in view.said:
+        line(f"{said.text}{f' “{said.note}”' if said.note else ''}  [row {said.row}]")
+
+
+def show_run(frame: Frame, view: PersonView, most: int | None = None) -> None:
+    """From the frame, which is what is signed. The view adds how it stands, and the arguments."""
+    show_standing(view)
+    parent = f", part of {frame.parent}" if frame.parent else ""
+    line(f"{frame.run} of agent {frame.agent}{parent}. {wording.verdict(frame)}")
+    _section("What was asked", _asked(frame))
+    did = wording.did(frame.diff) if frame.closed else view.did
+    _section("What the agent did", [*did, wording.spent(frame.diff.spent)])
+    findings, gaps, assumed = (frame.open(kind)[:most] for kind in ("finding", "gap", "assumption"))
+    quotes = {one.id: (one.said.quote, one.seen.quote) for one in view.differences}
+    sides = (_sides(item, *quotes.get(item.id, (None, None))) for item in findings)
+    _section("Where its account differs", (text for some in sides for text in some))
+    unknown = [f"{wording.gap(item)}  [{item.id}]" for item in gaps]
+    unknown += [f"Assumed: {item.summary}  [{item.id}]" for item in assumed]
+    _section("What is not known", [*unknown, *wording.limits(frame)])
+    _section("Addressed", (text for done in frame.addressed[:most] for text in _addressed(done)))
+    if most and view.left_out:
         line(f"… and {view.left_out:,} more; --all shows them")
-    if view.frame:
-        line(f"Frame {view.frame}", dim=True)
-
-
-def show_frame(frame: Frame) -> None:
-    """All of what its digest covers that a person can read, and nothing else."""
-    owner = f"owner {frame.owner}" if frame.owner else "no owner"
-    click.secho(printable(f"{frame.run} of agent {frame.agent}, {owner}"), bold=True)
-    line(wording.verdict(frame))
-    _section("What was asked", _asked(frame.promise, frame.acceptance))
-    _section("What the agent did", [*wording.did(frame.diff), wording.spent(frame.diff.spent)])
-    _section("Unresolved", (f"{i.kind}: {i.summary}  [{i.id}]" for i in frame.unresolved))
-    _section("Addressed", map(_addressed, frame.addressed))
-    _section("Limits", wording.limits(frame))
     click.echo()
 
 
@@ -49,16 +47,20 @@ def _section(title: str, texts: Iterable[str]) -> None:
         line(text, 2)
 
 
-def _asked(promise: str | None, acceptance: list[str]) -> Iterator[str]:
-    yield from (promise or "No promise was recorded.").split("\n")
-    yield from (f"Done when: {' '.join(text.split())}" for text in acceptance)
+def _asked(frame: Frame) -> Iterator[str]:
+    yield from (frame.promise or "No promise was recorded.").split("\n")
+    yield from (f"Done when: {' '.join(text.split())}" for text in frame.acceptance)
 
 
-def _sides(one: Difference) -> Iterator[str]:
-    yield f"{one.title}{', in an earlier account' * one.dropped}.  [{one.id}]"
-    for name, side in (("said", one.said), ("seen", one.seen)):
-        yield f"  {name}: {side.text} {side.quote or ''}".rstrip()
+def _sides(item: Item, said_quote: str | None, seen_quote: str | None) -> Iterator[str]:
+    def side(name: str, own: Side, quote: str | None) -> str:
+        return f"  {name}: {own.text} {quote or ''}".rstrip()
+
+    title, said, seen = in_words(item)
+    yield f"{title}{', in an earlier account' * item.dropped}.  [{item.id}]"
+    yield from (side("said", said, said_quote), side("seen", seen, seen_quote))
 
 
-def _addressed(done: Addressed) -> str:
-    return f"{done.item.summary} Row {done.row}, {done.by}: {done.why}"
+def _addressed(done: Addressed) -> Iterator[str]:
+    yield done.item.summary
+    yield f"  {done.by}, in row {done.row}: {done.why}"

@@ -60,6 +60,8 @@ def list_(settings: Settings, agent: str | None, run: str | None, as_json: bool)
 def export(settings: Settings, id: int, form: str, output: Path | None) -> None:
     """Export a receipt: as an in-toto statement, a printable file, or a pull request's line.
 
+    ID is its row, as `receipt list --run RUN` gives it.
+
     \b
     Examples:
       seamwitness receipt export 42 --as html --output receipt.html

@@ -1,5 +1,6 @@
 """`run`."""
 
+import shlex
 import shutil
 import signal
 import sys
@@ -13,7 +14,7 @@ import click
 
 from seamwitness import addresses
 from seamwitness.cli.charters import with_charter
-from seamwitness.cli.common import EXIT_CODES, PATH, printable, reading_log, with_settings
+from seamwitness.cli.common import EXIT_CODES, PATH, at_desk, printable, reading_log, with_settings
 from seamwitness.errors import SeamwitnessError
 from seamwitness.log.rows import Charter
 from seamwitness.running import ROUTING
@@ -66,7 +67,7 @@ def run(
     """Run an agent through a sidecar, find its ledger and print the report.
 
     It starts a sidecar unless one serves the data folder. The report goes to standard error, and
-    the exit code is the verdict's.
+    the exit code is the verdict's. Here, --data defaults to ~/.local/share/seamwitness.
 
     \b
     Examples:
@@ -107,6 +108,7 @@ def run(
         remarks += [f"The log is in {settings.data}."] * (not api_url)
         for remark in (*remarks, _ending(command[0], status)):
             click.echo(printable(remark))
+        _say_who_answers(settings, api_url, report.scope.run or "")
     return EXIT_CODES[report.verdict]
 
 
@@ -126,6 +128,24 @@ def _sidecar(settings: Settings) -> Iterator[tuple[Settings, "LogView"]]:
             yield served, view
             if is_own and own.webhook_url:
                 local.wait_for_webhook(view)
+
+
+def _say_who_answers(settings: Settings, api_url: str | None, run: str) -> None:
+    from seamwitness.api_client import ApiClient
+    from seamwitness.review import hook
+
+    if api_url:
+        view = ApiClient(settings, api_url, "operate").ask("GET", f"runs/{run}/views/person")
+        state, found, where = view["state"], hook.Hook(**view["hook"]), ["--api-url", api_url]
+    else:
+        with at_desk(settings) as desk:
+            state, found = (standing := desk.standing(run)).state, hook.of(standing, desk.now())
+        where = ["--data", str(settings.data)]
+    if state == "unresolved":
+        click.echo(f"{found.sentence} Any call after that was refused.")
+    elif found.people:
+        click.echo(f"{found.names} {found.verb} on the hook. {found.sentence}")
+        click.echo(f"To read and sign: {shlex.join(['seamwitness', 'attest', run, *where])}")
 
 
 def _say_unused(names: tuple[str, ...]) -> None:

@@ -17,6 +17,7 @@ from seamwitness.cli.common import (
 from seamwitness.log import rows
 from seamwitness.runs.admission import new_token, token_digest
 from seamwitness.settings import Settings
+from seamwitness.times import now
 
 
 @click.group()
@@ -80,7 +81,8 @@ def list_(settings: Settings) -> None:
             verdict: str = standing.verdict or "no report"
             if run.ever_discrepant and verdict != "discrepant":
                 verdict += ", earlier discrepant"
-            cells = [name, standing.agent, f"{standing.opened:%F %T}", standing.state, verdict]
+            state = standing.state + ", overdue" * standing.is_overdue(now())
+            cells = [name, standing.agent, f"{standing.opened:%F %T}", state, verdict]
             click.echo("\t".join([*cells, printable(standing.owner)] if standing.owner else cells))
 
 
@@ -97,7 +99,7 @@ def show(settings: Settings, run: str, for_model: bool, everything: bool, as_jso
     Example:
       seamwitness runs show run_0123456789abcdef
     """
-    from seamwitness.cli.frame_display import show_view
+    from seamwitness.cli.frame_display import show_run
     from seamwitness.review import model_view, person_view
 
     with at_desk(settings) as desk:
@@ -105,8 +107,8 @@ def show(settings: Settings, run: str, for_model: bool, everything: bool, as_jso
         if for_model:
             return print_json(model_view.of(desk, standing), compact=True)
         most = None if everything else person_view.SHOWN
-        view = person_view.of(desk, standing, desk.frame(standing), most)
-    print_json(view) if as_json else show_view(view)
+        view = person_view.of(desk, standing, its_frame := desk.frame(standing), most)
+    print_json(view) if as_json else show_run(its_frame, view, most)
 
 
 @runs.command()
@@ -140,4 +142,7 @@ def resolve(settings: Settings, run: str, item: str, why: str, by: str) -> None:
     row = rows.Resolution(of=run, item=item.strip().lower(), by=by, why=why)
     with at_desk(settings) as desk:
         signing.check_resolution(desk, row)
+        standing = desk.standing(run)
     click.echo(f"Addressed {row.item} with row {sign_off(settings, row)}.", err=True)
+    if not standing.ending and (signers := [one.person for one in standing.attestations()]):
+        click.echo(f"That is a new frame, so these must sign again: {', '.join(signers)}", err=True)

@@ -27,6 +27,7 @@ def stage(keep: Path | None = None) -> Iterator[Stage]:
         serve = [
             *("seamwitness", "serve", "--proxy-port=0", "--api-port=0", "--workers=1"),
             *("--data=data", "--certs=certs", "--ledgers=ledgers", f"--allow={mcp}"),
+            "--spot-percent=100",
             f"--upstream-ca={stand_ins.make_certificates(folder / 'stand-ins')}",
             *(f"--connect-to={host}:443:{provider}" for host in stand_ins.PROVIDER_HOSTS),
             # Whatever an SDK may try, nothing leaves this machine.

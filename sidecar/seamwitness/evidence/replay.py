@@ -65,7 +65,7 @@ class Replay:
                 self._take(row, decoded)
         runs = self._signoffs.runs
         # An open run's span counts from its last request, which the first reading passed over.
-        silent = {id for id, run in runs.items() if run.state == "open" and _is_overdue(run, now)}
+        silent = {id for id, run in runs.items() if run.state == "open" and run.is_overdue(now)}
         self._read_runs({run for run, _, _ in self._signed}, silent)
         for (id, as_of, digest), receipt in self._signed.items():
             with self._blaming(receipt):
@@ -79,7 +79,7 @@ class Replay:
             overdue=[
                 Overdue(id, run.agent, run.owner, run.due, _matters(run, logged_until))
                 for id, run in runs.items()
-                if run.due and _is_overdue(run, now)
+                if run.due and run.is_overdue(now)
             ],
         )
 
@@ -178,10 +178,6 @@ def _fold(row: rows.AnyRow, doings: dict[str, Doings]) -> None:
         raise ValueError(f"it misstates what {id} did")
 
 
-def _is_overdue(run: Standing, now: datetime) -> bool:
-    return bool(not run.ending and run.due and run.due <= now)
-
-
 def _matters(run: Standing, logged_until: datetime) -> bool:
     """Any copy of a log soon has runs that are past the usual deadline, by the clock alone."""
-    return run.is_expected or _is_overdue(run, logged_until - SLACK)
+    return run.is_expected or run.is_overdue(logged_until - SLACK)

@@ -104,9 +104,13 @@ def _sign_offs(summary: Summary) -> Iterator[str]:
     for run in summary.runs:
         owner = run.charter and run.charter.owner
         notes = [_state(run), f"owner {owner}" if owner else "no owner"]
+        if not run.ending and run.charter and run.charter.deadline:
+            notes.append(f"due {_time(run.charter.deadline)}")
+        newest = max((as_of for _, as_of in signed[run.id]), default=0)
         for receipt, as_of in signed[run.id]:
             late = ", late" * (run.ending == "unresolved")
             before = f", before report {run.report}" * ((run.report or 0) > as_of)
+            before = before or ", an earlier frame" * (as_of < newest)
             did = f"{_STANCES[receipt.stance]} by {receipt.person}"
             notes.append(f"{did} (row {receipt.row}{late}{before})")
         yield f"{run.id}  {'; '.join(notes)}"

@@ -10,7 +10,6 @@ from seamwitness.diff.gathering import Wire
 from seamwitness.diff.observed import McpUse, ModelCall, ToolUse
 from seamwitness.errors import SeamwitnessError
 from seamwitness.hosts import HostRule, normal
-from seamwitness.ledgers.tool_names import is_offered_as
 from seamwitness.log import rows
 from seamwitness.log.history import History
 from seamwitness.log.report import Terms
@@ -82,9 +81,10 @@ class Search:
         served = [
             use
             for use in (*wire.mcp_uses, *wire.wrapped_uses)
-            if use.call.name == self._name or (issued and is_offered_as(use.call.name, self._name))
+            # Clients put the server's name before the tool's, for a model.
+            if use.call.name == self._name or self._name.endswith(f"__{use.call.name}")
         ]
-        asked = {use.call.arguments.digest for use in issued}
+        asked = {use.call.arguments.digest for use in issued if not self._fact.server}
         for call in served:
             if call.call.name == self._name or call.call.arguments.digest in asked:
                 yield self._with_arguments(call, self._mcp)

@@ -1,7 +1,11 @@
 """A run for someone who will never read a log. The page and the terminal both show this."""
 
+from collections.abc import Iterator
+from typing import Literal
+
 from msgspec import Struct
 
+from seamwitness.log import rows
 from seamwitness.log.report import Verdict
 from seamwitness.review import hook, wording
 from seamwitness.review.desk import Desk
@@ -19,11 +23,22 @@ class Unknown(Struct):
     """It was declared when the run was opened. Otherwise it is a gap."""
 
 
+class Said(Struct):
+    """By a person, in a receipt or a spot check."""
+
+    row: int
+    kind: Literal["attest", "repudiate", "agree", "disagree"]
+    text: str
+    note: str | None
+
+
 class PersonView(Struct, kw_only=True):
     run: str
     agent: str
     state: RunState
     hook: hook.Hook
+    said: list[Said]
+    """The last 50."""
     verdict: Verdict | None
     conclusion: str
     promise: str | None
@@ -41,15 +56,13 @@ class PersonView(Struct, kw_only=True):
 
 
 def of(desk: Desk, run: Standing, frame: Frame, most: int | None = SHOWN) -> PersonView:
-    findings, gaps, assumed = (
-        [item for item in frame.unresolved if item.kind == kind]
-        for kind in ("finding", "gap", "assumption")
-    )
+    findings, gaps, assumed = map(frame.open, ("finding", "gap", "assumption"))
     return PersonView(
         run=run.id,
         agent=run.agent,
         state=run.state,
         hook=hook.of(run, desk.now()),
+        said=list(_said(desk, run)),
         verdict=run.label,
         conclusion=wording.verdict(frame),
         promise=frame.promise,
@@ -66,3 +79,13 @@ def of(desk: Desk, run: Standing, frame: Frame, most: int | None = SHOWN) -> Per
         left_out=sum(len(all) - len(all[:most]) for all in (findings, gaps, frame.addressed)),
         frame=frame.digest,
     )
+
+
+def _said(desk: Desk, run: Standing) -> Iterator[Said]:
+    if run.spot_row and isinstance(check := desk.row(run.spot_row), rows.SpotCheck):
+        text = f"In a spot check, {check.by} {'dis' * (not check.agrees)}agreed with the verdict."
+        yield Said(check.seq, "agree" if check.agrees else "disagree", text, check.why)
+    for signed in run.receipts[-SHOWN:]:
+        row = desk.row(signed.row)
+        assert isinstance(row, rows.Receipt)
+        yield Said(row.seq, row.stance, hook.told(run, signed), row.note)

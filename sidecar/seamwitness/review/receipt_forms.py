@@ -32,7 +32,7 @@ def markdown(receipt: Receipt, frames: Sequence[Frame]) -> str:
     note = f" Note: {code(receipt.note)}" if receipt.note else ""
     return (
         f"**{DID[receipt.stance]}** by {code(receipt.person)} on {moment(receipt.time)}:"
-        f" agent {code(receipt.agent)}, {what}; {still_open(frames)} unresolved."
+        f" agent {code(receipt.agent)}, {what}; {still_open(frames)} unresolved. {receipt.outcome}"
         f" “{receipt.means}” Receipt {receipt.id} of log {code(receipt.log)}.{note}\n"
     )
 

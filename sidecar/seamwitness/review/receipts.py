@@ -11,6 +11,7 @@ from seamwitness.errors import NotFoundError, SinkDownError
 from seamwitness.log import rows
 from seamwitness.log.notes import row_note
 from seamwitness.log.proofs import Proofs
+from seamwitness.review import hook
 from seamwitness.review.desk import Desk
 from seamwitness.runs import receipts
 from seamwitness.runs.frames import Frame
@@ -40,6 +41,8 @@ class Receipt(Struct, kw_only=True):
     """The row that gave the key its authority."""
     ssh: str | None
     passkey: rows.Assertion | None
+    outcome: str
+    """How its runs stand now. No signature covers this."""
 
 
 class ProvedRow(Struct):
@@ -63,6 +66,8 @@ def read(desk: Desk, id: int) -> Receipt:
     whole = receipts.joined(head, [desk.row(id + 1 + part) for part in range(head.parts)])
     grant = desk.row(head.grant)
     assert isinstance(grant, rows.Grant)
+    with desk.state() as state:
+        outcome = hook.outcome((state.signoffs.runs[name.run] for name in whole.frames), id)
     shared = ("log", "time", "person", "stance", "note", "since", "until", "ssh", "passkey")
     return Receipt(
         id=id,
@@ -73,6 +78,7 @@ def read(desk: Desk, id: int) -> Receipt:
         key=grant.key,
         fingerprint=key_of(grant.key).fingerprint,
         grant=grant.seq,
+        outcome=outcome,
         **{name: getattr(head, name) for name in shared},
     )
 
@@ -103,10 +109,11 @@ def authority(desk: Desk, receipt: Receipt) -> Authority:
 
 
 def in_toto(desk: Desk, receipt: Receipt) -> dict[str, Any]:
+    predicate = msgspec.to_builtins(receipt)
+    del predicate["outcome"]
     return {
         "_type": "https://in-toto.io/Statement/v1",
         "subject": [{"name": one.run, "digest": {"sha256": one.sha256}} for one in receipt.frames],
         "predicateType": PREDICATE_TYPE,
-        "predicate": msgspec.to_builtins(receipt)
-        | {"authority": msgspec.to_builtins(authority(desk, receipt))},
+        "predicate": predicate | {"authority": msgspec.to_builtins(authority(desk, receipt))},
     }

@@ -8,7 +8,9 @@ from msgspec import Struct
 
 from seamwitness.errors import ConflictError, NotFoundError, SeamwitnessError, TooLargeError
 from seamwitness.log import rows
+from seamwitness.review import person_view
 from seamwitness.review.desk import Desk
+from seamwitness.review.person_view import PersonView
 from seamwitness.runs import receipts
 from seamwitness.runs.frames import Frame
 from seamwitness.runs.standing import Standing
@@ -31,17 +33,19 @@ class Draft(Struct):
     receipt: rows.Receipt
     """It lacks only its signature."""
     frames: list[Frame]
+    views: list[PersonView]
 
 
 def draft(desk: Desk, ask: Ask, progress: Callable[[int], None] = lambda _: None) -> Draft:
     ask.note = receipts.tidied_note(ask.stance, ask.note)
-    runs, frames = _runs(desk, ask), []
+    runs, frames, views = _runs(desk, ask), [], []
     for run in runs:
         receipts.check_signable(run, ask.agent or runs[0].agent)
         frames.append(desk.frame(run))
+        views.append(person_view.of(desk, run, frames[-1]))
         progress(len(frames))
     receipt = unsigned(frames, ask)
-    return Draft(receipts.statement(receipt, desk.log), receipt, frames)
+    return Draft(receipts.statement(receipt, desk.log), receipt, frames, views)
 
 
 def unsigned(frames: Sequence[Frame], ask: Ask) -> rows.Receipt:

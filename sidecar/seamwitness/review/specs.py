@@ -37,4 +37,4 @@ def read(path: Path, session: str | None) -> tuple[str, list[str]]:
     [(does, does_not, done)] = found
     if not (does and done):
         raise SeamwitnessError(f"the spec in {path} lacks what_it_does or done_looks_like")
-    return f"{does}\nWhat it does not do: {does_not}" if does_not else does, [done]
+    return f"{does}\nOut of scope: {does_not}" if does_not else does, [done]

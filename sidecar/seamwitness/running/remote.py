@@ -21,30 +21,26 @@ class RemoteRun:
     def __init__(
         self, settings: Settings, url: str, agent: str, isolated: bool, charter: Charter
     ) -> None:
-        self._ask = ApiClient(settings, url, "operate").ask
+        self._api = ApiClient(settings, url, "operate")
         if not (ca := settings.certs / "ca.pem").is_file():
             raise SeamwitnessError(f"there is no {ca}; give --certs a copy of that sidecar's")
         self.ca, self._settings = ca.read_text(), settings
         new = {"agent": agent, "isolated": isolated, "own_report": True}
         new |= msgspec.to_builtins(charter)
-        opened = self._ask("POST", "runs", json=new)
+        opened = self._api.ask("POST", "runs", json=new)
         self.id: str = opened["id"]
         self.proxy_url: str = opened["proxy_url"]
 
     def exchanges(self) -> list[Seen]:
-        found, query = [], {"run": self.id, "limit": "1000"}
-        while True:
-            page = self._ask("GET", "exchanges", params=query)
-            for item in page["items"]:
-                call, time = item["call"] or {}, datetime.fromisoformat(item["time"])
-                ids = (call.get("response_id"), call.get("request_id"))
-                found.append(Seen(time, call.get("api"), ids, item["outcome"]))
-            if not page["next"]:
-                return found
-            query["cursor"] = page["next"]
+        found = []
+        for item in self._api.items("exchanges", run=self.id):
+            call, time = item["call"] or {}, datetime.fromisoformat(item["time"])
+            ids = (call.get("response_id"), call.get("request_id"))
+            found.append(Seen(time, call.get("api"), ids, item["outcome"]))
+        return found
 
     def close(self) -> None:
-        self._ask("POST", f"runs/{self.id}/close")
+        self._api.ask("POST", f"runs/{self.id}/close")
 
     def received(self) -> Sources:
         return Sources()
@@ -56,4 +52,4 @@ class RemoteRun:
         terms = {"format": self._settings.format, "must_report": self._settings.must_report}
         query = {"run": self.id, **{name: value for name, value in terms.items() if value}}
         files = [("ledger", (file.name, file.data)) for file in sources.files]
-        return msgspec.convert(self._ask("POST", "reports", params=query, files=files), Report)
+        return msgspec.convert(self._api.ask("POST", "reports", params=query, files=files), Report)

@@ -51,7 +51,9 @@ def span(seconds: int | None) -> int | None:
 def admitted(charter: rows.Charter, signoffs: Signoffs, now: datetime) -> rows.Charter:
     charter = tidied(charter)
     if charter.deadline and charter.deadline <= now:
-        raise SeamwitnessError(f"the deadline has passed: by the log it is {now:%F %T} UTC")
+        raise SeamwitnessError(
+            f"the deadline {charter.deadline:%F %T %Z} has passed: it is {now:%F %T} UTC"
+        )
     if charter.parent and charter.parent not in signoffs.runs:
         raise SeamwitnessError(f"there is no run {charter.parent!r} to be the parent")
     return charter

@@ -96,6 +96,9 @@ class Frame(Struct, kw_only=True):
         del plain["digest"]
         return json.dumps(plain, sort_keys=True, separators=(",", ":")).encode()
 
+    def open(self, kind: str) -> list[Item]:
+        return [item for item in self.unresolved if item.kind == kind]
+
     def own_digest(self) -> str:
         return sha256(self.canonical()).hexdigest()
 

@@ -140,8 +140,10 @@ def of_period(
     until: datetime | None,
     now: datetime,
 ) -> list[Standing]:
-    if not until or until > now or (since and since >= until):
-        raise SeamwitnessError("a period must begin before it ends, and be over")
+    if not until or until > now:
+        raise SeamwitnessError("a period must be over: give an `until` that is not in the future")
+    if since and since >= until:
+        raise SeamwitnessError("`since` must be before `until`")
     runs = (run for run in signoffs.runs.values() if run.agent == agent)
     return [run for run in runs if (since or run.opened) <= run.opened < until]
 

@@ -150,6 +150,7 @@ class Signoffs:
         for frame in row.frames:
             signed = Signed(one.row, one.time, one.person, one.key, one.stance, frame.as_of)
             self.runs[frame.run].receipts.append(signed)
+            self.runs[frame.run].disputed = False
 
     def _about(self, run: Standing, row: rows.AboutRun) -> None:
         match row:
@@ -159,7 +160,7 @@ class Signoffs:
                 run.unaddressed.discard(row.item)
                 run.as_of = row.seq
             case rows.SpotCheck():
-                run.spot_row = row.seq
+                run.spot_row, run.disputed = row.seq, not row.agrees
                 self.spot_checks += 1
                 self.disagreements += not row.agrees
             case rows.RunEnded(previous_log=None):

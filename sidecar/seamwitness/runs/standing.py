@@ -12,8 +12,8 @@ from seamwitness.log import rows
 from seamwitness.log.report import Verdict
 
 type RunState = Literal["open", "closed"] | rows.Ending
-type Need = Literal["findings", "overdue", "waiting", "spot_check"]
-NEEDS: tuple[Need, ...] = ("findings", "overdue", "waiting", "spot_check")
+type Need = Literal["findings", "disputed", "overdue", "waiting", "spot_check"]
+NEEDS: tuple[Need, ...] = ("findings", "disputed", "overdue", "waiting", "spot_check")
 """The most urgent first."""
 _LEAST_SILENCE = 86400
 """Or a short span would end a run in a pause, before anybody could sign it."""
@@ -70,6 +70,8 @@ class Standing(Struct, kw_only=True, omit_defaults=True):
     ending_row: int | None = None
     drawn: bool = False
     spot_row: int | None = None
+    disputed: bool = False
+    """By its spot check, and nobody has signed since."""
 
     @property
     def state(self) -> RunState:
@@ -81,6 +83,14 @@ class Standing(Struct, kw_only=True, omit_defaults=True):
             return self.deadline
         least = _LEAST_SILENCE if self.closing_row is None else 0
         return self.since + timedelta(seconds=max(self.span, least))
+
+    def is_overdue(self, now: datetime) -> bool:
+        """And no row says how it ended."""
+        return bool(not self.ending and self.due and self.due <= now)
+
+    @property
+    def repudiator(self) -> str | None:
+        return next((one.person for one in self.receipts if one.stance == "repudiate"), None)
 
     @property
     def label(self) -> Verdict | None:
@@ -100,6 +110,8 @@ class Standing(Struct, kw_only=True, omit_defaults=True):
     def need(self) -> Need | None:
         if self.unaddressed and (not self.ending or self.has_unread_findings):
             return "findings"
+        if self.disputed:
+            return "disputed"
         if self.ending == "unresolved" and self.is_expected:
             if not (self.receipts and self.receipts[-1].row > (self.ending_row or 0)):
                 return "overdue"

@@ -16,6 +16,7 @@ from seamwitness.web.visit import Visit
 _FIRST, _PAGE = 10, 50
 _TITLES: dict[Need, str] = {
     "findings": "The agent's account differs",
+    "disputed": "A spot check disagreed",
     "overdue": "Missed their deadline",
     "waiting": "Waiting for sign-off",
     "spot_check": "Drawn for a spot check",
@@ -54,6 +55,7 @@ def attention(visit: Visit) -> Response:
 def runs(visit: Visit) -> Response:
     query, before = visit.request.query_params, visit.number("before")
     agent, need = query.get("agent", ""), next((n for n in NEEDS if n == query.get("need")), None)
+    parent, its_state = query.get("parent", ""), query.get("state", "")
     with visit.backend.desk() as desk:
         with desk.state() as state:
             wanted = (
@@ -61,15 +63,17 @@ def runs(visit: Visit) -> Response:
                 for run in reversed(state.signoffs.runs.values())
                 if (before is None or run.first_row < before)
                 and agent in ("", run.agent)
+                and parent in ("", run.parent)
+                and (not its_state or run.state == its_state)
                 and (not need or run.need == need)
             )
             found = deepcopy(list(islice(wanted, _PAGE + 1)))
             agents = sorted(state.agents)
         return visit.page(
             "runs",
-            title=_TITLES[need] if need else "All runs",
+            title=_TITLES[need] if need else "The parts of a run" if parent else "All runs",
             runs=_listed(desk, found[:_PAGE]),
-            query={"agent": agent, "need": need or ""},
+            query={"agent": agent, "need": need or "", "parent": parent, "state": its_state},
             agents=agents,
             older=found[-2].first_row if len(found) > _PAGE else None,
         )

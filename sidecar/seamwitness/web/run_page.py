@@ -23,20 +23,17 @@ def show(visit: Visit) -> Response:
         found = desk.rows_from(run, start, _ROWS + _AHEAD)
         following = found[_ROWS].seq if len(found) == _ROWS + _AHEAD else None
         shown = [step for step in steps.of(found) if step.row < (following or desk.size)]
-        findings = (item for item in frame.unresolved if item.kind == "finding")
         return visit.page(
             "run",
             run=run,
             frame=frame,
             view=person_view.of(desk, run, frame, most),
             steps=[(step, step.detail(desk.content)) for step in shown],
-            disputed={item.rows[0] for item in findings if item.rows},
+            disputed={item.rows[0] for item in frame.open("finding") if item.rows},
             words=WORDS,
             is_start=start <= run.first_row,
             following=following,
             chart=chart.of(frame.diff),
-            receipts=[(signed, desk.row(signed.row)) for signed in run.receipts[-_SHOWN:]],
-            spot_check=run.spot_row and desk.row(run.spot_row),
         )
 
 
@@ -55,4 +52,4 @@ def spot_check(visit: Visit) -> Response:
         raise SeamwitnessError("say whether you agree")
     agrees, token = answer == "agree", visit.holder.name
     visit.backend.write(rows.SpotCheck(of=visit.id, agrees=agrees, by=by, why=why, token=token))
-    return redirect(f"/runs/{visit.id}#spot")
+    return redirect(f"/runs/{visit.id}#said")
