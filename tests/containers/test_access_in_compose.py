@@ -1,16 +1,16 @@
-"""Tokens, compose secrets and the CA's rotation, as the docs give them."""
+"""Tokens, compose secrets, a sign-off and the CA's rotation, as the docs give them."""
 
 import json
 
 import pytest
 
 from containers.deployment import STAND_INS, Deployment, blocks
-from harness import wait_for
+from harness import COMMAND, wait_for
 
 pytestmark = pytest.mark.timeout(900)
 
 
-def test_a_secret_file_a_named_token_and_a_rotation(tmp_path):
+def test_a_secret_file_a_named_token_a_receipt_and_a_rotation(tmp_path):
     override, make_secret = blocks("Secrets from files", "access.md")
     with Deployment(tmp_path) as site:
         site.write("secrets.yml", override)
@@ -29,6 +29,15 @@ def test_a_secret_file_a_named_token_and_a_rotation(tmp_path):
         reader = run("api", "token add board --role read")
         assert [token["name"] for token in get(built_in, "tokens")["items"]] == ["board"]
         assert get(reader, "tokens")["status"] == 403
+
+        site.sh("ssh-keygen -q -N '' -t ed25519 -f key")
+        run("api", "person add 'First Reviewer' - < key.pub")
+        id = json.loads(run("api", "runs open coder --owner 'First Reviewer'"))["id"]
+        run("api", f"runs close {id}")
+        remote = f"SEAMWITNESS_API_TOKEN={reader.strip()} SEAMWITNESS_API_URL=http://127.0.0.1:8471"
+        site.sh(f"{remote} {COMMAND} attest {id} --key key --yes")
+        login = f"-d token={reader.strip()} -d next=/runs/{id} http://127.0.0.1:8471/review/login"
+        assert "First Reviewer attested it" in site.sh(f"curl -sL -b '' {login}")
 
         def doctor(trusted):
             """From the API's container it could not reach the proxy, so from the proxy's own."""

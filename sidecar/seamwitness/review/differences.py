@@ -166,7 +166,7 @@ def in_words(item: Item) -> tuple[str, Side, Side]:
             return f"For a {thing}, it changed the {what}", Side("Something new."), seen
     title = f"For a {thing}, it misstates the {what}"
     if item.field == "arguments":
-        return title, Side("Other arguments."), Side("The call's real arguments.")
+        return title, Side("The arguments in its account."), Side("Those that were sent.")
     if item.field in _DIGESTS or (item.field or "").endswith("sha256"):
         return title, Side(f"One {what}."), Side("Another. The two digests differ.")
     return title, _value(item, item.claimed), _value(item, item.observed)
