@@ -29,8 +29,10 @@ from seamwitness.wire.sockets import open_socket
 class World:
     """The agent `default` is at work, in `run`."""
 
-    def __init__(self, folder):
-        self.settings = Settings(data=folder / "data", certs=folder / "certs")
+    def __init__(self, folder, spot_percent=0):
+        self.settings = Settings(
+            data=folder / "data", certs=folder / "certs", spot_percent=spot_percent
+        )
         self.folder = self.settings.folder
         self.writer = Writer(self.folder)
         self.lifecycle = Lifecycle(self.writer, self.settings)

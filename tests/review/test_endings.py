@@ -160,3 +160,12 @@ def test_who_is_on_the_hook(world):
         for person, stance in signers:
             attest(world, person, stance=stance, note="Because")
         assert names() == due
+
+
+def test_a_receipt_that_no_longer_counts_leaves_the_owner_on_the_hook(world, clock):
+    world.next_run(owner="First Reviewer", receipts_required=2)
+    world.close_run()
+    attest(world, granted(world, kit.Passkey("Second Reviewer")))
+    world.report(record=True)
+    assert state_at(world, clock, WEEK + 1) == "unresolved"
+    assert hook.of(standing(world), at(WEEK)).names == "First Reviewer"

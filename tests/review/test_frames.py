@@ -138,6 +138,21 @@ def test_a_ruling_reaches_each_run_that_has_the_finding(world):
     assert [[i.id for i in frame(world, run).unresolved] for run in runs] == [[finding.id]] * 2
 
 
+def test_a_finding_that_opens_again_after_the_signature_needs_attention(world):
+    world.call(message())
+    [finding] = world.report(ONE_CALL | {"output_tokens": 39}, record=True).findings
+    withdraw = acknowledge(world, finding)
+    kit.attest(world, kit.granted(world))
+    withdraw()
+    assert kit.standing(world).need == "findings"
+
+    quirk = rows.Quirk(kind="contradicted", subject="llm", field="output_tokens", max_difference=5)
+    world.operator.handle(m.AddRuling(rows.Rule(name="r", cap=1, match=quirk, **REASON)))
+    for tokens, left, need in ((39, [], None), (40, ["contradicted"], "findings")):
+        world.report(ONE_CALL | {"output_tokens": tokens}, record=True)
+        assert (still_open(world), kit.standing(world).need) == (left, need)
+
+
 def test_an_acknowledgement_counts_that_came_while_the_report_was_made(world):
     world.call(message())
     report = world.report()

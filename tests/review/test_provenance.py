@@ -156,7 +156,7 @@ def test_an_mcp_host_counts_only_if_the_operator_names_it(world):
     assert says(world, tool="bash") == ["backed", "server"]
 
 
-@pytest.mark.parametrize("offered", ["drop_table", "mcp__db__drop_table"])
+@pytest.mark.parametrize("offered", ["drop_table", "mcp__tools__drop_table"])
 def test_what_a_server_was_sent_outranks_what_a_model_was_told(world, offered):
     asked = [tool_use(f"toolu_{table}", offered, table=table) for table in ("old", "busy")]
     world.call(message("msg_1", *asked))
@@ -168,6 +168,16 @@ def test_what_a_server_was_sent_outranks_what_a_model_was_told(world, offered):
     world.mcp("drop_table", extra={"isError": True}, table="busy")
     assert says(world, tool=offered, arguments={"table": "old"}) == ["unknown", "unconfirmed"]
     assert says(world, tool=offered, arguments={"table": "busy"}) == ["absent"]
+
+
+def test_a_call_that_its_server_refused_or_another_server_got_is_not_backed(world):
+    for server, status in (("tools", 403), ("prod", 200)):
+        name = f"mcp__{server}__deploy"
+        world.call(message(f"msg_{server}", tool_use(server, name, to=server)))
+        world.mcp("deploy", status=status, to=server)
+        world.call(message(f"after_{server}"), with_result(server, "done"))
+    assert says(world, tool="mcp__tools__deploy") == ["absent"]
+    assert says(world, tool="mcp__prod__deploy") == ["unknown", "unconfirmed"]
 
 
 def test_what_the_rows_cannot_rule_out_is_not_absent(world):

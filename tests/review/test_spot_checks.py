@@ -34,13 +34,15 @@ def test_only_drawn_runs_that_are_consistent_are_queued_and_each_counts_once(wor
         if not is_queued:
             with pytest.raises(ConflictError, match="not queued"):
                 answer(True)
+    kit.attest(world, person := kit.granted(world))
     answer(False)
+    assert [item.id for item in kit.frame(world).unresolved] == ["spot-check"]
     with pytest.raises(ConflictError, match="already"):
         answer(True)
     known = world.writer.state.signoffs
     assert (known.spot_checks, known.disagreements, kit.standing(world).need) == (1, 1, "disputed")
-    kit.attest(world, kit.granted(world))
-    assert kit.standing(world).need is None
+    kit.attest(world, person)
+    assert (kit.standing(world).need, kit.verified(world).status) == (None, "valid")
 
 
 @pytest.mark.parametrize(("checked", "disagreed"), [(1, 0), (20, 0), (29, 1), (263, 81), (5, 5)])

@@ -3,12 +3,15 @@
 import asyncio
 import logging
 import socket
+import sqlite3
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from seamwitness import asgi, authority
 from seamwitness.api import access, app, certificates
 from seamwitness.api.common import Sidecar
+from seamwitness.errors import SeamwitnessError
 from seamwitness.faults import where
 from seamwitness.settings import Settings
 
@@ -35,6 +38,7 @@ async def serve(
     serving = asyncio.create_task(server.serve([listener]))
     serving.add_done_callback(lambda _: stop.set())
     threading.Thread(target=sidecar.job.run, args=[sidecar.stopping], daemon=True).start()
+    threading.Thread(target=_load_state, args=[sidecar], daemon=True).start()
     sidecar.carrier.start()
     ready()
     await stop.wait()
@@ -43,6 +47,12 @@ async def serve(
     await serving
     if settings.role == "api":  # Otherwise the supervisor does it, once the sink has stopped.
         await asyncio.to_thread(sidecar.carrier.finish)
+
+
+def _load_state(sidecar: Sidecar) -> None:
+    """So that the first page need not. Whoever asks next meets any error again."""
+    with suppress(SeamwitnessError, OSError, sqlite3.Error):
+        sidecar.state()
 
 
 def _without_exception_text(record: logging.LogRecord) -> bool:

@@ -5,7 +5,7 @@ import shutil
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -108,7 +108,8 @@ def run(
         remarks += [f"The log is in {settings.data}."] * (not api_url)
         for remark in (*remarks, _ending(command[0], status)):
             click.echo(printable(remark))
-        _say_who_answers(settings, api_url, report.scope.run or "")
+        with suppress(SeamwitnessError):  # The exit code stays the verdict's.
+            _say_who_answers(settings, api_url, report.scope.run or "")
     return EXIT_CODES[report.verdict]
 
 

@@ -107,7 +107,7 @@ class Replay:
                 raise ValueError(f"{row.run} was opened before")
             case rows.RunClosed(run=str(id)) if self._signoffs.find(id).state != "open":
                 raise ValueError(f"{id} was closed before")
-            case rows.Ruling() | rows.Resolution():
+            case rows.Ruling() | rows.Remark():
                 self._kept[row.seq] = row
         for one in (row, *parts):
             self._signoffs.apply(one)

@@ -61,7 +61,7 @@ class Differences:
         self._desk, self._run = desk, run
         self._ledgers: dict[int, dict[str, Any]] = {}
         self._lines: dict[str, list[bytes]] = {}
-        self._values: dict[tuple[str, str], dict[Value, Any]] = {}
+        self._values: dict[tuple[str, int, str], dict[Value, Any]] = {}
         self._bytes_left, self._work_left = _MAX_LEDGER_BYTES, _MAX_DIGESTED_BYTES
 
     def of(self, item: Item) -> Difference:
@@ -89,7 +89,7 @@ class Differences:
         if not (row.run and (salt := self._desk.content.salt(row.run))):
             return None
         for place in item.claims:
-            if (key := (row.run, place)) not in self._values:
+            if (key := (row.run, self._report(item), place)) not in self._values:
                 self._values[key] = dict(self._digests(salt, item, place))
             if (value := self._values[key].get(item.claimed)) is not None:
                 return _masked_like(Masker().arguments(value), seen)
@@ -117,10 +117,12 @@ class Differences:
                 return line if len(line) <= _MAX_LINE_BYTES else b""
         return b""
 
+    def _report(self, item: Item) -> int:
+        reports, first = self._run.reports, self._run.findings[item.id]
+        return reports[bisect_right(reports, first) - 1] if item.dropped else reports[-1]
+
     def _files(self, item: Item) -> dict[str, Any]:
-        reports = self._run.reports
-        first = self._run.findings[item.id]
-        number = reports[bisect_right(reports, first) - 1] if item.dropped else reports[-1]
+        number = self._report(item)
         if number not in self._ledgers:
             head, files = self._desk.row(number), self._ledgers.setdefault(number, {})
             assert isinstance(head, rows.ReportHead)

@@ -61,7 +61,7 @@ class Search:
     ) -> None:
         self._fact, self._name, self._history = fact, rows.cap(fact.tool or ""), history
         self._providers = [HostRule.parse(text) for text in terms.providers]
-        self._servers = {normal(host) for host in terms.mcp_servers.values()}
+        self._servers = {name: normal(host) for name, host in terms.mcp_servers.items()}
         self.near: tuple[str, int] | None = None
         given = fact.result is not UNSET
         self._results = {key(tool_results.read(one)[0]) for one in _spellings(fact.result) if given}
@@ -91,14 +91,12 @@ class Search:
         if self._fact.server:
             return
         # What a server was sent outranks what the agent then told a model.
-        sent = {
-            u.call.arguments.digest for u in served if not (u.exchange.by_agent or u.was_rejected)
-        }
+        seen = [use for use in served if not use.exchange.by_agent]
+        sent = {use.call.arguments.digest for use in seen}
         for use in (use for use in issued if use.call.arguments.digest not in sent):
-            if (found := self._with_arguments(use, self._local)) and sent:
-                found.doubt = (
-                    "A model asked for it, but a server got that tool with other arguments."
-                )
+            found = self._with_arguments(use, self._local)
+            if found and not all(call.was_rejected for call in seen):
+                found.doubt = "A model asked for it, but a server got other arguments."
             yield found
         yield from map(self._at_provider, wire.model_calls)
 
@@ -131,8 +129,18 @@ class Search:
             return None
         elif use.exchange.by_agent:
             found.doubt = "It was recorded only on the agent's own side."
+        elif use.call.name != self._name:
+            if (
+                self._servers.get(
+                    self._name.removesuffix(f"__{use.call.name}").removeprefix("mcp__")
+                )
+                not in names
+            ):
+                found.doubt = f"It went to {request.host}, which --mcp-server does not name so."
         elif not (
-            server or names & self._servers or (answer and answer.peer and answer.peer.named)
+            server
+            or names & {*self._servers.values()}
+            or (answer and answer.peer and answer.peer.named)
         ):
             found.doubt = f"It went to {request.host}, which the agent may own; name the `server`."
         return found

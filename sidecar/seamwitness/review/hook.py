@@ -28,7 +28,8 @@ class Hook(Struct):
 
 def of(run: Standing, now: datetime) -> Hook:
     last_word = {signed.person.casefold(): signed for signed in run.receipts}.values()
-    attesting = [signed.person for signed in last_word if signed.stance == "attest"]
+    counting = (one for one in last_word if run.ending == "attested" or one.as_of == run.as_of)
+    attesting = [signed.person for signed in counting if signed.stance == "attest"]
     refusing = [signed.person for signed in last_word if signed.stance == "repudiate"]
     owner = [run.owner] if run.owner and not any(is_same(run.owner, p) for p in refusing) else []
     people = attesting if run.ending and attesting else owner

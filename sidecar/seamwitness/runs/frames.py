@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from seamwitness.log import rows
 from seamwitness.log.report import Value, Verdict
-from seamwitness.runs.standing import Standing
+from seamwitness.runs.standing import DISPUTE, Standing
 
 VERSION = 1
 LISTS = ("findings", "acknowledged", "explained", "unknown")
@@ -118,6 +118,7 @@ def assemble(
     lists = _lists(head, read)
     items = [
         *_findings(run, read, as_of, lists),
+        *_disputes(run, read, as_of),
         *_unseen(run, read, opened, head),
         *_gaps(head, closed, lists["unknown"]),
         *_assumptions(charter),
@@ -191,6 +192,13 @@ def _unwrapped(items: list[Any]) -> Iterator[dict[str, Any]]:
 def _finding(one: dict[str, Any], dropped: bool) -> Item:
     names = ("id", "summary", "rows", "claims", "subject", "name", "field", "claimed", "observed")
     return Item(kind="finding", rule=one["kind"], dropped=dropped, **{n: one[n] for n in names})
+
+
+def _disputes(run: Standing, read: Read, as_of: int) -> Iterator[Item]:
+    if run.dispute and run.dispute <= as_of:
+        row = _as(rows.SpotCheck, read(run.dispute))
+        summary = f"In a spot check, {row.by} disagreed with the verdict: {row.why}"
+        yield Item(id=DISPUTE, kind="gap", summary=summary, rule="disputed", rows=[row.seq])
 
 
 def _unseen(

@@ -6,7 +6,7 @@ from datetime import timedelta
 from seamwitness.errors import NotFoundError
 from seamwitness.log import rows
 from seamwitness.runs.people import People, key_of
-from seamwitness.runs.standing import Signed, Standing
+from seamwitness.runs.standing import LEAST_SILENCE, Signed, Standing
 
 KINDS = {
     rows.RunOpened,
@@ -59,7 +59,10 @@ class Signoffs:
             case rows.RunClosed(run=str(id)):
                 run = self.runs[id]
                 run.closing_row, run.as_of, run.drawn = row.seq, row.seq, row.drawn
-                run.since = run.since if row.by == "deadline" else row.time
+                if row.by == "deadline":
+                    run.span = run.span and max(run.span, LEAST_SILENCE)
+                else:
+                    run.since = row.time
             case rows.Blind(run=str(id), egress_enforced=False):
                 self.runs[id].blind.append(row.seq)
             case rows.ReportHead():
@@ -111,6 +114,9 @@ class Signoffs:
             run.reports.append(head.seq)
             run.as_of, run.verdict = head.seq + head.parts, head.report.verdict
             run.judged = run.closing_row is not None and run.closing_row < head.report.log_size
+            excused, run.excused = run.excused, set()
+            for id in sorted(excused):
+                self._weigh(run, id, head.seq)
 
     def _part(self, run: Standing, part: rows.ReportPart) -> None:
         if part.field not in ("findings", "acknowledged", "explained"):
@@ -118,7 +124,9 @@ class Signoffs:
         for item in (item for item in part.items if isinstance(item, dict)):
             finding = item.get("finding", item)
             if not isinstance(finding, dict):  # The id of one that an operator's rule excused.
-                run.unaddressed.discard(str(finding))
+                if finding in run.findings:
+                    run.excused.add(finding)
+                    self._weigh(run, finding, part.seq)
             elif part.field != "explained":
                 self._found(run, str(finding.get("id")), part.seq)
 
@@ -129,16 +137,20 @@ class Signoffs:
             run.findings[id] = row
             run.addressing += [ruling] if ruling else []
             self._finding_runs.setdefault(key, []).append(run.id)
-        if not (ruling or id in run.resolved):
-            run.unaddressed.add(id)
+        self._weigh(run, id, row)
 
     def _ruled(self, key: str, row: int) -> None:
         id = key.rpartition(" ")[2]
         for run in map(self.find, self._finding_runs.get(key, ())):
             run.addressing.append(row)
             run.as_of = row
-            is_addressed = key in self._acknowledgements or id in run.resolved
-            (run.unaddressed.discard if is_addressed else run.unaddressed.add)(id)
+            self._weigh(run, id, row)
+
+    def _weigh(self, run: Standing, id: str, row: int) -> None:
+        if f"{run.agent} {id}" in self._acknowledgements or id in run.excused or id in run.resolved:
+            run.unaddressed.pop(id, None)
+        else:
+            run.unaddressed.setdefault(id, row)
 
     def _receipt(self, row: rows.Receipt | rows.ReceiptPart) -> None:
         if isinstance(row, rows.Receipt):
@@ -150,17 +162,18 @@ class Signoffs:
         for frame in row.frames:
             signed = Signed(one.row, one.time, one.person, one.key, one.stance, frame.as_of)
             self.runs[frame.run].receipts.append(signed)
-            self.runs[frame.run].disputed = False
 
     def _about(self, run: Standing, row: rows.AboutRun) -> None:
         match row:
             case rows.Resolution():
                 run.addressing.append(row.seq)
                 run.resolved.add(row.item)
-                run.unaddressed.discard(row.item)
+                run.unaddressed.pop(row.item, None)
                 run.as_of = row.seq
             case rows.SpotCheck():
-                run.spot_row, run.disputed = row.seq, not row.agrees
+                run.spot_row = row.seq
+                if not row.agrees:
+                    run.dispute = run.as_of = row.seq
                 self.spot_checks += 1
                 self.disagreements += not row.agrees
             case rows.RunEnded(previous_log=None):

@@ -15,7 +15,9 @@ type RunState = Literal["open", "closed"] | rows.Ending
 type Need = Literal["findings", "disputed", "overdue", "waiting", "spot_check"]
 NEEDS: tuple[Need, ...] = ("findings", "disputed", "overdue", "waiting", "spot_check")
 """The most urgent first."""
-_LEAST_SILENCE = 86400
+DISPUTE = "spot-check"
+"""The id of the item that a disagreement adds to a frame."""
+LEAST_SILENCE = 86400
 """Or a short span would end a run in a pause, before anybody could sign it."""
 
 
@@ -59,19 +61,21 @@ class Standing(Struct, kw_only=True, omit_defaults=True):
     """Its newest report was made after it closed."""
     findings: dict[str, int] = {}
     """Each that any report had, with the row that first had it."""
-    unaddressed: set[str] = set()
-    """Of those."""
+    unaddressed: dict[str, int] = {}
+    """Of those, each with the row since which it is."""
     addressing: list[int] = []
     """Acknowledgements, their withdrawals, and resolutions."""
     resolved: set[str] = set()
+    excused: set[str] = set()
+    """By a rule, in the newest report."""
 
     receipts: list[Signed] = []
     ending: rows.Ending | None = None
     ending_row: int | None = None
     drawn: bool = False
     spot_row: int | None = None
-    disputed: bool = False
-    """By its spot check, and nobody has signed since."""
+    dispute: int | None = None
+    """That row, if it disagrees."""
 
     @property
     def state(self) -> RunState:
@@ -81,7 +85,7 @@ class Standing(Struct, kw_only=True, omit_defaults=True):
     def due(self) -> datetime | None:
         if self.deadline or not self.span:
             return self.deadline
-        least = _LEAST_SILENCE if self.closing_row is None else 0
+        least = LEAST_SILENCE if self.closing_row is None else 0
         return self.since + timedelta(seconds=max(self.span, least))
 
     def is_overdue(self, now: datetime) -> bool:
@@ -108,9 +112,10 @@ class Standing(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def need(self) -> Need | None:
-        if self.unaddressed and (not self.ending or self.has_unread_findings):
+        read = self.receipts[-1].as_of if self.receipts else -1
+        if self.unaddressed and (not self.ending or max(self.unaddressed.values()) > read):
             return "findings"
-        if self.disputed:
+        if self.dispute and self.dispute > read and DISPUTE not in self.resolved:
             return "disputed"
         if self.ending == "unresolved" and self.is_expected:
             if not (self.receipts and self.receipts[-1].row > (self.ending_row or 0)):
@@ -118,12 +123,6 @@ class Standing(Struct, kw_only=True, omit_defaults=True):
         elif self.state == "closed" and (self.is_expected or self.label == "unknown"):
             return "waiting"
         return "spot_check" if self.awaits_spot_check else None
-
-    @property
-    def has_unread_findings(self) -> bool:
-        """Some came after the last frame that anybody signed."""
-        read = self.receipts[-1].as_of if self.receipts else -1
-        return any(self.findings[id] > read for id in self.unaddressed)
 
     def attestations(self) -> list[Signed]:
         """Of its frame as it is now, one for each person."""
