@@ -13,7 +13,8 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import httpx2
-from startup import CACHE, opened, samples
+from startup import CACHE, opened
+from verify import samples
 
 from harness import API_TOKEN, Sidecar
 from seamwitness.log import rows

@@ -18,13 +18,12 @@ from contextlib import contextmanager, suppress
 from copy import copy
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 from threading import Thread
 from unittest.mock import patch
 
 import httpx2
 import psutil
-from histories import Work
+from verify import samples
 
 from harness import COMMAND, clean_environment, free_port
 from seamwitness.errors import SeamwitnessError
@@ -41,15 +40,6 @@ from seamwitness.sink.writer import Writer
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "seamwitness-benchmarks"
 TOKEN = "swa_of-the-benchmark"
 AGENTS, RUN_ROWS, CHECKPOINT_ROWS, STARTS = 10, 1000, 5000, 3
-
-
-def samples() -> list[rows.AnyRow]:
-    """The rows of real calls with tools, as the parsers and the sink make them."""
-    with TemporaryDirectory() as scratch:
-        Work("tools", tools=True).record(Path(scratch), 500)
-        stored = Store.for_reading(DataFolder(Path(scratch) / "data").log).rows()
-        found = [rows.decode(body) for _, body, _ in stored]
-    return [row for row in found if isinstance(row, rows.Request | rows.Detail)]
 
 
 def add_traffic(writer: Writer, lifecycle: Lifecycle, count: int) -> None:

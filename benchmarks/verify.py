@@ -6,9 +6,9 @@ python benchmarks/verify.py [SMALL LARGE]
 import json
 import subprocess
 import sys
-import tempfile
 from itertools import cycle
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from histories import Work
 
@@ -23,11 +23,13 @@ TRAFFIC = {"busy": 1000, "light": 3}
 """Rows to a checkpoint. One call in a quiet second is two to four rows."""
 
 
-def samples(folder: Path) -> list[rows.AnyRow]:
+def samples() -> list[rows.AnyRow]:
     """The rows of real calls with tools, as the parsers and the sink make them."""
-    Work("tools", tools=True).record(folder, 200)
-    stored = Store.for_reading(DataFolder(folder / "data").log).rows()
-    return [row for _, body, _ in stored if not isinstance(row := rows.decode(body), rows.Tally)]
+    with TemporaryDirectory() as scratch:
+        Work("tools", tools=True).record(Path(scratch), 500)
+        stored = Store.for_reading(DataFolder(Path(scratch) / "data").log).rows()
+        found = [rows.decode(body) for _, body, _ in stored]
+    return [row for row in found if isinstance(row, rows.Request | rows.Detail)]
 
 
 def write(folder: Path, some: list[rows.AnyRow], size: int) -> float:
@@ -83,20 +85,19 @@ def measure(log: Path, size: int, *flags: str) -> tuple[float, float]:
 def main(small: int = 100_000, large: int = 1_000_000) -> None:
     print("| Rows | Traffic | Signatures | CPU seconds | Rows a second | Peak MiB |")
     print("|---|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as scratch:
-        some = samples(Path(scratch))
-        for size in (small, large):
-            with tempfile.TemporaryDirectory() as name:
-                mean = write(folder := Path(name), some, size)
-                cases = [(traffic, ()) for traffic in TRAFFIC]
-                cases += [("light", ("--every-signature",))] * (size == small)
-                for traffic, flags in cases:
-                    seconds, memory = measure(folder / f"{traffic}.db", size, *flags)
-                    print(
-                        f"| {size:,} | {traffic} | {'all' if flags else 'by the tree'}"
-                        f" | {seconds:.2f} | {size / seconds:,.0f} | {memory:.0f} |",
-                        flush=True,
-                    )
+    some = samples()
+    for size in (small, large):
+        with TemporaryDirectory() as name:
+            mean = write(folder := Path(name), some, size)
+            cases = [(traffic, ()) for traffic in TRAFFIC]
+            cases += [("light", ("--every-signature",))] * (size == small)
+            for traffic, flags in cases:
+                seconds, memory = measure(folder / f"{traffic}.db", size, *flags)
+                print(
+                    f"| {size:,} | {traffic} | {'all' if flags else 'by the tree'}"
+                    f" | {seconds:.2f} | {size / seconds:,.0f} | {memory:.0f} |",
+                    flush=True,
+                )
     print(f"A row's note has {mean:.0f} bytes on average. The times include the command's start.")
 
 
