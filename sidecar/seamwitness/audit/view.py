@@ -24,7 +24,7 @@ from seamwitness.log.notes import Verifier
 from seamwitness.log.report import Report, Scope
 from seamwitness.log.store import Store
 from seamwitness.runs.admission import DEFAULT_AGENT
-from seamwitness.runs.state import State
+from seamwitness.runs.state import StateWithoutDeeds
 
 
 class LogView:
@@ -36,7 +36,7 @@ class LogView:
         """With `only`, the other agents have names but no histories, and take no memory."""
         self.store = Store.for_reading(folder.log)
         self.content = Content.for_reading(folder)
-        self.state = State()
+        self.state = StateWithoutDeeds()
         self.histories: dict[str, History] = {}
         self.traffic: list[Exchange | rows.Refusal] = []
         self.runs: dict[str, Run] = {}

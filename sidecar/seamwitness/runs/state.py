@@ -124,6 +124,14 @@ class State:
         for name in self.closed if step else ():
             self.closed[name] += step
 
+    def _fold_deeds(self, row: rows.AnyRow, run: str) -> None:
+        if isinstance(row, rows.RunOpened):
+            self.doings[run] = Doings(row.time)
+        elif isinstance(row, rows.RunClosed):
+            del self.doings[run]
+        else:
+            self.doings[run].apply(row)
+
     def _apply_to_run(self, row: rows.AnyRow, name: str, run_id: str) -> None:
         if isinstance(row, rows.RunOpened):
             agent = self.agents.setdefault(name, Agent())
@@ -131,12 +139,11 @@ class State:
             opened = OpenRun(run_id, name, row.by == "operator", row.time, row.isolated)
             opened.first_row = row.seq
             self.runs[run_id] = agent.open_runs[run_id] = opened
-            self.doings[run_id] = Doings(row.time)
             if row.token_sha256:
                 self.tokens[row.token_sha256] = Token(name, run_id)
         run = self.runs[run_id]
         run.count += 1
-        self.doings[run_id].apply(row)
+        self._fold_deeds(row, run_id)
         match row:
             case rows.Request():
                 self.exchanges[row.seq] = OpenExchange(run)
@@ -153,6 +160,13 @@ class State:
             case rows.Blind(cause="anonymous"):
                 run.saw_anonymous = True
             case rows.RunClosed():
-                del self.runs[run_id], self.agents[name].open_runs[run_id], self.doings[run_id]
+                del self.runs[run_id], self.agents[name].open_runs[run_id]
                 if run.by_operator:
                     self.closed[run_id] = row.time
+
+
+class StateWithoutDeeds(State):
+    """For a reader that keeps the rows themselves, and is quicker without `doings`."""
+
+    def _fold_deeds(self, row: rows.AnyRow, run: str) -> None:
+        pass
