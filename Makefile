@@ -12,10 +12,10 @@ demo: install
 
 # Without bytecode files, each of the test processes would compile the SDKs anew.
 test: install-dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist loadfile --ignore tests/slow
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist loadfile --ignore tests/slow --ignore tests/clients
 
 test-slow: install-dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile tests/slow
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile tests/slow tests/clients
 
 # make faults ARGS="--short --seed 2 kills stall" runs a little of two parts.
 faults: install-dev

@@ -1,6 +1,7 @@
 """The machine's time, and times that an operator gives."""
 
 import re
+import time
 from datetime import UTC, datetime, timedelta
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
@@ -8,6 +9,14 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def both_clocks() -> tuple[datetime, float]:
+    """The machine's and the monotonic one, at one moment. A pause between would shift them."""
+    while True:
+        before, machine, after = time.monotonic(), now(), time.monotonic()
+        if after - before < 0.0002:
+            return machine, after
 
 
 def parse_time(text: object) -> datetime:

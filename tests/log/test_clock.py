@@ -255,3 +255,20 @@ def test_a_period_is_not_called_consistent_for_calls_that_were_dated_outside_it(
     assert period(began, None, FIRST) == ["unreported llm"] * 2
     later = machine.now() + timedelta(seconds=jump / 2)
     assert period(later, None) == ["gap clock"]
+
+
+def test_a_pause_while_the_clocks_are_read_does_not_date_a_report_before_the_close(
+    world, monkeypatch
+):
+    world.close_run()
+    pauses, now = [0.2], times.now
+
+    def descheduled():
+        read = now()
+        time.sleep(pauses.pop()) if pauses else None
+        return read
+
+    with world.view() as view:
+        began = time.monotonic()
+        monkeypatch.setattr(times, "now", descheduled)
+        assert view.moment(began) > view.run(world.run).closed.time

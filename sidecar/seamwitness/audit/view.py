@@ -1,7 +1,6 @@
 """The log as its readers see it: verified rows, gathered by agent and kept up to date."""
 
 import threading
-import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -67,11 +66,11 @@ class LogView:
 
     def moment(self, monotonic: float) -> datetime:
         """That moment by the machine's clock, after all the jumps that the log tells of."""
-        now, last = times.now(), self.state.last_time
+        (now, at), last = times.both_clocks(), self.state.last_time
         known = self.state.clocks.machine_time(self._follower.tree.size, last) if last else now
         if known - now > timedelta(seconds=1):  # This clock is behind, and no sink has said so.
             return known
-        return now - timedelta(seconds=time.monotonic() - monotonic)
+        return now - timedelta(seconds=at - monotonic)
 
     def salts(self, agent: str) -> Salts:
         """Only those that the rows vouch for: another salt would contradict honest claims."""

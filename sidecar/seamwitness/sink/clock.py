@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 class Clock:
     def __init__(self, state: State, size: int, add: Callable[[rows.Clock, str], int]) -> None:
         self._state, self._add = state, add
-        self._machine, self._at = _read()
+        self._machine, self._at = times.both_clocks()
         # How long the sink was down is unknown, so only a jump back to before its last row shows.
         if state.last_time:
             self._machine = max(self._machine, state.clocks.machine_time(size, state.last_time))
@@ -41,7 +41,7 @@ class Clock:
         return self._state.clocks.log_time(machine) - machine
 
     def watch(self) -> None:
-        machine, at = _read()
+        machine, at = times.both_clocks()
         expected = self._machine + timedelta(seconds=at - self._at)
         self._machine, self._at = machine, at
         if abs(jump := machine - expected) >= SMALLEST_JUMP:
@@ -86,11 +86,3 @@ def _after(moment: datetime, last: datetime | None = None) -> datetime:
         moment = last + _INSTANT
     # A whole second is spelled without a fraction, and as text would sort after the rest of it.
     return moment if moment.microsecond else moment + _INSTANT
-
-
-def _read() -> tuple[datetime, float]:
-    """Both clocks at one moment. A pause between the two would look like a jump."""
-    while True:
-        before, machine, after = time.monotonic(), times.now(), time.monotonic()
-        if after - before < 0.001:
-            return machine, after
