@@ -85,7 +85,7 @@ def test_every_route_but_health_refuses_a_missing_wrong_revoked_or_weak_token(
     for method, path, role in found:
         assert (role == "admin") == bool(strongest.search(f"{method} {path}")), path
     posted_by_readers = {path for method, path, role in found if (method, role) == ("POST", "read")}
-    assert posted_by_readers == {"/v1/receipts", "/v1/receipts/draft", "/v1/runs/{id}/provenance"}
+    assert posted_by_readers == {"/v1/receipts", "/v1/drafts", "/v1/runs/{id}/provenance"}
     for method, route, needed in [*found, ("GET", "/docs", "read"), ("GET", "/unknown", "read")]:
         # The unknown parameter stops a request that is let in, so that it changes nothing.
         url = re.sub(r"{\w+}", "0", route) + ("&" if "?" in route else "?") + "unknown=1"

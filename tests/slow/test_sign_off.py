@@ -104,7 +104,7 @@ def test_the_routes_refuse_no_authority_another_frame_and_a_replay(
     other = worked(sidecar, upstream, agent=run["agent"])
 
     def draft(run):
-        asked = sidecar.api.post("/v1/receipts/draft", json={"runs": [run["id"]]}, headers=reader)
+        asked = sidecar.api.post("/v1/drafts", json={"runs": [run["id"]]}, headers=reader)
         return asked.raise_for_status().json()
 
     def post(made, signer, statement=None):

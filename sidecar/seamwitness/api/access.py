@@ -50,7 +50,7 @@ _TABLE = (
     _Rule("GET", "/v1/.*bundle", "admin", "ledger"),
     _Rule("GET", "/", "read"),
     # These record nothing, or nothing without a person's key.
-    _Rule("POST", r"/v1/(receipts(/draft)?|runs/[^/]+/provenance)\Z", "read"),
+    _Rule("POST", r"/v1/(drafts|receipts|runs/[^/]+/provenance)\Z", "read"),
     _Rule("*", "/v1/grants", "admin"),
     _Rule("*", "/v1/keys", "admin"),
     _Rule("*", "/v1/clock", "admin"),

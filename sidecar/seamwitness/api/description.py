@@ -23,7 +23,7 @@ def complete(spec: dict[str, Any]) -> None:
 
 def methods_of(spec: dict[str, Any], path: str) -> str:
     """For `Allow`. Starlette names only those of the first route that fits."""
-    paths = spec["paths"]
-    fitting = [route for route in paths if compile_path(route)[0].match(path)]
-    routes = [path] if path in fitting else fitting  # A word in a path is no id.
-    return ", ".join(sorted({method.upper() for route in routes for method in paths[route]}))
+    fitting = (
+        found for route, found in spec["paths"].items() if compile_path(route)[0].match(path)
+    )
+    return ", ".join(sorted({method.upper() for found in fitting for method in found}))

@@ -8,7 +8,6 @@ from typing import Annotated
 import msgspec
 from fastapi import APIRouter, Header, HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
-from pydantic.json_schema import SkipJsonSchema
 
 from seamwitness.api import shapes
 from seamwitness.api.access import StillAdmitted
@@ -38,13 +37,13 @@ def get_feed(
     run: str | None = None,
     follow: Annotated[bool, Query(description="Otherwise it ends with the newest row.")] = True,
     last_event_id: Annotated[
-        int | SkipJsonSchema[None], Header(ge=-1, description="Outranks `from`.")
-    ] = None,
+        str, Header(pattern="^(-1|[0-9]{0,18})$", description="Outranks `from`.")
+    ] = "",
 ) -> Response:
     """Rows as they are committed. Each event's `id` is the row's number, and `data` its JSON."""
     if sidecar.feeds >= MAX_FEEDS:
         raise HTTPException(429, _TOO_MANY)
-    start = start if last_event_id is None else last_event_id + 1
+    start = int(last_event_id) + 1 if last_event_id else start
     with sidecar.desk() as desk:
         (feed := Feed(desk.size if start is None else start, agent, run)).check(desk)
     events = _events(sidecar, feed, follow, still_admitted)

@@ -17,7 +17,7 @@ from seamwitness.review import receipt_forms, receipts, signing
 from seamwitness.sink import messages as m
 from seamwitness.web import printable
 
-router = APIRouter(prefix="/v1/receipts", tags=["receipts"])
+router = APIRouter(prefix="/v1", tags=["receipts"])
 
 
 class _Words(Strict):
@@ -58,7 +58,7 @@ class NewReceipt(_Words):
     passkey: NewAssertion | None = None
 
 
-@router.post("/draft", responses=gives(shapes.Draft))
+@router.post("/drafts", responses=gives(shapes.Draft))
 def draft_receipt(sidecar: Behind, new: NewDraft) -> Response:
     """The frames to read and the statement to sign. Nothing is recorded."""
     with sidecar.desk() as desk:
@@ -67,7 +67,7 @@ def draft_receipt(sidecar: Behind, new: NewDraft) -> Response:
     return answer(shapes.Draft(made.statement, unsigned, made.frames, made.views))
 
 
-@router.post("", status_code=201, responses=gives(receipts.Receipt, 201))
+@router.post("/receipts", status_code=201, responses=gives(receipts.Receipt, 201))
 def add_receipt(sidecar: Behind, caller: Caller, new: NewReceipt) -> Response:
     """Record a receipt. 403: no authority, or a wrong signature. 409: an old frame, or a replay."""
     try:
@@ -81,7 +81,7 @@ def add_receipt(sidecar: Behind, caller: Caller, new: NewReceipt) -> Response:
         return answer(receipts.read(desk, id), 201, f"/v1/receipts/{id}")
 
 
-@router.get("", responses=gives(shapes.Page[receipts.Receipt]))
+@router.get("/receipts", responses=gives(shapes.Page[receipts.Receipt]))
 def list_receipts(
     sidecar: Behind, paging: Paging, agent: str | None = None, run: str | None = None
 ) -> Response:
@@ -94,7 +94,7 @@ def list_receipts(
 _OTHER_FORMS = ("application/vnd.in-toto+json", "text/html", "text/markdown")
 
 
-@router.get("/{id}", responses=gives(receipts.Receipt, 200, *_OTHER_FORMS))
+@router.get("/receipts/{id}", responses=gives(receipts.Receipt, 200, *_OTHER_FORMS))
 def get_receipt(
     sidecar: Behind,
     id: int,

@@ -156,7 +156,7 @@ class _Remote:
 
     def read(self, ask: signing.Ask) -> tuple[list[Frame], list[PersonView]]:
         """The server is not trusted to have you sign what it showed."""
-        draft = self._api.ask("POST", "receipts/draft", json=msgspec.to_builtins(ask))
+        draft = self._api.ask("POST", "drafts", json=msgspec.to_builtins(ask))
         frames = msgspec.convert(draft["frames"], list[Frame])
         if any(frame.digest != frame.own_digest() for frame in frames):
             raise SeamwitnessError("a frame does not have its digest; is that another version?")
