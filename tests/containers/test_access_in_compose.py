@@ -30,15 +30,6 @@ def test_a_secret_file_a_named_token_a_receipt_and_a_rotation(tmp_path):
         assert [token["name"] for token in get(built_in, "tokens")["items"]] == ["board"]
         assert get(reader, "tokens")["status"] == 403
 
-        site.sh("ssh-keygen -q -N '' -t ed25519 -f key")
-        run("api", "person add 'First Reviewer' - < key.pub")
-        id = json.loads(run("api", "runs open coder --owner 'First Reviewer'"))["id"]
-        run("api", f"runs close {id}")
-        remote = f"SEAMWITNESS_API_TOKEN={reader.strip()} SEAMWITNESS_API_URL=http://127.0.0.1:8471"
-        site.sh(f"{remote} {COMMAND} attest {id} --key key --yes")
-        login = f"-d token={reader.strip()} -d next=/runs/{id} http://127.0.0.1:8471/review/login"
-        assert "First Reviewer attested it" in site.sh(f"curl -sL -b '' {login}")
-
         def doctor(trusted):
             """From the API's container it could not reach the proxy, so from the proxy's own."""
             variables = 'eval "$(seamwitness env --ca-file /data/ca/agent.pem)"'
@@ -58,6 +49,15 @@ def test_a_secret_file_a_named_token_a_receipt_and_a_rotation(tmp_path):
         wait_for(lambda: get(reader, "certificates")["overlap_until"])
         run("proxy", "ca retire")
         assert (doctor(old), doctor(new)) == (["problem"], ["ok"])
+
+        site.sh("ssh-keygen -q -N '' -t ed25519 -f key")
+        run("api", "person add 'First Reviewer' - < key.pub")
+        id = json.loads(run("api", "runs open coder --owner 'First Reviewer'"))["id"]
+        run("api", f"runs close {id}")
+        remote = f"SEAMWITNESS_API_TOKEN={reader.strip()} SEAMWITNESS_API_URL=http://127.0.0.1:8471"
+        site.sh(f"{remote} {COMMAND} attest {id} --key key --yes")
+        login = f"-d token={reader.strip()} -d next=/runs/{id} http://127.0.0.1:8471/review/login"
+        assert "First Reviewer attested it" in site.sh(f"curl -sL -b '' {login}")
 
         run("api", "token revoke board")
         assert get(reader, "certificates")["status"] == 401
