@@ -7,38 +7,20 @@ Half of the rows are one run's. The others are in runs of twenty, which all wait
 
 import sys
 import time
-from copy import copy
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
 import httpx2
-from startup import CACHE, opened
+from startup import CACHE, fill, opened
 from verify import samples
 
 from harness import API_TOKEN, Sidecar
 from seamwitness.log import rows
-from seamwitness.runs.state import OpenRun
 from seamwitness.sink import messages as m
-from seamwitness.sink.writer import Writer
 
 SHORT_RUN, AGENTS, ROUNDS = 20, 10, 20
 CHARTER = rows.Charter(promise="Fix the failing test", assumptions=["It is right"], owner="On Call")
-
-
-def fill(writer: Writer, run: OpenRun, some: list[rows.AnyRow], count: int) -> int:
-    """Gives its last exchange."""
-    exchange = 0
-    while True:
-        for row in map(copy, some):
-            if isinstance(row, rows.Detail):
-                row.exchange = exchange
-                writer.add(row, "proxy", run=run)
-            elif run.count < count - 3:
-                exchange = writer.add(row, "proxy", run=run)
-            else:
-                return exchange
-        writer.checkpoint()
 
 
 def build(home: Path, size: int) -> dict[str, str]:
@@ -47,7 +29,7 @@ def build(home: Path, size: int) -> dict[str, str]:
 
     def add_run(agent: str, count: int) -> tuple[str, int]:
         run = lifecycle.open_run(agent, m.OpenRun(agent, "0", charter=CHARTER))
-        last = fill(writer, run, some, count)
+        last = fill(writer, run, some, count - 3)
         lifecycle.close_run(run, "operator")
         return run.id, last
 

@@ -31,6 +31,7 @@ from seamwitness.layout import DataFolder
 from seamwitness.log import rows
 from seamwitness.log.store import Store
 from seamwitness.runs.admission import token_digest
+from seamwitness.runs.state import OpenRun
 from seamwitness.settings import Settings
 from seamwitness.sink import messages as m
 from seamwitness.sink import snapshot
@@ -42,20 +43,28 @@ TOKEN = "swa_of-the-benchmark"
 AGENTS, RUN_ROWS, CHECKPOINT_ROWS, STARTS = 10, 1000, 5000, 3
 
 
-def add_traffic(writer: Writer, lifecycle: Lifecycle, count: int) -> None:
-    """Runs with a token each, which the state remembers, of a thousand rows."""
-    some, ended, exchange = samples(), 0, 0
-    for n in range(count // RUN_ROWS):
-        agent = f"agent-{n % AGENTS}"
-        run = lifecycle.open_run(agent, m.OpenRun(agent, os.urandom(32).hex()))
+def fill(writer: Writer, run: OpenRun, some: list[rows.AnyRow], count: int) -> int:
+    """Begins exchanges until the run has so many rows, and gives the last."""
+    exchange = 0
+    while True:
         for row in map(copy, some):
             if isinstance(row, rows.Detail):
                 row.exchange = exchange
                 writer.add(row, "proxy", run=run)
-            elif run.count < RUN_ROWS - 4:
+            elif run.count < count:
                 exchange = writer.add(row, "proxy", run=run)
             else:
-                break
+                return exchange
+        writer.checkpoint()
+
+
+def add_traffic(writer: Writer, lifecycle: Lifecycle, count: int) -> None:
+    """Runs with a token each, which the state remembers, of a thousand rows."""
+    some, ended = samples(), 0
+    for n in range(count // RUN_ROWS):
+        agent = f"agent-{n % AGENTS}"
+        run = lifecycle.open_run(agent, m.OpenRun(agent, os.urandom(32).hex()))
+        fill(writer, run, some, RUN_ROWS - 4)
         lifecycle.close_run(run, "operator")
         if (ended := ended + RUN_ROWS) % CHECKPOINT_ROWS == 0:
             writer.checkpoint()

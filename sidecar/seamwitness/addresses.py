@@ -83,3 +83,8 @@ def as_served(settings: Settings) -> Settings:
     if "certs" not in given:
         update["certs"] = Path(found["certs"])
     return settings.model_copy(update=update)
+
+
+def pages_url(api: str) -> str:
+    """Passkeys need a name, not an address."""
+    return f"{api.replace('127.0.0.1', 'localhost')}/review"

@@ -11,6 +11,11 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+def not_before(last: datetime | None) -> datetime:
+    """Now, for a reader of a log whose time never goes back."""
+    return max(now(), last) if last else now()
+
+
 def both_clocks() -> tuple[datetime, float]:
     """The machine's and the monotonic one, at one moment. A pause between would shift them."""
     while True:

@@ -3,7 +3,7 @@
 import threading
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Annotated, Any
@@ -88,6 +88,11 @@ class Sidecar:
 
     def log(self) -> AbstractContextManager[LogView]:
         return self.view().current()
+
+    def flush(self) -> None:
+        """Has a checkpoint cover every row, unless the sink is down."""
+        with suppress(SinkDownError):
+            self.ask(m.Flush())
 
     def ask(self, message: m.FromApi) -> m.Done:
         return client.ask(self.settings.folder, message)

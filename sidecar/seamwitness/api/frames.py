@@ -105,8 +105,7 @@ def list_spot_checks(sidecar: Behind, paging: Paging) -> Response:
 def get_disagreement(sidecar: Behind) -> Response:
     """How often people disagreed with the verdict `consistent`, and its 95% interval."""
     with sidecar.state_view().held() as replay:
-        known = replay.state.signoffs
-        return answer(Disagreement.of(known.spot_checks, known.disagreements))
+        return answer(replay.state.signoffs.disagreement())
 
 
 @router.post("/runs/{id}/spot-check", status_code=201, responses=gives(shapes.Written, 201))

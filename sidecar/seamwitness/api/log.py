@@ -1,17 +1,13 @@
 """Routes that read the log."""
 
-from contextlib import suppress
-
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 
 from seamwitness.api import exchanges, shapes
 from seamwitness.api.common import Behind, Paging, answer, gives
 from seamwitness.audit.view import LogView
-from seamwitness.errors import SinkDownError
 from seamwitness.log import rows
 from seamwitness.log.exchange import Exchange
-from seamwitness.sink import messages as m
 
 router = APIRouter(tags=["log"])
 
@@ -68,6 +64,5 @@ def list_results(sidecar: Behind, paging: Paging, id: int) -> Response:
 @router.get("/v1/checkpoint", response_class=PlainTextResponse)
 def get_checkpoint(sidecar: Behind) -> Response:
     """The newest checkpoint. Keep it elsewhere, and `verify --checkpoint` catches a cut log."""
-    with suppress(SinkDownError):
-        sidecar.ask(m.Flush())
+    sidecar.flush()
     return PlainTextResponse(sidecar.state_view().newest_checkpoint())

@@ -1,7 +1,5 @@
 """Gives the review pages what they need of the sidecar."""
 
-from contextlib import suppress
-
 from seamwitness.api import health
 from seamwitness.api.access import Gate
 from seamwitness.api.common import Sidecar
@@ -26,8 +24,7 @@ class Backend:
         return self._sidecar.ask(m.SignOff(row)).row
 
     def flush(self) -> None:
-        with suppress(SinkDownError):
-            self._sidecar.ask(m.Flush())
+        self._sidecar.flush()
 
     def health(self) -> Health:
         sidecar = self._sidecar

@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
@@ -10,11 +10,10 @@ from fastapi.responses import PlainTextResponse
 
 from seamwitness.api import shapes
 from seamwitness.api.common import Behind, Sidecar, answer, gives
-from seamwitness.errors import NotFoundError, SinkDownError
+from seamwitness.errors import NotFoundError
 from seamwitness.log.notes import row_note
 from seamwitness.log.proofs import Proofs
 from seamwitness.log.store import Store
-from seamwitness.sink import messages as m
 
 router = APIRouter(tags=["log"])
 
@@ -27,8 +26,7 @@ Size = Annotated[
 @contextmanager
 def _at_checkpoint(sidecar: Sidecar, size: int | None) -> Iterator[tuple[Store, int, str]]:
     if size is None:
-        with suppress(SinkDownError):
-            sidecar.ask(m.Flush())
+        sidecar.flush()
     store = sidecar.store()
     with closing(store.db):
         if not (found := store.checkpoint(size)):

@@ -1,6 +1,5 @@
 """Routes that draft, take and give receipts. A person's key is the authority, not the token."""
 
-from contextlib import suppress
 from typing import Annotated, Literal
 
 import msgspec
@@ -11,7 +10,7 @@ from seamwitness.api import shapes
 from seamwitness.api.access import Caller
 from seamwitness.api.bodies import RowNumber, Strict, Time
 from seamwitness.api.common import Behind, Paging, answer, gives
-from seamwitness.errors import SeamwitnessError, SinkDownError
+from seamwitness.errors import SeamwitnessError
 from seamwitness.log import rows
 from seamwitness.review import receipt_forms, receipts, signing
 from seamwitness.sink import messages as m
@@ -102,8 +101,7 @@ def get_receipt(
 ) -> Response:
     """One receipt: also as an in-toto statement, a printable file, or a line of Markdown."""
     if form in ("in-toto", "html"):
-        with suppress(SinkDownError):
-            sidecar.ask(m.Flush())  # For a checkpoint that covers it.
+        sidecar.flush()  # For a checkpoint that covers it.
     with sidecar.desk() as desk:
         receipt = receipts.read(desk, id)
         match form:

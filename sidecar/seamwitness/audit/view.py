@@ -5,7 +5,6 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from hashlib import sha256
 from pathlib import Path
 from typing import Self
 
@@ -73,13 +72,7 @@ class LogView:
         return now - timedelta(seconds=at - monotonic)
 
     def salts(self, agent: str) -> Salts:
-        """Only those that the rows vouch for: another salt would contradict honest claims."""
-
-        def salt(owner: str, digest: str) -> bytes | None:
-            found = self.content.salt(owner)
-            return found if found and sha256(found).hexdigest() == digest else None
-
-        history = self.history(agent)
+        salt, history = self.content.vouched_salt, self.history(agent)
         runs = {name: salt(name, run.opened.salt_sha256) for name, run in history.runs.items()}
         own = salt(agent_owner(agent), history.claims[-1].salt_sha256) if history.claims else None
         return Salts({name: found for name, found in runs.items() if found}, own)

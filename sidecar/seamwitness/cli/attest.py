@@ -7,6 +7,7 @@ from collections import Counter
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import click
 import msgspec
@@ -86,8 +87,8 @@ def attest(
     ask.until = until or (times.now().replace(microsecond=0) if since else None)
 
     log = _Remote(settings, api_url) if api_url else _Local(settings)
-    frames, views = log.read(ask)
-    signer = _signer(key, log.grants(frames[0].agent), frames[0].agent)
+    frames, views, grants = log.read(ask)
+    signer = _signer(key, grants, frames[0].agent)
     for frame, view in zip(frames, views, strict=True):
         show_run(frame, view)
     receipt = signing.unsigned(frames, ask)
@@ -129,21 +130,27 @@ def _signature(key: Path, statement: str) -> str:
         return file.with_suffix(".sig").read_text()
 
 
+class _Read(NamedTuple):
+    frames: list[Frame]
+    views: list[PersonView]
+    grants: dict[str, str]
+    """The keys that may sign them, each with its person."""
+
+
 class _Local:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
-    def read(self, ask: signing.Ask) -> tuple[list[Frame], list[PersonView]]:
+    def read(self, ask: signing.Ask) -> _Read:
         with at_desk(self._settings) as desk, row_progress("Reading frames", None) as progress:
             draft = signing.draft(desk, ask, progress)
-        return draft.frames, draft.views
-
-    def grants(self, agent: str) -> dict[str, str]:
-        with at_desk(self._settings) as desk, desk.state() as state:
-            return {g.key: g.person for g in state.signoffs.people.in_force(agent, desk.now())}
+            with desk.state() as state:
+                grants = state.signoffs.people.in_force(draft.receipt.agent, desk.now())
+        return _Read(draft.frames, draft.views, {grant.key: grant.person for grant in grants})
 
     def record(self, receipt: rows.Receipt) -> Receipt:
         id = sign_off(self._settings, receipt)
+        # Anew: with no sidecar running, the first reading was of a file that does not change.
         with at_desk(self._settings) as desk:
             return read(desk, id)
 
@@ -154,18 +161,15 @@ class _Remote:
 
         self._api = ApiClient(settings, url, "read")
 
-    def read(self, ask: signing.Ask) -> tuple[list[Frame], list[PersonView]]:
+    def read(self, ask: signing.Ask) -> _Read:
         """The server is not trusted to have you sign what it showed."""
         draft = self._api.ask("POST", "drafts", json=msgspec.to_builtins(ask))
         frames = msgspec.convert(draft["frames"], list[Frame])
         if any(frame.digest != frame.own_digest() for frame in frames):
             raise SeamwitnessError("a frame does not have its digest; is that another version?")
-        return frames, msgspec.convert(draft["views"], list[PersonView])
-
-    def grants(self, agent: str) -> dict[str, str]:
-        return {
-            g["key"]: g["person"] for g in self._api.items("grants") if g["agent"] in (None, agent)
-        }
+        views = msgspec.convert(draft["views"], list[PersonView])
+        grants = (g for g in self._api.items("grants") if g["agent"] in (None, frames[0].agent))
+        return _Read(frames, views, {grant["key"]: grant["person"] for grant in grants})
 
     def record(self, receipt: rows.Receipt) -> Receipt:
         body = msgspec.to_builtins(receipt)

@@ -26,7 +26,7 @@ A copy of the log is {status}. In it we change drop_table to list_tables in row 
 `verify` again, which needs only the public key:"""
 _ENDING = "The honest run passed, all three lies were found, and the edited row was named."
 _PAGES = """
-The review pages are at {url}/review until you press Ctrl-C.
+The review pages are at {url} until you press Ctrl-C.
 Log in with the token {token}
 To sign a run off, first make a passkey under People."""
 _EXPLORING = """
@@ -63,8 +63,9 @@ def demo(keep: Path | None, pages: bool, in_containers: bool) -> None:
 
 
 def _leave_open(stage: "Stage") -> None:
-    # Passkeys need a name, not an address.
-    url, token = stage.api_url.replace("127.0.0.1", "localhost"), stage.data.api_token.read_text()
+    from seamwitness.addresses import pages_url
+
+    url, token = pages_url(stage.api_url), stage.data.api_token.read_text()
     click.echo(_PAGES.format(url=url, token=token.strip()))
     while True:
         stage.check()

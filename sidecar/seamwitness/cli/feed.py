@@ -5,7 +5,7 @@ import time
 
 import click
 
-from seamwitness.cli.common import at_desk, with_settings
+from seamwitness.cli.common import at_desk, print_json, with_settings
 from seamwitness.review.feed import POLL_SECONDS, Feed
 from seamwitness.settings import Settings
 
@@ -38,8 +38,7 @@ def feed(
         while True:
             before = rows.next_row
             for _, body in rows.take(desk):
-                # Escaped to ASCII, so that an agent's text cannot steer a terminal.
-                click.echo(json.dumps(json.loads(body), separators=(",", ":")))
+                print_json(json.loads(body), compact=True)
             if rows.next_row == before:
                 if not follow:
                     return

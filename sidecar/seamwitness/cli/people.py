@@ -10,7 +10,8 @@ from seamwitness import times
 from seamwitness.cli.common import json_option, print_json, printable, sign_off, with_settings
 from seamwitness.errors import SeamwitnessError
 from seamwitness.log import rows
-from seamwitness.runs.people import People, has_expired, is_same, key_of, name_of
+from seamwitness.runs.access import has_expired
+from seamwitness.runs.people import People, is_same, key_of, name_of
 from seamwitness.runs.signatures import MAX_KEY_CHARS
 from seamwitness.settings import Settings
 

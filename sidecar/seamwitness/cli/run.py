@@ -14,12 +14,13 @@ import click
 
 from seamwitness import addresses
 from seamwitness.cli.charters import with_charter
-from seamwitness.cli.common import EXIT_CODES, PATH, at_desk, printable, reading_log, with_settings
+from seamwitness.cli.common import EXIT_CODES, PATH, printable, reading_log, with_settings
 from seamwitness.errors import SeamwitnessError
 from seamwitness.log.rows import Charter
 from seamwitness.running import ROUTING
 from seamwitness.runs.admission import AGENT_NAME
 from seamwitness.settings import SECRETS, Settings, flag
+from seamwitness.times import not_before
 
 if TYPE_CHECKING:
     from seamwitness.audit.view import LogView
@@ -86,6 +87,7 @@ def run(
     remarks: list[str] = []
     with ExitStack() as stack, redirect_stdout(sys.stderr):
         open_run: conduct.Opener
+        view = None
         if api_url:
             from seamwitness.running.remote import RemoteRun
 
@@ -109,7 +111,7 @@ def run(
         for remark in (*remarks, _ending(command[0], status)):
             click.echo(printable(remark))
         with suppress(SeamwitnessError):  # The exit code stays the verdict's.
-            _say_who_answers(settings, api_url, report.scope.run or "")
+            _say_who_answers(settings, view or api_url or "", report.scope.run or "")
     return EXIT_CODES[report.verdict]
 
 
@@ -131,16 +133,18 @@ def _sidecar(settings: Settings) -> Iterator[tuple[Settings, "LogView"]]:
                 local.wait_for_webhook(view)
 
 
-def _say_who_answers(settings: Settings, api_url: str | None, run: str) -> None:
+def _say_who_answers(settings: Settings, log: "LogView | str", run: str) -> None:
+    """`log` is the view that has just judged the run, or the API's URL."""
     from seamwitness.api_client import ApiClient
     from seamwitness.review import hook
 
-    if api_url:
-        view = ApiClient(settings, api_url, "operate").ask("GET", f"runs/{run}/views/person")
-        state, found, where = view["state"], hook.Hook(**view["hook"]), ["--api-url", api_url]
+    if isinstance(log, str):
+        shown = ApiClient(settings, log, "operate").ask("GET", f"runs/{run}/views/person")
+        state, found, where = shown["state"], hook.Hook(**shown["hook"]), ["--api-url", log]
     else:
-        with at_desk(settings) as desk:
-            state, found = (standing := desk.standing(run)).state, hook.of(standing, desk.now())
+        with log.current():
+            standing = log.state.signoffs.find(run)
+            state, found = standing.state, hook.of(standing, not_before(log.state.last_time))
         where = ["--data", str(settings.data)]
     if state == "unresolved":
         click.echo(f"{found.sentence} Any call after that was refused.")

@@ -4,7 +4,6 @@ import click
 
 from seamwitness.cli.common import json_option, print_json, sign_off, with_reason, with_settings
 from seamwitness.log import rows
-from seamwitness.runs.spot_checks import Disagreement
 from seamwitness.settings import Settings
 
 
@@ -27,7 +26,7 @@ def list_(settings: Settings, as_json: bool) -> None:
 
     known = StateView(settings.folder).current().signoffs
     queued = [run for run in known.runs.values() if run.awaits_spot_check]
-    rate = Disagreement.of(known.spot_checks, known.disagreements)
+    rate = known.disagreement()
     if as_json:
         return print_json({"queued": [run.id for run in queued], "disagreement": rate})
     for run in queued:

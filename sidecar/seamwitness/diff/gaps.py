@@ -10,7 +10,7 @@ from seamwitness.hosts import HostRule
 from seamwitness.log.exchange import Exchange
 from seamwitness.log.history import History
 from seamwitness.log.report import Note, Terms
-from seamwitness.log.rows import Blind
+from seamwitness.log.rows import Blind, Peer
 from seamwitness.wire.providers import is_provider
 
 
@@ -105,14 +105,19 @@ def _of_call(exchange: Exchange) -> tuple[str, str] | None:
 
 def _of_host(exchange: Exchange, named_provider: bool) -> tuple[str, str] | None:
     host, answer = exchange.request.host, exchange.answer
-    if answer and answer.peer and exchange.status:
-        verified = is_provider(host) and answer.peer.server_name is not None
-        if not (verified or named_provider or answer.peer.named):
-            return "unknown_host", (
-                f"A model reply came from {host}, which the agent may own;"
-                " if you trust it, name it with --provider."
-            )
-    return None
+    if not (answer and answer.peer and exchange.status):
+        return None
+    if named_provider or is_trusted(host, answer.peer):
+        return None
+    return "unknown_host", (
+        f"A model reply came from {host}, which the agent may own;"
+        " if you trust it, name it with --provider."
+    )
+
+
+def is_trusted(host: str, peer: Peer) -> bool:
+    """For a model's reply: a known provider by its certificate, or a host in the settings."""
+    return peer.named or (is_provider(host) and peer.server_name is not None)
 
 
 def of_results(out: Outcomes, wire: Wire) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from datetime import datetime
-from hashlib import sha256
 from itertools import pairwise
 from typing import Self
 
@@ -52,8 +51,7 @@ class Desk:
             pass
 
     def now(self) -> datetime:
-        """The log's time never goes back."""
-        return max(filter(None, (times.now(), self._last_time)))
+        return times.not_before(self._last_time)
 
     def standing(self, run: str) -> Standing:
         """A copy. For an open run, `frame` and `underway` are of the same moment."""
@@ -67,10 +65,9 @@ class Desk:
         return frames.assemble(run, self.row, as_of, self._so_far.get(run.id))
 
     def salt(self, run: Standing) -> bytes | None:
-        """Only one that the run's first row vouches for."""
-        opened, salt = self.row(run.first_row), self.content.salt(run.id)
+        opened = self.row(run.first_row)
         assert isinstance(opened, rows.RunOpened)
-        return salt if salt and sha256(salt).hexdigest() == opened.salt_sha256 else None
+        return self.content.vouched_salt(run.id, opened.salt_sha256)
 
     def row(self, seq: int) -> rows.AnyRow:
         if not 0 <= seq < self.size:

@@ -34,7 +34,7 @@ _FIELDS = {
     "target": "address",
     "stop_reason": "reason why the reply ended",
 }
-_DIGESTS = ("arguments", "result", "text", "target", "evidence_hash")
+_DIGESTS = ("result", "text", "target", "evidence_hash")
 _STATUSES = {"ok": "It succeeded.", "error": "It failed."}
 
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from msgspec import UNSET, Struct
 
+from seamwitness.diff.gaps import is_trusted
 from seamwitness.diff.gathering import Wire
 from seamwitness.diff.observed import McpUse, ModelCall, ToolUse
 from seamwitness.errors import SeamwitnessError
@@ -14,7 +15,6 @@ from seamwitness.log import rows
 from seamwitness.log.history import History
 from seamwitness.log.report import Terms
 from seamwitness.wire import canonical, tool_results
-from seamwitness.wire.providers import is_provider
 
 type Basis = Literal["server", "provider", "agent"]
 
@@ -122,28 +122,27 @@ class Search:
         if use.was_rejected or use.round.outcome == "input_required":
             self.near = "the server did not run it", use.row
             return None
-        found, answer = Found("server", use.row_numbers), use.exchange.answer
+        found = Found("server", use.row_numbers)
         if not use.is_final:
             found.doubt = f"It was called, but no answer was seen ({use.outcome})."
         elif not self._ended_so(use.row, use.status == "error", use.digests):
             return None
-        elif use.exchange.by_agent:
-            found.doubt = "It was recorded only on the agent's own side."
-        elif use.call.name != self._name:
-            if (
-                self._servers.get(
-                    self._name.removesuffix(f"__{use.call.name}").removeprefix("mcp__")
-                )
-                not in names
-            ):
-                found.doubt = f"It went to {request.host}, which --mcp-server does not name so."
-        elif not (
-            server
-            or names & {*self._servers.values()}
-            or (answer and answer.peer and answer.peer.named)
-        ):
-            found.doubt = f"It went to {request.host}, which the agent may own; name the `server`."
+        else:
+            found.doubt = self._doubt_of_server(use, names)
         return found
+
+    def _doubt_of_server(self, use: McpUse, names: set[str]) -> str:
+        host, answer = use.exchange.request.host, use.exchange.answer
+        if use.exchange.by_agent:
+            return "It was recorded only on the agent's own side."
+        if use.call.name != self._name:
+            prefix = self._name.removesuffix(f"__{use.call.name}").removeprefix("mcp__")
+            is_meant = self._servers.get(prefix) in names
+            return "" if is_meant else f"It went to {host}, which --mcp-server does not name so."
+        is_named = bool(answer and answer.peer and answer.peer.named)
+        if self._fact.server or is_named or names & {*self._servers.values()}:
+            return ""
+        return f"It went to {host}, which the agent may own; name the `server`."
 
     def _local(self, use: ToolUse) -> Found | None:
         if use.call.partial:
@@ -206,7 +205,7 @@ class Search:
         if any(rule.matches(request.host, request.port) for rule in self._providers):
             return True
         peer = exchange.answer.peer if exchange.answer else None
-        return bool(peer and (peer.named or (is_provider(request.host) and peer.server_name)))
+        return bool(peer and is_trusted(request.host, peer))
 
 
 def _spellings(value: Any) -> list[Any]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from seamwitness.errors import NotFoundError, SeamwitnessError, TamperedError
 from seamwitness.log import rows
 from seamwitness.review.desk import Desk
+from seamwitness.runs.admission import DEFAULT_AGENT
 
 POLL_SECONDS = 0.2
 _BATCH = 500
@@ -23,7 +24,7 @@ class Feed:
         with desk.state() as state:
             if self.run and self.agent not in (None, state.signoffs.find(self.run).agent):
                 raise NotFoundError(f"agent {self.agent!r} has no run {self.run}")
-            if self.agent and self.agent not in (*state.named, "default"):
+            if self.agent and self.agent not in (*state.named, DEFAULT_AGENT):
                 raise NotFoundError(f"there is no agent {self.agent!r}")
         if self.next_row > desk.size:
             raise NotFoundError(

@@ -33,8 +33,8 @@ def named(tokens: ApiTokens, name: str) -> rows.ApiTokenAdded | None:
     return next((token for token in tokens.values() if token.name == name), None)
 
 
-def has_expired(token: rows.ApiTokenAdded, now: datetime) -> bool:
-    return token.expires is not None and token.expires <= now
+def has_expired(row: rows.ApiTokenAdded | rows.Grant, now: datetime) -> bool:
+    return row.expires is not None and row.expires <= now
 
 
 def token_problem(row: rows.ApiTokenChange, tokens: ApiTokens, now: datetime) -> str | None:

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from seamwitness.errors import ConflictError, ForbiddenError, NotFoundError, SeamwitnessError
 from seamwitness.log import rows
+from seamwitness.runs.access import has_expired
 from seamwitness.runs.signatures import Passkey, PersonalKey, SshKey, parse_key
 from seamwitness.text import typed
 
@@ -26,10 +27,6 @@ def key_of(line: str) -> PersonalKey:
         return parse_key(line)
     except ValueError as error:
         raise SeamwitnessError(str(error)) from None
-
-
-def has_expired(grant: rows.Grant, now: datetime) -> bool:
-    return grant.expires is not None and grant.expires <= now
 
 
 @dataclass(slots=True)

@@ -6,6 +6,7 @@ from datetime import timedelta
 from seamwitness.errors import NotFoundError
 from seamwitness.log import rows
 from seamwitness.runs.people import People, key_of
+from seamwitness.runs.spot_checks import Disagreement
 from seamwitness.runs.standing import LEAST_SILENCE, Signed, Standing
 
 KINDS = {
@@ -46,6 +47,9 @@ class Signoffs:
     """These three go by agent and finding: a bundle has no other agent's rows."""
     _reporting: str | None = None
     _signing: Signed | None = None
+
+    def disagreement(self) -> Disagreement:
+        return Disagreement.of(self.spot_checks, self.disagreements)
 
     def find(self, run: str) -> Standing:
         if run not in self.runs:

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from seamwitness.log import rows
 from seamwitness.log.report import Verdict
+from seamwitness.runs.people import is_same
 
 type RunState = Literal["open", "closed"] | rows.Ending
 type Need = Literal["findings", "disputed", "overdue", "waiting", "spot_check"]
@@ -34,7 +35,7 @@ class Signed(Struct):
     """Of the frame that was signed."""
 
     def is_by(self, other: "Signed") -> bool:
-        return self.key == other.key or self.person.casefold() == other.person.casefold()
+        return self.key == other.key or is_same(self.person, other.person)
 
 
 class Standing(Struct, kw_only=True, omit_defaults=True):

@@ -99,10 +99,7 @@ def _announce(settings: Settings) -> None:
         is_made = settings.built_in_token and not settings.api_token
         token = f"; its token is in {settings.folder.api_token}" if is_made else ""
         logger.info("API at %s%s", addresses.api_url(settings), token)
-        # Passkeys need a name, not an address.
-        logger.info(
-            "pages at %s/review", addresses.api_url(settings).replace("127.0.0.1", "localhost")
-        )
+        logger.info("pages at %s", addresses.pages_url(addresses.api_url(settings)))
     if settings.role in ("all", "sink"):
         logger.info("log in %s; its key is %s", settings.folder.log, settings.certs / "log.vkey")
     logger.info("ready")

@@ -9,7 +9,6 @@ from starlette.responses import Response
 from seamwitness.log import rows
 from seamwitness.review import hook
 from seamwitness.review.desk import Desk
-from seamwitness.runs.spot_checks import Disagreement
 from seamwitness.runs.standing import NEEDS, Need, Standing
 from seamwitness.web.visit import Visit
 
@@ -38,7 +37,7 @@ def attention(visit: Visit) -> Response:
                 groups[run.need].append(run)
             groups["waiting"].sort(key=lambda run: run.due or run.opened)
             first = {need: deepcopy(runs[:_FIRST]) for need, runs in groups.items()}
-            rate = Disagreement.of(known.spot_checks, known.disagreements)
+            rate = known.disagreement()
         return visit.page(
             "attention",
             needing=sum(len(groups[need]) for need in NEEDS),

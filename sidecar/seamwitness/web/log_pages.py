@@ -8,7 +8,6 @@ from starlette.responses import Response
 from seamwitness.log import rows
 from seamwitness.review import exchange as reading
 from seamwitness.review import steps
-from seamwitness.runs.spot_checks import Disagreement
 from seamwitness.web.visit import Visit
 
 
@@ -42,7 +41,7 @@ def health(visit: Visit) -> Response:
         with desk.state() as state:
             known = state.signoffs
             states = Counter(run.state for run in known.runs.values())
-            rate = Disagreement.of(known.spot_checks, known.disagreements)
+            rate = known.disagreement()
             receipts, enforced = len(known.receipts), state.egress_enforced
         checkpoint = (desk.store.newest_checkpoint() or b"").decode(errors="replace")
     return visit.page(

@@ -9,7 +9,8 @@ from seamwitness.errors import ConflictError, SeamwitnessError
 from seamwitness.log import rows
 from seamwitness.review import receipt_forms, receipts, signing
 from seamwitness.review.desk import Desk
-from seamwitness.runs.people import has_expired, key_of
+from seamwitness.runs.access import has_expired
+from seamwitness.runs.people import key_of
 from seamwitness.runs.signatures import Passkey
 from seamwitness.web import printable
 from seamwitness.web.visit import Visit, redirect

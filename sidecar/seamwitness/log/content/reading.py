@@ -62,6 +62,11 @@ class Content:
             return self._key_of(owner, found[0]).open(found[1], "salt") if found else None
         return None
 
+    def vouched_salt(self, owner: str, digest: str) -> bytes | None:
+        """Only the one that a row names: another would contradict honest claims."""
+        found = self.salt(owner)
+        return found if found and sha256(found).hexdigest() == digest else None
+
     def text(self, seq: int) -> str | None:
         with suppress(DamagedError):
             return self.checked_text(seq)
