@@ -38,6 +38,7 @@ class World:
         self.lifecycle = Lifecycle(self.writer, self.settings)
         self.operator = ApiSession(self.writer, self.lifecycle)
         self._readers = {}
+        self.lifecycle.on_cut = lambda cut: [self.proxy.exchanges.pop(id, None) for id in cut]
         self.start_worker()
         self.open_run()
 
@@ -58,9 +59,6 @@ class World:
         return self.open_run(**charter)
 
     def stop(self):
-        # As the sink's server does when a run is closed.
-        for cut in self.proxy.exchanges.keys() - self.writer.state.exchanges.keys():
-            del self.proxy.exchanges[cut]
         self.proxy.end(clean=True)
         self.lifecycle.stop()
 

@@ -47,6 +47,9 @@ class Intake:
             sender = _SENDERS[query["sender"]]
             channel.message(sender, "text", request.raw_content or b"")
             await channel.commit()
+            if channel.instead is not None:
+                headers = {intake.INSTEAD_HEADER: "1"}
+                flow.response = http.Response.make(403, channel.instead, headers)
         elif route == ("DELETE", intake.STDIO_PATH):
             if session := self._sessions.pop(conn, None):
                 await session[1].end("upstream")
@@ -57,7 +60,8 @@ class Intake:
         whose = (conn.credentials, server, session)
         if conn not in self._sessions and all(map(intake.NAME.fullmatch, (server, session))):
             conversation = stdio.open_session(server, session)
-            self._sessions[conn] = (whose, Channel(self._book, conn, conversation))
+            channel = Channel(self._book, conn, conversation, (conversation.template, ""))
+            self._sessions[conn] = (whose, channel)
         if conn not in self._sessions or self._sessions[conn][0] != whose:
             raise RefusedError("intake")
         return self._sessions[conn][1]

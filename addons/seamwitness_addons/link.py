@@ -24,6 +24,7 @@ class Link:
         """Why the sink that is there cannot be used."""
         self.on_lost: Callable[[], None] = lambda: None
         self.on_cut: Callable[[list[int]], None] = lambda _: None
+        self.on_policy: Callable[[m.UsePolicy], None] = lambda _: None
         self._settings = settings
         self._session: _Session | None = None
         self._unrecorded: dict[str, Refusal] = {}
@@ -145,6 +146,8 @@ class _Session(asyncio.Protocol):
             if isinstance(message, m.Cut):
                 # Behind whoever was just told of one of them, and has yet to take note of it.
                 self._loop.call_soon(self._link.on_cut, message.exchanges)
+            elif isinstance(message, m.UsePolicy):
+                self._link.on_policy(message)
             elif not (answer := self._waiting.pop(number)).done():
                 assert isinstance(message, (m.Done, m.Denied))
                 answer.set_result(message)

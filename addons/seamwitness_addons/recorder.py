@@ -15,11 +15,11 @@ from seamwitness.errors import TooLargeError
 from seamwitness.log import rows
 from seamwitness.wire import grpc
 from seamwitness_addons.base_url import BASE_URL
-from seamwitness_addons.book import Book, RefusedError
+from seamwitness_addons.book import Book, GuardError, RefusedError
 from seamwitness_addons.channel import CHANNEL
 from seamwitness_addons.internals.connection import Connection
 from seamwitness_addons.internals.stream import CAUSE
-from seamwitness_addons.refuser import Refuser
+from seamwitness_addons.refuser import Refuser, as_response
 from seamwitness_addons.router import Router
 from seamwitness_addons.tap import TAP, Tap
 
@@ -37,7 +37,7 @@ class Recorder:
         if reason := self._router.rules.refuse_name(route) or await self._open(conn, flow, route):
             await self._refuse.flow(conn, flow, reason)
         # A DNS lookup leaves the machine too, so it follows the row.
-        elif failure := await self._router.vet(conn, flow, route):
+        elif TAP in flow.metadata and (failure := await self._router.vet(conn, flow, route)):
             flow.response = failure
             cause: rows.Cause = "destination" if failure.status_code == 403 else "connect"
             await self._end(conn, flow, cause, failure.status_code)
@@ -81,7 +81,7 @@ class Recorder:
             await self._refuse.connection(conn, "fault")
 
     async def _open(self, conn: Connection, flow: http.HTTPFlow, route: Route) -> str | None:
-        """Commit the request's rows, or give the reason to refuse it."""
+        """Commit the request's rows, or give the reason to refuse it, or answer for a guard."""
         request, streamed = flow.request, bool(flow.request.stream)
         body = request.raw_content or b""
         try:
@@ -96,12 +96,18 @@ class Recorder:
             )
             grpc.mark(facts, request.headers.get("content-type", ""), request.path, streamed)
             facts.row.connect_to, facts.row.base_url = route.connect_to, BASE_URL in flow.metadata
-            exchange, run = await self._book.open(conn, facts.entries)
+            plan = self._book.warden.plan(conn.agent, request, facts, _headers)
+            exchange, run = await self._book.open(conn, facts.entries, intent=plan.intent)
         except TooLargeError:
             return "too_large"
+        except GuardError as refused:
+            flow.response = as_response(plan.refusal(refused.text), request.method)
+            return None
         except RefusedError as refused:
             return refused.reason
         tap = flow.metadata[TAP] = Tap(self._book, exchange, run, facts, body if streamed else b"")
+        tap.plan = plan
+        plan.insert_keys(request, facts)
         if self._book.bodies:
             await tap.keep_request(self._book.bodies, _headers(request), body)
         return None

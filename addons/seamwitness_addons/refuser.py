@@ -4,6 +4,7 @@ import json
 
 from mitmproxy import http
 
+from seamwitness.guards.answers import Answer
 from seamwitness.hosts import normal
 from seamwitness.log.rows import Refusal, cap
 from seamwitness.refusals import REASONS
@@ -25,6 +26,13 @@ def answer(status: int, reason: str, advice: str) -> http.Response:
     if status < 500:
         headers["X-Should-Retry"] = "false"
     return http.Response.make(status, json.dumps({"type": "error", "error": error}) + "\n", headers)
+
+
+def as_response(refusal: Answer, method: str) -> http.Response:
+    response = http.Response.make(refusal.status, refusal.body, refusal.headers)
+    if method == "HEAD":
+        response.raw_content = b""
+    return response
 
 
 def refusal_answer(reason: str, advice: str | None = None) -> http.Response:

@@ -38,7 +38,8 @@ class Sockets:
             tap: Tap = flow.metadata[TAP]
             conversation = open_socket(tap.request, flow.request.path)
             peer = self._router.peer(conn, flow)
-            flow.metadata[CHANNEL] = Channel(self._book, conn, conversation, tap, peer)
+            place = tap.request.row, flow.request.path
+            flow.metadata[CHANNEL] = Channel(self._book, conn, conversation, place, tap, peer)
 
     async def socket_messages(self, conn: Connection, flow: http.HTTPFlow) -> None:
         try:

@@ -18,6 +18,8 @@ STDIO_PATH = "/v1/mcp/stdio"
 
 One connection carries one session. DELETE says that the server has gone.
 """
+INSTEAD_HEADER = "Seamwitness-Instead"
+"""On a 403: a guard refuses the message, and the body is what the client gets in its place."""
 NAME = re.compile(r"[A-Za-z0-9._-]{1,64}")
 """What `server` and `session` may be."""
 OTLP_PATHS = {f"/v1/{signal}": signal for signal in ("traces", "logs", "metrics")}

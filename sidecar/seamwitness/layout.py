@@ -71,6 +71,9 @@ class DataFolder:
     def addresses(self) -> Path:
         return self.root / "addresses.json"
 
+    def policy(self, sha256: str) -> Path:
+        return self.root / "policies" / f"{sha256}.toml"
+
     def socket(self, observer: str) -> Path:
         return self.root / "sockets" / observer / "sink.sock"
 

@@ -9,6 +9,10 @@ _UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 """Control codes, what reorders a line, and what is no character. Joiners belong in names."""
 _INVISIBLE = re.compile("[\u061c\u200b\u200e\u200f\ufeff\U000e0000-\U000e007f]")
 _SPELLED = re.compile(f"(?!\n){_UNSAFE.pattern}|{_INVISIBLE.pattern}")
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
+"""What Python calls printable, though it draws nothing. Text has been hidden in runs of these."""
 
 
 def printable(text: str) -> str:
@@ -21,6 +25,12 @@ def printable(text: str) -> str:
 def legible(text: str) -> str:
     """Like `printable`, for a person's words: it keeps their lines, spaces and joiners."""
     return _SPELLED.sub(lambda found: printable(found[0]), text)
+
+
+def spelled(text: str) -> str:
+    """For text that a person must read whole: it keeps its lines, and hides no character."""
+    lines = (_BLANK.sub(lambda found: ascii(found[0])[1:-1], line) for line in text.split("\n"))
+    return "\n".join(map(printable, lines))
 
 
 def typed(text: str, what: str, most: int, lines: bool = False) -> str:

@@ -4,11 +4,13 @@ import dataclasses
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import msgspec
 import pytest
 
-from replies import ASK, message, tool_use
+from guards.kit import Guarded
+from replies import ASK, mcp_call, message, tool_use, with_result
 from review.kit import attest, granted
 from seamwitness.errors import TamperedError
 from seamwitness.layout import DataFolder
@@ -52,12 +54,29 @@ def laid_out(value, seen=None):
     return type(value), value
 
 
+def under_guards(world):
+    example = Path(__file__).parents[2] / "examples" / "policy.toml"
+    guards = Guarded(
+        world, example.read_text().replace("observe = true", "[reserve]\nunpriced = 'allow'")
+    )
+    listing = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+    yield guards.become("buyer-1", budget=rows.Budget(calls=9))
+    yield guards.call(reply=message("msg_3", tool_use(command="git push")))
+    yield guards.send(with_result("toolu_1", "pushed"))
+    yield guards.call({}, {}, url="api.stripe.com/", headers={"idempotency-key": "k"})
+    yield guards.call(listing, {"result": {"tools": [{"name": "a"}]}}, url="db.internal/mcp")
+    yield guards.call(mcp_call("a"), b"", 202, url="db.internal/mcp")
+    yield guards.send(mcp_call("drop_a"), "db.internal/mcp")
+    yield guards.order(rows.Switch(stopped=True, agent="buyer-1"))
+
+
 def busy(world):
     """Yields after each step. Between them, the steps give every field of State a value."""
     ask, add = world.operator.handle, world.writer.add
     said = {"by": "a", "why": "b"}
     yield world.call(message("msg_1", tool_use()))
     yield (open_call := world.call(message("msg_2"), ASK | {"messages": [RESULT]}, cut="open"))
+    yield from under_guards(world)
     yield ask(m.OpenRun("coder", "run token"))
     yield ask(m.AddAgent("coder", "token"))
     yield add(rows.Start(role="sink", version="", settings_sha256="", egress_enforced=True), "sink")

@@ -17,7 +17,7 @@ from mitmproxy.proxy import commands, events, mode_specs, server, server_hooks
 from seamwitness.errors import SinkDownError
 from seamwitness.faults import where
 from seamwitness.log.rows import Cause
-from seamwitness.runs.admission import Credentials
+from seamwitness.runs.admission import DEFAULT_AGENT, Credentials
 from seamwitness_addons.dialling import Direct, PatientReader, Tunnelled
 from seamwitness_addons.internals.http2 import PacedLayer
 from seamwitness_addons.internals.outermost import Outermost
@@ -64,7 +64,7 @@ class Connection(server.LiveConnectionHandler):
         """Set where mitmproxy would blame the wrong side."""
         self.faulted = False
         self.was_reset = False
-        self._writer = writer
+        self._reader, self._writer = reader, writer
         self._hooks = hooks
         self._upstreams: dict[str, PatientReader] = {}
         self._pending_hooks = 0
@@ -83,6 +83,16 @@ class Connection(server.LiveConnectionHandler):
     @property
     def is_busy(self) -> bool:
         return any(flow.live for flow in self.flows)
+
+    @property
+    def agent(self) -> str:
+        """As it claims. The sink admits it under no other name."""
+        return self.credentials[0] if self.credentials else DEFAULT_AGENT
+
+    @property
+    def client_has_left(self) -> bool:
+        """Nothing is read during a hook, so `at_eof` would wait for TLS's last record."""
+        return self.was_reset or self._writer.is_closing() or bool(vars(self._reader)["_eof"])
 
     def close(self) -> None:
         self._writer.close()

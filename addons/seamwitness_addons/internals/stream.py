@@ -7,6 +7,7 @@ from mitmproxy.proxy.layer import CommandGenerator
 from mitmproxy.proxy.layers import http as stock
 from mitmproxy.proxy.layers.http import _events, _hooks
 
+from seamwitness.guards.answers import Answer
 from seamwitness.wire import MAX_REQUEST_BYTES
 from seamwitness_addons.channel import CHANNEL
 from seamwitness_addons.internals.hooks import (
@@ -15,6 +16,7 @@ from seamwitness_addons.internals.hooks import (
     UnreadableRequestHook,
 )
 from seamwitness_addons.internals.outermost import Outermost
+from seamwitness_addons.refuser import as_response
 from seamwitness_addons.tap import TAP, Tap
 
 CAUSE = "seamwitness.cause"
@@ -26,6 +28,13 @@ class HeldStream(stock.HttpStream):
     """Forwards a response only as far as its tap releases it."""
 
     _admitted_bytes = _SMALL_BYTES
+    _owes_head = False
+
+    def start_response_stream(self) -> CommandGenerator[None]:
+        self._owes_head = self.flow.metadata[TAP].defers_head
+        for command in super().start_response_stream():
+            if not (self._owes_head and isinstance(command, stock.SendHttp)):
+                yield command
 
     def state_stream_response_body(self, event: events.Event) -> CommandGenerator[None]:
         if not isinstance(event, _events.ResponseData):
@@ -36,13 +45,15 @@ class HeldStream(stock.HttpStream):
         if tap.owes_rows and not self._body_has_ended():
             yield ResponseChunkHook(self.flow, self._body_has_ended)
         yield from self._forward(tap)
+        if tap.instead is not None:
+            yield from self._end_early()
 
     def send_response(self, already_streamed: bool = False) -> CommandGenerator[None]:
         for command in super().send_response(already_streamed):
             yield command
             # The last row is now durable, and what was held must go before any trailers.
             if isinstance(command, _hooks.HttpResponseHook) and already_streamed:
-                yield from self._forward(self.flow.metadata[TAP])
+                yield from self._forward(self.flow.metadata[TAP], last=True)
 
     def flow_done(self) -> CommandGenerator[None]:
         if CHANNEL not in self.flow.metadata:
@@ -149,6 +160,25 @@ class HeldStream(stock.HttpStream):
         waiting = self._paused_event_queue
         return bool(waiting) and isinstance(waiting[-1], _events.ResponseEndOfMessage)
 
-    def _forward(self, tap: Tap) -> CommandGenerator[None]:
-        if data := tap.release():
+    def _forward(self, tap: Tap, last: bool = False) -> CommandGenerator[None]:
+        if isinstance(tap.instead, Answer):
+            self.flow.response = as_response(tap.instead, self.flow.request.method)
+        assert self.flow.response
+        if tap.instead is None:
+            data = tap.release()
+        else:
+            data = tap.instead.body if isinstance(tap.instead, Answer) else tap.instead
+            self.flow.response.trailers = None
+        if self._owes_head and (data or last):
+            self._owes_head = False
+            head = _events.ResponseHeaders(self.stream_id, self.flow.response)
+            yield stock.SendHttp(head, self.context.client)
+        if data:
             yield stock.SendHttp(_events.ResponseData(self.stream_id, data), self.context.client)
+
+    def _end_early(self) -> CommandGenerator[None]:
+        """The client has a guard's refusal, and the rest of the server's reply is not read."""
+        cancel = _events.RequestProtocolError(self.stream_id, "", _events.ErrorCode.CANCEL)
+        yield stock.SendHttp(cancel, self.context.server)
+        self.client_state = self.server_state = self.state_errored
+        yield from self.flow_done()

@@ -25,6 +25,8 @@ class Relay(layer.Layer):
         assert flow.response and flow.websocket
         self._flow, self._state = flow, flow.websocket
         self._channel: Channel = flow.metadata[CHANNEL]
+        self._withheld: list[bytes] = []
+        """The server's messages since a guarded tool call began."""
         deflate = DEFLATE in flow.response.headers.get("sec-websocket-extensions", "")
         self._frames: dict[connection.Connection, Frames] = {
             context.client: Frames(is_client=True, deflate=deflate),
@@ -56,10 +58,28 @@ class Relay(layer.Layer):
             failure = error.code
         if self._channel.is_due:
             yield SocketMessagesHook(self._flow)
+        if self._channel.instead is not None and not self._channel.ended:
+            return (yield from self._refuse(source, self._channel.instead))
+        if not from_client:
+            self._withheld += passing
+            passing = []
+            if not self._channel.withholds:
+                passing, self._withheld = self._withheld, []
         if passing and not self._channel.ended:
             yield commands.SendData(target, b"".join(passing))
         if failure:
             yield from self._fail(source, failure)
+
+    def _refuse(self, source: connection.Connection, error: bytes) -> layer.CommandGenerator[None]:
+        """The two sides no longer agree on what was said, so the socket cannot go on."""
+        yield from self._end(source)
+        if error:
+            told = self._frames[self.context.client].write(Opcode.TEXT, error)
+            yield commands.SendData(self.context.client, told)
+        closing = CloseReason.POLICY_VIOLATION.to_bytes(2)
+        for side, frames in self._frames.items():
+            yield commands.SendData(side, frames.write(Opcode.CLOSE, closing))
+        yield from self._hang_up()
 
     def _fail(
         self, source: connection.Connection, code: CloseReason

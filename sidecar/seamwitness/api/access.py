@@ -48,6 +48,8 @@ _TABLE = (
     # Whole bodies and ledgers are not masked, and a salt lets its holder test guesses.
     _Rule("*", "/v1/exchanges/[^/]+/(content|bod)", "admin"),
     _Rule("GET", "/v1/.*bundle", "admin", "ledger"),
+    _Rule("GET", "/v1/holds/", "operate"),  # Not masked, but whoever approves one must read it.
+    _Rule("*", "/v1/pins/.*/forget", "admin"),
     _Rule("GET", "/", "read"),
     # These record nothing, or nothing without a person's key.
     _Rule("POST", r"/v1/(drafts|receipts|runs/[^/]+/provenance)\Z", "read"),

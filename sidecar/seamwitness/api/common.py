@@ -26,6 +26,7 @@ from seamwitness.log.database import has_wal
 from seamwitness.log.report import Report
 from seamwitness.log.rows import Certificate
 from seamwitness.log.store import Store
+from seamwitness.review import guards
 from seamwitness.review.desk import Desk
 from seamwitness.review.model_view import ModelView
 from seamwitness.review.person_view import PersonView
@@ -171,6 +172,15 @@ _SHAPES: tuple[Any, ...] = (
     shapes.Page[shapes.Queued],
     shapes.Grant,
     shapes.Page[shapes.Grant],
+    guards.Status,
+    guards.HoldInFull,
+    guards.PinInFull,
+    shapes.Page[guards.Account],
+    shapes.Page[guards.Decision],
+    shapes.Page[guards.Hold],
+    shapes.Page[guards.Effect],
+    shapes.Page[guards.Pin],
+    shapes.Page[guards.Stop],
 )
 _REFERENCES, SCHEMAS = msgspec.json.schema_components(
     _SHAPES, ref_template="#/components/schemas/{name}"

@@ -10,6 +10,7 @@ from seamwitness.log import mcp_calls, rows
 from seamwitness.log.content import Content
 from seamwitness.log.exchange import Exchange as Seen
 from seamwitness.log.exchange import MessageCounts
+from seamwitness.review.guards import Decision
 
 MAX_LISTED = 256
 """Of what a socket or a standing stream may gather without end, the newest are listed."""
@@ -118,6 +119,9 @@ class Exchange(Struct, kw_only=True):
     """Those outside any call's request and response."""
     results: int = 0
     """How many of a batch's results it fetched. They have a route of their own."""
+    passage: rows.Passage | None = None
+    """The terms on which the guards let its request pass."""
+    decisions: list[Decision] = []
 
 
 class BatchResult(Struct, kw_only=True):
@@ -163,6 +167,8 @@ def exchange(seen: Seen, content: Content, mcp: mcp_calls.McpCalls) -> Exchange:
         socket=request.socket,
         messages=seen.messages,
         results=len(seen.results),
+        passage=request.passage,
+        decisions=[*map(Decision.of, seen.decisions)],
     )
 
 

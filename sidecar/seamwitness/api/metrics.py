@@ -63,6 +63,12 @@ def _of_traffic(vitals: m.Vitals) -> Iterator[Metric]:
     outcomes = ("complete", "incomplete", "refused")
     yield _counters("exchanges", "Exchanges that ended.", "outcome", outcomes, vitals.exchanges)
     yield _counters("refusals", "What was turned away.", "reason", REASONS, vitals.refusals)
+    decided = ("allowed", "refused", "held", "observed")
+    yield _counters(
+        "decisions", "Those with a row of their own.", "outcome", decided, vitals.decisions
+    )
+    waiting = {(kind,): count for kind, count in vitals.waiting.items()}
+    yield _gauges("guards_waiting", "What waits for a person.", ("kind",), waiting)
     verdicts = ("consistent", "unknown", "discrepant")
     yield _counters("reports", "Reports that were recorded.", "verdict", verdicts, vitals.reports)
 

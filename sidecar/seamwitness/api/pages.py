@@ -23,6 +23,9 @@ class Backend:
     def write(self, row: m.SignoffRow) -> int:
         return self._sidecar.ask(m.SignOff(row)).row
 
+    def order(self, row: m.OrderRow) -> int:
+        return self._sidecar.ask(m.GiveOrder(row)).row
+
     def flush(self) -> None:
         self._sidecar.flush()
 

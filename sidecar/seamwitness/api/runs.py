@@ -8,7 +8,7 @@ from pydantic import Field
 
 from seamwitness import addresses
 from seamwitness.api import shapes
-from seamwitness.api.bodies import Number, Strict, Time
+from seamwitness.api.bodies import Number, RowNumber, Strict, Time
 from seamwitness.api.common import Behind, Paging, answer, gives
 from seamwitness.audit.view import LogView
 from seamwitness.log import rows
@@ -19,6 +19,17 @@ from seamwitness.runs.standing import RunState
 from seamwitness.sink import messages as m
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
+_Decimal = Annotated[str, Field(pattern=r"^[0-9]{1,9}(\.[0-9]{1,9})?$")]
+
+
+class NewBudget(Strict):
+    calls: RowNumber | None = None
+    tokens: RowNumber | None = None
+    usd: Annotated[float, Field(strict=True, ge=0, lt=10**9)] | _Decimal | None = None
+
+    def row(self) -> rows.Budget:
+        usd = f"{self.usd:.9f}".rstrip("0").rstrip(".") if isinstance(self.usd, float) else self.usd
+        return rows.Budget(calls=self.calls, tokens=self.tokens, usd=usd)
 
 
 class NewRun(Strict):
@@ -36,11 +47,13 @@ class NewRun(Strict):
     deadline: Time = None
     receipts_required: Number = 1
     parent: Annotated[str | None, Field(description="A run's id.")] = None
+    budget: Annotated[NewBudget | None, Field(description="For it and its children.")] = None
 
     def charter(self) -> rows.Charter:
         given = self.model_dump(include=set(rows.Charter.__struct_fields__))
         if isinstance(self.promise, list):
             given["promise"] = "\n".join(self.promise) or None
+        given["budget"] = self.budget and self.budget.row()
         return rows.Charter(**given)
 
 

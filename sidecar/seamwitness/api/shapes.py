@@ -89,6 +89,7 @@ class Run(Struct):
     children: list[str]
     receipts_required: int
     receipts: list[int]
+    budget: rows.Budget | None
 
 
 class OpenedRun(Run):
@@ -122,6 +123,7 @@ def run(known: history.Run, of_agent: history.History, standing: Standing) -> Ru
         children=[*standing.children],
         receipts_required=standing.required,
         receipts=[signed.row for signed in standing.receipts],
+        budget=charter.budget,
     )
 
 

@@ -149,7 +149,7 @@ class Inspector:
     def _lacks_digest(self) -> bool:
         """Part of a response may have passed before the sidecar cut it, and no row hashes it."""
         seen = self._seen
-        was_cut = seen.sent and seen.cause in ("sidecar", "run_closed", "quota")
+        was_cut = seen.sent and seen.cause in rows.OUR_CUTS
         return was_cut and not (seen.is_socket or (seen.answer and seen.answer.body))
 
     def _held(self, body: Body) -> Held | None:

@@ -39,6 +39,7 @@ class LogView:
         self.traffic: list[Exchange | rows.Refusal] = []
         self.runs: dict[str, Run] = {}
         self.reports: list[rows.ReportHead] = []
+        self.decisions: list[rows.Decision] = []
         self.last_activity: dict[str, int] = {}
         """By agent, its last row that is not part of a report."""
         self._follower = Follower(self.store, Verifier.load(key or folder.public_key))
@@ -165,5 +166,7 @@ class LogView:
             self.runs[row.run] = history.runs[row.run]
         elif isinstance(row, rows.ReportHead):
             self.reports.append(row)
+        elif isinstance(row, rows.Decision):
+            self.decisions.append(row)
         if row.run:
             self.last_activity[row.agent] = row.seq

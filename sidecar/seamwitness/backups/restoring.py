@@ -21,6 +21,7 @@ from msgspec.structs import replace
 from seamwitness import layout
 from seamwitness.backups import archive, copies, succession
 from seamwitness.backups.copies import CONTENT_KEY, FINGERPRINT_KEY, Progress, Secrets
+from seamwitness.backups.guards import pin_texts
 from seamwitness.errors import SeamwitnessError
 from seamwitness.layout import DataFolder
 from seamwitness.log.content import Content
@@ -100,6 +101,8 @@ def restore(
         _add_missing(target, secrets)
         old.measure_loss(copy, _marks(key.name, settings, origin))
         has_key = _opens(DataFolder(copy.root, target.content_key))
+        if has_key:
+            old.pin_texts = pin_texts(DataFolder(copy.root, target.content_key), old.state.guards)
         # (2)
         kept_in = _set_aside(target)
         layout.publish(target.public_key, old.row.previous_key)

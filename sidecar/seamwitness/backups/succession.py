@@ -4,10 +4,11 @@ import re
 import secrets
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from seamwitness.backups.copies import Progress
+from seamwitness.backups.guards import carry_guards
 from seamwitness.layout import DataFolder
 from seamwitness.log import rows
 from seamwitness.log.follower import Follower
@@ -29,6 +30,7 @@ class Predecessor:
     open_runs: list[rows.RunOpened]
     """The operator's."""
     tree: Tree
+    pin_texts: dict[int, str] = field(default_factory=dict)
 
     def measure_loss(self, folder: DataFolder, found: Sequence[marks.Mark]) -> None:
         store, size = Store.for_reading(folder.log), self.tree.size
@@ -83,6 +85,7 @@ def begin(writer: Writer, old: Predecessor, settings: Settings) -> None:
         writer.add(assigned, "sink", agent=assigned.agent)
     for grant in signoffs.people.grants.values():
         writer.add(grant, "sink", agent=grant.agent)
+    carry_guards(writer, old.state.guards, old.pin_texts, old.row.ended)
     # Their frames rest on the other log's rows, so nobody could sign them here.
     carried = {was.run for was in old.open_runs}
     for left in (run for run in signoffs.runs.values() if not (run.ending or run.id in carried)):

@@ -25,6 +25,9 @@ _OPTIONS = (
     ),
     click.option("--receipts", type=int, default=1, metavar="N", help="How many must attest it."),
     click.option("--parent", metavar="RUN", help="The run that this one is part of."),
+    click.option("--max-calls", type=int, metavar="N", help="Model calls, with its children's."),
+    click.option("--max-tokens", type=int, metavar="N", help="Tokens, likewise."),
+    click.option("--max-usd", metavar="N", help="Dollars, likewise."),
 )
 
 
@@ -33,11 +36,12 @@ def with_charter(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def call(spec: Path | None, spec_session: str | None, receipts: int, **options: Any) -> Any:
-        from seamwitness.log.rows import Charter
+        from seamwitness.log.rows import Budget, Charter
         from seamwitness.runs.charters import tidied
 
         names = ("promise", "acceptance", "assumptions", "owner", "deadline", "parent")
         charter = Charter(receipts_required=receipts, **{name: options.pop(name) for name in names})
+        charter.budget = Budget(**{n: options.pop(f"max_{n}") for n in ("calls", "tokens", "usd")})
         if spec and charter.promise:
             raise click.UsageError("give either --spec or --promise")
         if spec_session and not spec:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from seamwitness.audit.view import LogView
     from seamwitness.review.desk import Desk
     from seamwitness.settings import Settings
-    from seamwitness.sink.messages import SignoffRow
+    from seamwitness.sink.messages import OrderRow, SignoffRow
 
 BAD_INPUT = 2
 EXIT_CODES = {
@@ -87,8 +87,13 @@ def _option(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return click.option(flag(name), multiple=is_repeatable(name), metavar=metavar, help=text)
 
 
-def with_reason(command: Callable[..., Any]) -> Callable[..., Any]:
-    why = click.option("--why", required=True, help="The reason, which goes into the log.")
+def with_name(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `with_reason`, for what may be too urgent for one."""
+    return with_reason(command, required=False)
+
+
+def with_reason(command: Callable[..., Any], required: bool = True) -> Callable[..., Any]:
+    why = click.option("--why", required=required, help="The reason, which goes into the log.")
     by = click.option(
         "--by", default=getpass.getuser, help="Who says so.  [default: your user name]"
     )
@@ -147,3 +152,9 @@ def sign_off(settings: "Settings", row: "SignoffRow") -> int:
     from seamwitness.sink import client, messages
 
     return client.ask_or_write(settings, messages.SignOff(row)).row
+
+
+def give_order(settings: "Settings", row: "OrderRow") -> int:
+    from seamwitness.sink import client, messages
+
+    return client.ask_or_write(settings, messages.GiveOrder(row)).row

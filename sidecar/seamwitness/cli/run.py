@@ -75,6 +75,7 @@ def run(
       seamwitness run -- claude -p "Fix the failing test"
       seamwitness run --isolate --ledger ledger.jsonl --report report.json -- python agent.py
     """
+    from seamwitness import policies
     from seamwitness.cli.display import show_report
     from seamwitness.running import conduct, defaults, guarding
     from seamwitness.running.local import LocalRun
@@ -84,6 +85,7 @@ def run(
     if not AGENT_NAME.fullmatch(agent := agent or defaults.agent_name(command[0])):
         raise click.UsageError("--agent takes 1 to 64 letters, digits, '.', '_' or '-'")
     save = guarding.saver(report_file) if report_file else None
+    placeholders = policies.placeholders(settings.policy, agent)
     remarks: list[str] = []
     with ExitStack() as stack, redirect_stdout(sys.stderr):
         open_run: conduct.Opener
@@ -99,10 +101,14 @@ def run(
                 partial(LocalRun, settings, view, agent, isolate, charter),
                 view.content,
             )
+        if settings.policy:
+            _check_policy(settings, view or api_url or "")
         config = click.get_current_context().params["config"]
         sandbox = guarding.sandbox_for(settings, config) if isolate else None
         with guarding.against_new_settings(remarks) if isolate else ExitStack():
-            status, report = conduct.conduct(command, ledger, sandbox, open_run, remarks)
+            status, report = conduct.conduct(
+                command, ledger, sandbox, open_run, remarks, placeholders
+            )
         if save:  # Also if the terminal has gone.
             stack.callback(save, report)
         click.echo()
@@ -131,6 +137,21 @@ def _sidecar(settings: Settings) -> Iterator[tuple[Settings, "LogView"]]:
             yield served, view
             if is_own and own.webhook_url:
                 local.wait_for_webhook(view)
+
+
+def _check_policy(settings: Settings, log: "LogView | str") -> None:
+    """A sidecar that was running already may have another, and the agent would be unguarded."""
+    from seamwitness import policies
+    from seamwitness.api_client import ApiClient
+
+    assert settings.policy
+    if isinstance(log, str):
+        theirs = ApiClient(settings, log, "operate").ask("GET", "policy")["sha256"]
+    else:
+        with log.current():
+            theirs = log.state.guards.policy and log.state.guards.policy.sha256
+    if theirs != policies.load(settings.policy).sha256:
+        raise SeamwitnessError(f"that sidecar does not have the policy in {settings.policy}")
 
 
 def _say_who_answers(settings: Settings, log: "LogView | str", run: str) -> None:

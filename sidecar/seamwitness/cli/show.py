@@ -117,6 +117,8 @@ def _head(exchange: "Exchange") -> None:
     _line(" ".join(filter(None, (exchange.method, exchange.url))))
     cause = f" ({exchange.cause})" if exchange.cause else ""
     _line(f"{exchange.status or 'No status'}, {exchange.outcome}{cause}")
+    for decision in exchange.decisions:
+        _line(f"Rule {decision.rule}, {decision.outcome}: {decision.why}")
     if exchange.observer == "agent":
         _line("It was recorded on the agent's own side.")
     if call := exchange.call:

@@ -58,6 +58,8 @@ _AGREED = [Check(name, None, None, True) for name in _PLAIN]
 
 def model_call(claim: LlmClaim, seen: ModelCall, salts: Salts) -> Iterator[Check]:
     call, whole = seen.call, seen.best.outcome == "complete"
+    if seen.is_withheld:
+        return (yield from _withheld(claim, seen))
     for agreed, claimed, given in zip(
         _AGREED, _plain_values(claim), _plain_values(call), strict=True
     ):
@@ -80,6 +82,16 @@ def model_call(claim: LlmClaim, seen: ModelCall, salts: Salts) -> Iterator[Check
             check.doubt = _UNSAID_FAILURE
         yield check
     yield from _bodies(claim, seen, whole)
+
+
+def _withheld(claim: LlmClaim, seen: ModelCall) -> Iterator[Check]:
+    """The agent saw only the reply's start, so it may give less than the row does."""
+    for name in ("response_id", "request_id", "model"):
+        if getattr(claim, name) is not None:
+            yield _otherwise(name, claim, seen)
+    for name in ("stop_reason", "status", "text", "total_tokens", *counts.COUNTS):
+        yield from _check(name, getattr(claim, name))
+    yield from _bodies(claim, seen, whole=False)
 
 
 def _otherwise(name: str, claim: LlmClaim, seen: ModelCall) -> Check:
@@ -225,7 +237,7 @@ def mcp_use(
     claim: ToolClaim, seen: McpUse, salts: Salts, host: str | None, end_is_told: bool = False
 ) -> Iterator[Check]:
     """`end_is_told`: another claim gives another result for the call of this round."""
-    result = seen.result if seen.is_final else None
+    result = seen.result if seen.is_final and seen.exchange.withheld_from is None else None
     status = "error" if seen.was_rejected or (seen.exchange.status or 0) >= 500 else None
     if result:
         status = "ok" if result.outcome == "ok" else "error"
@@ -264,8 +276,11 @@ def plain(claim: HttpClaim, seen: Plain, salts: Salts) -> Iterator[Check]:
     yield from _check(
         "status", claim.status, "error" if (seen.exchange.status or 0) >= 400 else None
     )
-    yield from _check("status_code", claim.status_code, seen.exchange.status)
-    yield from _bodies(claim, seen, seen.exchange.outcome == "complete")
+    is_its_own = seen.exchange.withheld_from is None
+    yield from _check(
+        "status_code", claim.status_code, seen.exchange.status if is_its_own else None
+    )
+    yield from _bodies(claim, seen, is_its_own and seen.exchange.outcome == "complete")
 
 
 def _bodies(claim: LlmClaim | HttpClaim, seen: Observed, whole: bool) -> Iterator[Check]:

@@ -66,7 +66,11 @@ class Matched:
         only_start = claim.unfinished and all(
             echo.unfinished for echo in self._matching.accounts(claim)
         )
-        if call.best.outcome == "incomplete" and not call.was_rejected:
+        if call.is_withheld:
+            self._excuses.give(
+                call, "guard_refused", f"A guard refused the end of the {described(call)}."
+            )
+        elif call.best.outcome == "incomplete" and not call.was_rejected:
             what, cause = described(call), call.best.cause
             is_empty = not (call.call.text or call.tools or call.call.provider_tools)
             # What the provider cut, the agent cannot have chosen to keep from the proxy.
@@ -86,7 +90,7 @@ class Matched:
 
     def _judge_owed(self, claim: Claim, seen: ModelCall | ToolUse) -> None:
         """An earlier ledger may have given it, as the parent of a fork does before it is pruned."""
-        if not (claim.owes or claim.echoes):
+        if not (claim.owes or claim.echoes) or seen.exchange.withheld_from is not None:
             return
         accounts = self._matching.accounts(claim)
         for name in dict.fromkeys(name for told in accounts for name in told.owes):

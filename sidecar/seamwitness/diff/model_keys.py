@@ -9,10 +9,11 @@ from seamwitness.diff.placing import Placing
 from seamwitness.ledgers import counts
 from seamwitness.ledgers.claims import LlmClaim, ToolClaim
 from seamwitness.log.exchange import Exchange
+from seamwitness.log.rows import OUR_CUTS
 
 type Calls = Pairing[LlmClaim, ModelCall]
 
-_NOT_THE_PROVIDER = ("client", "sidecar", "run_closed", "quota")
+_NOT_THE_PROVIDER = ("client", *OUR_CUTS)
 
 
 def by_id(calls: Calls, tool_claims: list[ToolClaim]) -> None:

@@ -97,13 +97,19 @@ class ModelCall(Observed):
 
     @property
     def succeeded(self) -> bool:
-        return self.best.outcome == "complete" and not self.was_rejected and not self.call.error
+        is_whole = self.best.outcome == "complete" and not self.is_withheld
+        return is_whole and not self.was_rejected and not self.call.error
+
+    @property
+    def is_withheld(self) -> bool:
+        """A guard gave the agent an error in place of the reply, or of its end."""
+        return self.best.withheld_from is not None
 
     @property
     def is_unread(self) -> bool:
         """The agent may know more of the reply than the rows do."""
         best = self.best
-        lost = best.outcome == "open" or best.cause in ("sidecar", "run_closed", "quota")
+        lost = best.outcome == "open" or (best.cause in rows.OUR_CUTS and best.sent)
         return lost or best.api == GRPC or bool(best.answer and best.answer.unparsed)
 
     def body_digests(self) -> set[str]:
@@ -182,6 +188,8 @@ class McpUse(Observed):
         outcome, exchange = self.round.outcome, self.exchange
         if outcome == "transport_error":
             why = f"status {exchange.status}" if exchange.was_rejected else exchange.cause
+            if exchange.was_guarded:
+                return "refused by a guard"
             return f"{outcome}, {why if exchange.sent else 'never left'}"
         code = self.result.code if self.result else None
         return outcome if code is None else f"{outcome} {code}"

@@ -26,7 +26,13 @@ from seamwitness.ledgers.claims import Ledger, LlmClaim, ToolClaim
 from seamwitness.log.exchange import Exchange
 from seamwitness.log.history import History
 from seamwitness.log.report import Finding, Terms
-from seamwitness.log.rows import Row
+from seamwitness.log.rows import Cause, Row
+
+_CUTTERS: dict[Cause | None, str] = {
+    "quota": "the quota",
+    "guard": "a guard",
+    "stopped": "the stop switch",
+}
 
 
 class Omissions:
@@ -93,15 +99,24 @@ class Omissions:
 
     def _tool_call(self, tool: ToolUse) -> None:
         failed = tool.results and tool.results[0].result.error
-        if failed and self._ledger.omits_refused_tools and tool.issuer not in self._unreported:
+        withheld_from = tool.exchange.withheld_from
+        if withheld_from is not None and not tool.results:
+            if tool.row >= withheld_from:
+                self._excuse(
+                    tool, "guard_refused", f"A guard kept the {described(tool)} from the agent."
+                )
+            else:
+                summary = f"The {described(tool)} has no result; a guard cut its reply."
+                self._out.gap(tool, "cut", summary)
+        elif failed and self._ledger.omits_refused_tools and tool.issuer not in self._unreported:
             summary = f"The model was told that the {described(tool)} failed; the ledger has only"
             self._excuse(tool, "tool_refused", f"{summary} tools that were started.")
         elif tool.results:  # Then it was run, even if it was cut.
             self._omitted(tool)
         elif tool.call.partial:
             pass
-        elif self._was_cut_by_quota(tool.exchange):
-            summary = f"The {described(tool)} has no result, and its reply was cut by the quota."
+        elif by := self._cut_by(tool.exchange):
+            summary = f"The {described(tool)} has no result, and its reply was cut by {by}."
             self._out.gap(tool, "cut", summary)
         elif tool.issuer in self._given_up or (
             self._ledger.tools_when_done and tool.issuer not in self._unreported
@@ -145,8 +160,11 @@ class Omissions:
 
     def _model_call(self, call: ModelCall) -> None:
         exchange, what = call.best, described(call)
-        if self._was_cut_by_quota(exchange) and not any(tool.results for tool in call.tools):
-            self._out.gap(call, "cut", f"A {what} was cut by the quota; it may have taken effect.")
+        was_used = any(tool.results for tool in call.tools)
+        if exchange.was_guarded and not was_used:
+            self._excuse(call, "guard_refused", f"A guard refused a {what}.")
+        elif (by := self._cut_by(exchange)) and not was_used:
+            self._out.gap(call, "cut", f"A {what} was cut by {by}; it may have taken effect.")
         elif any(not tool.call.partial for tool in call.tools):
             self._untold(call)
         elif exchange.outcome == "open":
@@ -170,12 +188,13 @@ class Omissions:
         elif not (exchange.answer and exchange.answer.unparsed):
             self._untold(call)
 
-    def _was_cut_by_quota(self, exchange: Exchange) -> bool:
+    def _cut_by(self, exchange: Exchange) -> str | None:
         """A socket's reset takes along the messages that were recorded in the moment before."""
         socket = self._history.exchanges.get(exchange.request.socket or -1)
-        if socket and socket.response and socket.cause == "quota" and exchange.response:
-            return socket.response.time - exchange.response.time < timedelta(seconds=1)
-        return exchange.cause == "quota"
+        if socket and socket.response and socket.cause in _CUTTERS and exchange.response:
+            is_near = socket.response.time - exchange.response.time < timedelta(seconds=1)
+            return _CUTTERS[socket.cause] if is_near else None
+        return _CUTTERS.get(exchange.cause)
 
     def _untold(self, call: ModelCall) -> None:
         outcome, is_gone = self._housekeeping.judge(call), call.run in self._pruned_runs
@@ -210,7 +229,9 @@ class Omissions:
     def _mcp_call(self, use: McpUse, repeated: bool) -> None:
         if use.was_rejected:
             summary = f"The {described(use)} was turned away ({use.outcome})."
-            self._excuse(use, "failed_attempt", summary)
+            self._excuse(
+                use, "guard_refused" if use.exchange.was_guarded else "failed_attempt", summary
+            )
         elif repeated and use.round.outcome == "input_required" and not use.exchange.by_agent:
             summary = f"The {described(use)} asked for input, and its repeat is reported."
             self._excuse(use, "mcp_round_trip", summary)

@@ -15,6 +15,7 @@ CAPS = {
     "mcp_sampling": 20,
     "prewarm": 100,
     "tool_refused": 50,
+    "guard_refused": 10_000,
 }
 """How often a rule may apply in one run. Past that, each case is a gap."""
 MAX_NESTED = 200

@@ -5,6 +5,9 @@ from typing import Literal
 
 from seamwitness.log import rows
 
+_DECISIONS = 255
+"""The last that are kept beside a new one. A standing stream may have any number."""
+
 
 @dataclass(slots=True)
 class MessageCounts:
@@ -48,6 +51,10 @@ class Exchange:
     fetches: list["Exchange"] = field(default_factory=list)
     """Those that repeat this one."""
 
+    decisions: tuple[rows.Decision, ...] = ()
+    withheld_from: int | None = None
+    """A guard kept from the agent what the reply's rows say from this one on."""
+
     by_agent: bool = field(init=False)
     """Recorded on the agent's own side: it can contradict a claim, but never witness one."""
 
@@ -87,6 +94,15 @@ class Exchange:
     @property
     def cause(self) -> rows.Cause | None:
         return self.response.cause if self.response else None
+
+    @property
+    def was_guarded(self) -> bool:
+        """A guard kept its request from the server, or its reply from the agent."""
+        return self.withheld_from is not None or (
+            not self.sent
+            and bool(self.decisions)
+            and self.decisions[-1].outcome in ("refused", "held")
+        )
 
     @property
     def sent(self) -> bool:
@@ -134,6 +150,8 @@ class Exchange:
                 self.mcp_calls.append(row)
             case rows.McpAsk():
                 self.mcp_asks.append(row)
+            case rows.Decision():
+                self._decided(row)
             case rows.Messages():
                 self.messages = self.messages or MessageCounts()
                 for message in row.messages:
@@ -145,6 +163,11 @@ class Exchange:
             case rows.Reply():
                 self.reply = row
                 self._answered(row)
+
+    def _decided(self, row: rows.Decision) -> None:
+        self.decisions = (*self.decisions[-_DECISIONS:], row)
+        if row.outcome != "observed":
+            self.withheld_from = None if row.outcome == "allowed" else row.reply_from
 
     def _answered(self, answer: rows.Answer) -> None:
         self.answer, self.call, self.status = answer, answer.call, answer.status

@@ -48,7 +48,9 @@ class Round:
     def was_rejected(self) -> bool:
         """Before the tool ran. After a 5xx, it may have."""
         exchange = self.exchange
-        return not exchange.by_agent and exchange.was_rejected and (exchange.status or 0) < 500
+        if exchange.by_agent:
+            return exchange.was_guarded and not exchange.sent
+        return exchange.was_rejected and (exchange.status or 0) < 500
 
     @property
     def outcome(self) -> Outcome:

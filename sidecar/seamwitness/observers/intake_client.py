@@ -12,6 +12,15 @@ from seamwitness.observers.surroundings import Proxy
 
 _TIMEOUT_SECONDS = 60
 """The proxy gives up on the sink much sooner. A message that is sent again may get two rows."""
+_HOLD_SECONDS = 3600
+"""A client's message may wait for a person."""
+
+
+class InsteadError(Exception):
+    """A guard refuses the message."""
+
+    def __init__(self, body: bytes) -> None:
+        self.body = body
 
 
 class IntakeClient:
@@ -52,7 +61,11 @@ class IntakeClient:
     ) -> bytes:
         try:
             self._connection.request(method, f"http://{intake.HOST}{path}", body, headers)
+            if path.endswith("sender=client"):
+                self._connection.sock.settimeout(_HOLD_SECONDS)
             response = self._connection.getresponse()
+            if self._connection.sock:
+                self._connection.sock.settimeout(_TIMEOUT_SECONDS)
             text = response.read(1 << 20)
         except ssl.SSLCertVerificationError as error:
             problem = f"{proxy_client.explain(error)}; add its CA to the CA file"
@@ -60,6 +73,8 @@ class IntakeClient:
         except proxy_client.NETWORK_ERRORS as error:
             self._connection.close()
             raise SinkDownError(f"{self._cannot}: {proxy_client.explain(error)}") from None
+        if response.status == 403 and response.getheader(intake.INSTEAD_HEADER):
+            raise InsteadError(text)
         if response.status == 204 or (response.status == 409 and path == intake.LEDGER_PATH):
             return text
         self._connection.close()

@@ -4,6 +4,8 @@ genai-prices is slow to import, so nothing here touches it until there is someth
 """
 
 import logging
+import math
+import time
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import lru_cache
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _CACHED_RATES = 1024
+_RATES_SECONDS = 600
+"""Some prices change with the hour."""
 _TOTALS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
 
@@ -28,6 +32,7 @@ class Prices:
     def __init__(self, entries: Sequence[Entry] = ()) -> None:
         self._entries = entries
         self._rate = lru_cache(_CACHED_RATES)(self._find_rate)
+        self._dearest = lru_cache(_CACHED_RATES)(self._find_dearest)
 
     @classmethod
     def load(cls, path: Path | None) -> Self:
@@ -76,6 +81,29 @@ class Prices:
             sources.add(rate.source)
         source = "operator" if "operator" in sources else sources.pop()
         return rows.Cost(usd=f"{total.normalize():f}", source=source)
+
+    def ceiling(self, model: str, host: str, tier: str | None, sent: int, made: int) -> int | None:
+        """In billionths of a dollar, the most that so many tokens can cost. None: unknown."""
+        size = 1 << max(sent, 1024).bit_length()
+        rates = self._dearest(model, host, tier, size, int(time.time() // _RATES_SECONDS))
+        return math.ceil(sent * rates[0] + made * rates[1]) if rates else None
+
+    def _find_dearest(
+        self, model: str, host: str, tier: str | None, size: int, _period: int
+    ) -> tuple[float, float] | None:
+        """For a token in and one out, with a prompt of that size, which may all be cached."""
+
+        def nano(made: int = 0, cached: int | None = None, **units: int) -> float | None:
+            call = rows.Call(api="", model=model, input_tokens=size, output_tokens=made)
+            call.cache_write_tokens, call.units, call.service_tier = cached, units, tier
+            cost = self.cost(call, host, model)
+            return float(cost.usd) * 1e9 if cost else None
+
+        if (plain := nano()) is None:
+            return None
+        cached = nano(0, size), nano(0, size, cache_write_1h_tokens=size)
+        dearest = max(price for price in (plain, *cached) if price is not None)
+        return dearest / size, ((nano(size) or plain) - plain) / size
 
     def _find_rate(self, model: str, host: str, tier: str) -> "Rate | str":
         """A miss is returned as its reason, so that it is cached too."""

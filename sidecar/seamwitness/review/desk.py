@@ -24,7 +24,7 @@ class Desk:
     """It has connections of its own, so that a long read holds up nobody."""
 
     def __init__(self, view: StateView) -> None:
-        self._view = view
+        self._view, self.folder = view, view.folder
         self.store = Store.for_reading(view.folder.log)
         self.content = Content.for_reading(view.folder)
         self._read: dict[int, rows.AnyRow] = {}

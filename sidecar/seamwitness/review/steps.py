@@ -10,7 +10,7 @@ from seamwitness.log import rows
 from seamwitness.log.content import Content
 
 type Kind = Literal[
-    "opened", "model", "tool", "mcp", "mcp_other", "request", "refused", "blind", "closed"
+    "opened", "model", "tool", "mcp", "mcp_other", "request", "refused", "blind", "closed", "guard"
 ]
 
 _FAILED = ("tool_error", "rpc_error")
@@ -62,6 +62,9 @@ class _Steps:
             case rows.Refusal():
                 step = self._new(row, "refused", row.host)
                 step.exchange, step.outcome, step.failed = row.seq, row.reason, True
+            case rows.Decision() if row.outcome != "allowed" or row.hold is not None:
+                step = self._new(row, "guard", row.rule)
+                step.outcome, step.failed = row.outcome, row.outcome == "refused"
             case rows.Request():
                 self._request(row)
             case rows.ToolCall(partial=False):

@@ -2,6 +2,6 @@
 
 ROUTING = (
     *("allow", "allow_public", "connect_to", "upstream_ca", "upstream_proxy", "upstream_direct"),
-    *("http2", "prices"),
+    *("http2", "prices", "policy"),
 )
 """The settings that belong to a sidecar, and not to one run."""

@@ -4,7 +4,7 @@ import os
 import signal
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
@@ -48,6 +48,7 @@ def conduct(
     sandbox: Sandbox | None,
     open_run: Opener,
     remarks: list[str],
+    placeholders: Mapping[str, str],
 ) -> tuple[int, Report]:
     """With the command's exit code, or minus the signal that it died by."""
     command = clients.in_one_process(command)
@@ -61,6 +62,7 @@ def conduct(
             (ca := Path(scratch, "ca.pem")).write_text(run.ca)
             url = sandbox.url_inside(run.proxy_url) if sandbox else run.proxy_url
             variables = _inherited() | gatherer.variables | addresses.agent_variables(url, ca)
+            variables |= placeholders
             if run.takes_otlp and not ledger and _may_export(command[0]):
                 variables = intake.otlp_variables(url) | variables
             with terminal.modes_restored():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from seamwitness import layout
+from seamwitness import layout, policies
 from seamwitness.audit import outputs
 from seamwitness.errors import SeamwitnessError
 from seamwitness.log.report import Report
@@ -26,6 +26,7 @@ def sandbox_for(settings: Settings, config: Path | None) -> Sandbox:
             # A certificate's file may hold its key.
             is_secret = name in SECRETS or name.endswith(("_key", "_cert", "_key_file"))
             (hidden if is_secret else fixed).append(value)
+    hidden += filter(Path.is_file, policies.key_files(settings.policy))
     for file in filter(Path.is_file, {config or CONFIG_FILE, CONFIG_FILE}):
         text = file.read_text(errors="replace").replace("-", "_")  # Comments too.
         (hidden if any(name in text for name in SECRETS) else fixed).append(file)

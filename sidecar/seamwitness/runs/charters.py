@@ -1,5 +1,6 @@
 """The terms that a run is opened with: which are taken, and what they inherit."""
 
+import re
 from datetime import datetime
 
 import msgspec
@@ -36,10 +37,19 @@ def tidied(charter: rows.Charter) -> rows.Charter:
         owner=None if owner is None else name_of(owner, "the owner's name"),
         parent=None if parent is None else typed(parent, "the parent's id", 64),
         sign_off_seconds=span(charter.sign_off_seconds),
+        budget=_budget(charter.budget or rows.Budget()),
     )
     if len(msgspec.json.encode(charter)) > MAX_BYTES:
         raise SeamwitnessError(f"the promise, criteria and assumptions exceed {MAX_BYTES:,} bytes")
     return charter
+
+
+def _budget(budget: rows.Budget) -> rows.Budget | None:
+    if not all(0 <= (count or 0) <= 10**15 for count in (budget.calls, budget.tokens)):
+        raise SeamwitnessError("a budget's calls and tokens are from 0 to 10^15")
+    if budget.usd is not None and not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9})?", budget.usd):
+        raise SeamwitnessError("a budget's dollars are a plain number under a billion, such as 2.5")
+    return None if budget == rows.Budget() else budget
 
 
 def span(seconds: int | None) -> int | None:

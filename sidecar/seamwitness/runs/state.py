@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec.structs import astuple
 
+from seamwitness.guards.state import Guards
 from seamwitness.log import rows
 from seamwitness.log.chains import Chains
 from seamwitness.log.clocks import Clocks
@@ -73,12 +74,14 @@ class State:
     rulings: Rulings = field(default_factory=Rulings)
     announcements: Announcements = field(default_factory=Announcements)
     signoffs: Signoffs = field(default_factory=Signoffs)
+    guards: Guards = field(default_factory=Guards)
     doings: dict[str, Doings] = field(default_factory=dict)
     """Of the open runs. A closing row has those of the others."""
 
     def apply(self, row: rows.AnyRow) -> None:
         self.last_time = row.time
         self.chains.apply(row)
+        self.guards.apply(row)
         if isinstance(row, (rows.RunOpened, rows.RunClosed, rows.ReportHead, rows.Erasure)):
             self.retained.apply(row, self.clocks)
         if type(row) in signoffs.KINDS:

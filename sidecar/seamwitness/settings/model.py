@@ -45,7 +45,7 @@ _READERS = {
     "proxy": "allow allow_public connect_to upstream_ca ca_cert workers silent_seconds"
     " upstream_proxy upstream_proxy_file upstream_direct ca_overlap_days http2 prices"
     " keep_bodies body_size",
-    "sink": "require_run allow_anonymous egress_enforced idle_seconds origin"
+    "sink": "policy require_run allow_anonymous egress_enforced idle_seconds origin"
     " retain_days retain_size"
     " sign_off_days spot_percent spot_seed"
     " quota_rows agent_quota disk_warn_percent disk_warn_hours",
@@ -113,6 +113,9 @@ class Settings(BaseModel):
     upstream_direct: Hosts = _setting([], "A public host to reach without that proxy.")
     http2: bool = _setting(False, "Speak HTTP/2 with clients that offer nothing else, like gRPC.")
     prices: File | None = _setting(None, "A TOML file of your own prices for models.")
+    policy: Folder | None = _setting(
+        None, "A TOML file of guards; it is read again when it changes."
+    )
     require_run: bool = _setting(False, "Refuse traffic outside a run that you opened.")
     allow_anonymous: bool = _setting(False, "Admit traffic without a token once agents are named.")
     egress_enforced: bool = _setting(False, "Declare that agents have no other way out.")

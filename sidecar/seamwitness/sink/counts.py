@@ -18,6 +18,7 @@ class Counts:
         self.exchanges: Counter[str] = Counter()
         self.refusals: Counter[str] = Counter()
         self.reports: Counter[str] = Counter()
+        self.decisions: Counter[str] = Counter()
         self.commits = [0] * (len(COMMIT_BOUNDS) + 1)
         self.commit_seconds = 0.0
         self.checkpointed = time.monotonic()
@@ -27,6 +28,8 @@ class Counts:
         self.bytes += size
         if isinstance(row, rows.Response):
             self.exchanges[row.outcome] += 1
+        elif isinstance(row, rows.Decision):
+            self.decisions[row.outcome] += 1
         elif isinstance(row, rows.ReportHead):
             self.reports[row.report.verdict] += 1
 

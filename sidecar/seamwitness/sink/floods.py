@@ -20,11 +20,11 @@ class _Window:
 
 class Floods:
     def __init__(self) -> None:
-        self._windows: dict[tuple[str | None, str | None, str, bool], _Window] = {}
+        self._windows: dict[tuple[str | None, str | None, str, str | None, bool], _Window] = {}
 
     def absorb(self, row: Refusal, now: float, spent: bool) -> bool:
         """Whether the refusal was counted for later instead of needing a row now."""
-        key = (row.agent, row.run, row.reason, spent)
+        key = (row.agent, row.run, row.reason, row.rule, spent)
         seconds = SPENT_WINDOW_SECONDS if spent else WINDOW_SECONDS
         window = self._windows.setdefault(key, _Window(now + seconds, spent))
         window.seen += 1

@@ -16,6 +16,7 @@ from seamwitness.sink.deadlines import Deadlines
 from seamwitness.sink.disk import Disk
 from seamwitness.sink.erasing import Eraser
 from seamwitness.sink.floods import Floods
+from seamwitness.sink.guarding import Guarding
 from seamwitness.sink.quota import Quota
 from seamwitness.sink.writer import Writer
 
@@ -28,6 +29,7 @@ class Lifecycle:
         self.floods = Floods()
         self.disk = Disk(settings)
         self.quota = Quota(settings, writer.usage, self.disk)
+        self.guarding = Guarding(writer)
         self._writer = writer
         self._state = writer.state
         self._settings = settings
@@ -102,10 +104,7 @@ class Lifecycle:
         if not (by == "shutdown" and self._stopping_cleanly):
             self._note_downtime()
         self._write_floods(everything=True)
-        cut = sorted(run.exchanges)
-        for exchange in cut:
-            self.abandon(exchange, "run_closed")
-        self.on_cut(cut)
+        self.cut(sorted(run.exchanges), "run_closed")
         root, settings = self._writer.root(), self._settings
         row = rows.RunClosed(
             by=by,
@@ -124,6 +123,11 @@ class Lifecycle:
                 self.close_run(self._state.runs[run.id], "deadline")
             self._writer.add(rows.RunEnded(of=run.id, state="unresolved"), "sink", agent=run.agent)
 
+    def cut(self, exchanges: list[int], cause: rows.Cause) -> None:
+        for exchange in exchanges:
+            self.abandon(exchange, cause)
+        self.on_cut(exchanges)
+
     def abandon(self, exchange: int, cause: rows.Cause) -> None:
         """End an exchange that its worker will not end."""
         left = self._state.exchanges[exchange]
@@ -131,6 +135,7 @@ class Lifecycle:
             row = rows.Response(exchange=exchange, outcome="complete")
         else:
             row = rows.Response(exchange=exchange, outcome="incomplete", cause=cause)
+            row.sent = not self._state.guards.is_unsent(exchange)
         self._writer.add(row, "sink", run=left.run)
 
     def anonymous_call(self, exchange: int) -> None:
@@ -151,6 +156,7 @@ class Lifecycle:
         self.quota.tick(time.monotonic())
         rotation.retire_expired(self._writer)
         self.end_overdue()
+        self.guarding.tick()
         idle_since = self._writer.clock.now() - timedelta(seconds=self._settings.idle_seconds)
         for run in list(self._state.runs.values()):
             if not run.by_operator and not run.exchanges and run.active < idle_since:

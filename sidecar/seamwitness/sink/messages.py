@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
+from seamwitness.guards.intent import Intent
 from seamwitness.log import rows
 from seamwitness.log.content.pieces import Piece, Whole
 from seamwitness.runs.admission import Credentials
@@ -44,11 +45,20 @@ class Open(Message):
     entries: list[rows.Entry]
     by_agent: bool = False
     """The proxy was only told of it, through the intake."""
+    intent: Intent | None = None
 
 
 class Append(Message):
     exchange: int
     entries: list[rows.Entry]
+    intent: Intent | None = None
+    """Of the reply that these rows tell of. They must not close the exchange."""
+
+
+class Resume(Message):
+    """May this held exchange go on?"""
+
+    exchange: int
 
 
 class Refuse(Message):
@@ -170,6 +180,13 @@ class SignOff(Message):
     """A receipt has all of its frames."""
 
 
+type OrderRow = rows.Switch | rows.HoldAnswer | rows.Settlement | rows.Pin
+
+
+class GiveOrder(Message):
+    row: OrderRow
+
+
 class RotateKey(Message):
     overlap_days: float
 
@@ -238,8 +255,25 @@ class Denied(Message):
     """The name of one in `errors`, where the kind matters."""
 
 
+class Held(Done):
+    """It waits for a person."""
+
+
+class Refused(Denied, kw_only=True):
+    """By a guard. A request's exchange is closed, and a reply's is left to its worker."""
+
+    text: str
+
+
+class UsePolicy(Message):
+    """Unasked: before the answer to `Hello`, and at each change."""
+
+    text: str | None
+    path: str | None
+
+
 class Cut(Message):
-    """Unasked: these exchanges' run was closed, and nothing more of them can be recorded."""
+    """Unasked: the sink has ended these exchanges, and nothing more of them can be recorded."""
 
     exchanges: list[int]
 
@@ -259,6 +293,9 @@ class Vitals(Message, kw_only=True):
     exchanges: dict[str, int]
     refusals: dict[str, int]
     reports: dict[str, int]
+    decisions: dict[str, int]
+    waiting: dict[str, int]
+    """How many holds, changed pins, effects in doubt and stops there are."""
     open_runs: int
     open_exchanges: int
     commits: list[tuple[float, int]]
@@ -285,6 +322,7 @@ type FromProxy = (
     | Admit
     | Open
     | Append
+    | Resume
     | Refuse
     | UseCertificates
     | KeepBodies
@@ -308,6 +346,7 @@ type FromApi = (
     | AddReport
     | AddRuling
     | SignOff
+    | GiveOrder
     | RotateKey
     | RetireKeys
     | ResetClock
@@ -316,7 +355,7 @@ type FromApi = (
     | AddCosignature
     | Mark
 )
-type FromSink = Done | Receiving | Erased | Denied | Cut | Vitals
+type FromSink = Done | Receiving | Erased | Held | Denied | Refused | UsePolicy | Cut | Vitals
 
 _encode = msgspec.msgpack.Encoder().encode
 DECODERS = {

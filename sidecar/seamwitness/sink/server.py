@@ -18,6 +18,7 @@ from seamwitness.sink import hearing, vitals
 from seamwitness.sink import messages as m
 from seamwitness.sink.greeting import Door
 from seamwitness.sink.lifecycle import Lifecycle
+from seamwitness.sink.policy_file import PolicyFile
 from seamwitness.sink.sessions import ApiSession, ProxySession
 from seamwitness.sink.writer import Writer
 
@@ -47,7 +48,7 @@ async def serve(settings: Settings, stop: asyncio.Event, ready: Callable[[], Non
     while not stop.is_set():
         with suppress(TimeoutError):
             await asyncio.wait_for(stop.wait(), TICK_SECONDS)
-        server.step(server.lifecycle.tick)
+        server.step(server.tick)
     erasing.cancel()
     for listener in listeners:
         listener.close()
@@ -65,6 +66,7 @@ class _Server:
         self.settings = settings
         self.lifecycle = Lifecycle(writer, settings)
         self.lifecycle.on_cut = self._cut
+        self.policy_file = PolicyFile(writer, self.lifecycle.guarding, settings)
         self.connections: set[_Connection] = set()
         self.door = Door()
         self._stop = stop
@@ -78,6 +80,12 @@ class _Server:
         if not self._commit_due:
             self._commit_due = True
             asyncio.get_running_loop().call_soon(self._guarded, self._commit)
+
+    def tick(self) -> None:
+        if self.policy_file.refreshed():
+            for connection in self.connections:
+                connection.tell_policy()
+        self.lifecycle.tick()
 
     async def keep_erasing(self) -> None:
         while True:
@@ -128,7 +136,7 @@ class _Connection(asyncio.Protocol):
         self.answers: list[bytes] = []
         self._server, self._observer, self._greeted = server, observer, False
         self._decode: Callable[[bytearray], tuple[int, Any]] = m.DECODERS[observer]
-        self._buffer = bytearray()
+        self._buffer, self._is_worker = bytearray(), False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -148,6 +156,11 @@ class _Connection(asyncio.Protocol):
             self._transport.write(b"".join(self.answers))
         self.answers.clear()
 
+    def tell_policy(self) -> None:
+        if self._is_worker:
+            path, policy = self._server.settings.policy, self._server.lifecycle.guarding.policy
+            self.answers.append(m.frame(0, m.UsePolicy(policy.text, str(path) if path else None)))
+
     def _handle_frames(self) -> None:
         for payload in m.take_frames(self._buffer):
             if not self._greeted:
@@ -162,9 +175,14 @@ class _Connection(asyncio.Protocol):
                 self._transport.abort()
                 return
             answer: m.FromSink
+            if isinstance(message, m.Hello):
+                self._is_worker = True
+                self.tell_policy()
             if isinstance(message, m.AskVitals):
                 server = self._server
-                answer = vitals.of(server.writer, server.lifecycle, server.door.misfit)
+                answer = vitals.of(
+                    server.writer, server.lifecycle, server.door.misfit, server.policy_file.problem
+                )
             else:
                 answer = self.session.handle(message)
             self.answers.append(m.frame(number, answer))

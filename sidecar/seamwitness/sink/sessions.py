@@ -13,6 +13,7 @@ from typing import NamedTuple
 from msgspec.structs import astuple
 
 from seamwitness.errors import SeamwitnessError
+from seamwitness.guards.intent import Intent
 from seamwitness.log import rows
 from seamwitness.log.cosignatures import WitnessKey
 from seamwitness.refusals import REASONS
@@ -27,8 +28,9 @@ from seamwitness.runs.admission import (
     may_hand_over,
 )
 from seamwitness.runs.ruling_checks import ruling_problem
+from seamwitness.runs.state import OpenRun
 from seamwitness.settings import Settings
-from seamwitness.sink import keeping, rotation, signoff
+from seamwitness.sink import keeping, orders, rotation, signoff
 from seamwitness.sink import messages as m
 from seamwitness.sink.lifecycle import Lifecycle
 from seamwitness.sink.usage import NOBODY
@@ -49,12 +51,14 @@ def _acceptable(entries: Sequence[rows.Entry], *kinds: type[rows.Row]) -> bool:
 
 def _are_details(entries: Sequence[rows.Entry]) -> bool:
     closes_early = any(isinstance(entry.row, rows.Response) for entry in entries[:-1])
-    return not closes_early and _acceptable(entries, rows.Detail)
+    decides = any(isinstance(entry.row, rows.Decision) for entry in entries)
+    return not (closes_early or decides) and _acceptable(entries, rows.Detail)
 
 
 class _Exchange(NamedTuple):
     observer: str
     anonymous: bool
+    request: rows.Request
 
 
 class ProxySession:
@@ -68,11 +72,15 @@ class ProxySession:
 
     def handle(self, message: m.FromProxy) -> m.Done | m.Denied:
         match message:
-            case m.Append(exchange, entries):
-                return self._append(exchange, entries)
-            case m.Open(credentials, entries, by_agent) if self._start is not None:
+            case m.Append(exchange, entries, intent):
+                return self._append(exchange, entries, intent)
+            case m.Open(credentials, entries, by_agent, intent) if self._start is not None:
                 observer = "agent" if by_agent else "proxy"
-                return self._open(self._admit(credentials), entries, observer)
+                return self._open(self._admit(credentials), entries, observer, intent)
+            case m.Resume(exchange):
+                if exchange not in self.exchanges:
+                    return m.Denied("run_closed")
+                return self._settled(exchange, self._lifecycle.guarding.resume(exchange))
             case m.Admit(credentials, True) if may_hand_over(
                 self._writer.state, credentials, self._writer.clock.now()
             ):
@@ -124,7 +132,9 @@ class ProxySession:
             require_run=self._settings.require_run,
         )
 
-    def _open(self, who: Admission, entries: list[rows.Entry], observer: str) -> m.Done | m.Denied:
+    def _open(
+        self, who: Admission, entries: list[rows.Entry], observer: str, intent: Intent | None
+    ) -> m.Done | m.Denied:
         if who.refusal or not who.agent:
             return m.Denied(who.refusal or "wrong_token")
         if not (entries and _acceptable(entries[:1], rows.Request) and _are_details(entries[1:])):
@@ -138,30 +148,69 @@ class ProxySession:
             return m.Denied("quota")
         run = who.run or self._lifecycle.open_run(who.agent)
         self._writer.key_for_run(request, run)
+        details, guarding = self._keyed(run, entries[1:]), self._lifecycle.guarding
+        results = [r for e in details if isinstance(e.row, rows.ToolResults) for r in e.row.results]
+        matter = guarding.weigh(run, request, intent, results)
+        if matter and (refusal := matter.verdict.refusal) and guarding.is_flood(matter):
+            flood = rows.Refusal(reason="guard", status=403, host=request.host, port=request.port)
+            flood.method, flood.rule = request.method, refusal.rule
+            self._refuse(who, flood)
+            return m.Refused("guard", text=refusal.message())
+        request.passage = matter.passage if matter and matter.passes else None
         exchange = self._writer.add(request, observer, run=run, content=entries[0].content)
-        self.exchanges[exchange] = _Exchange(observer, who.anonymous)
+        self.exchanges[exchange] = _Exchange(observer, who.anonymous, request)
         if who.anonymous and request.api:
             self._lifecycle.anonymous_call(exchange)
-        self._add_details(exchange, entries[1:])
-        return m.Done(exchange, run.id)
+        if not matter:
+            self._add_details(exchange, details)
+            return m.Done(exchange, run.id)
+        end = [details.pop()] if details and isinstance(details[-1].row, rows.Response) else []
+        self._add_details(exchange, details)
+        if type(answer := guarding.conclude(matter)) is m.Done:
+            self._add_details(exchange, end)
+        return self._settled(exchange, answer)
 
-    def _append(self, exchange: int, entries: list[rows.Entry]) -> m.Done | m.Denied:
+    def _append(
+        self, exchange: int, entries: list[rows.Entry], intent: Intent | None
+    ) -> m.Done | m.Denied:
         if exchange not in self.exchanges:
             return m.Denied("run_closed")
-        if not _are_details(entries):
+        ends = [isinstance(entry.row, rows.Response) for entry in entries]
+        if not _are_details(entries) or (intent and any(ends)):
             return self._cut(exchange, "sidecar", "unrecordable")
-        agent = self._writer.state.exchanges[exchange].run.agent
-        only_ends = all(isinstance(entry.row, rows.Response) for entry in entries)
-        if not only_ends and self._lifecycle.quota.is_overdrawn(agent):
+        run, first = self._writer.state.exchanges[exchange].run, self._writer.size
+        if (intent or not all(ends)) and self._lifecycle.quota.is_overdrawn(run.agent):
             return self._cut(exchange, "quota", "quota")
-        self._add_details(exchange, entries)
-        return m.Done()
+        self._add_details(exchange, self._keyed(run, entries))
+        if not intent:
+            return m.Done()
+        request = self.exchanges[exchange].request
+        return self._lifecycle.guarding.of_reply(run, request, intent, first)
+
+    def _settled(self, exchange: int, answer: m.Done | m.Denied) -> m.Done | m.Denied:
+        if exchange not in self._writer.state.exchanges:
+            self.exchanges.pop(exchange, None)
+        return answer
 
     def _cut(self, exchange: int, cause: rows.Cause, reason: str) -> m.Denied:
         """The worker resets it, and will say no more of it."""
         del self.exchanges[exchange]
         self._lifecycle.abandon(exchange, cause)
         return m.Denied(reason)
+
+    def _keyed(self, run: OpenRun, entries: list[rows.Entry]) -> list[rows.Entry]:
+        """Without the results that the run has had."""
+        kept, seen = [], set[tuple[object, ...]]()
+        for entry in entries:
+            self._writer.key_for_run(row := entry.row, run)
+            if isinstance(row, rows.ToolResults):
+                new = [r for r in row.results if astuple(r) not in run.results]
+                row.results = [r for r in new if astuple(r) not in seen]
+                if not row.results:
+                    continue
+                seen.update(map(astuple, row.results))
+            kept.append(entry)
+        return kept
 
     def _add_details(self, exchange: int, entries: list[rows.Entry]) -> None:
         own, run = self.exchanges[exchange], self._writer.state.exchanges[exchange].run
@@ -172,11 +221,6 @@ class ProxySession:
             row = entry.row
             assert isinstance(row, rows.Detail)
             row.exchange = exchange
-            self._writer.key_for_run(row, run)
-            if isinstance(row, rows.ToolResults):
-                row.results = [r for r in row.results if astuple(r) not in run.results]
-                if not row.results:
-                    continue
             self._writer.add(row, own.observer, run=run, content=entry.content)
         if exchange not in self._writer.state.exchanges:
             del self.exchanges[exchange]
@@ -216,7 +260,7 @@ class ApiSession:
                 if problem := token_problem(change, self._state.api_tokens, datetime.now(UTC)):
                     return m.Denied(problem)
                 return m.Done(self._writer.add(change, "api"))
-            case m.OpenRun() | m.SignOff():
+            case m.OpenRun() | m.SignOff() | m.GiveOrder():
                 try:
                     return self._checked(message)
                 except SeamwitnessError as error:
@@ -266,7 +310,9 @@ class ApiSession:
     def end(self) -> None:
         """Nothing depends on this connection."""
 
-    def _checked(self, message: m.OpenRun | m.SignOff) -> m.Done:
+    def _checked(self, message: m.OpenRun | m.SignOff | m.GiveOrder) -> m.Done:
+        if isinstance(message, m.GiveOrder):
+            return m.Done(orders.take(self._writer, self._lifecycle, message.row))
         if isinstance(message, m.SignOff):
             self._lifecycle.end_overdue()  # So that no receipt slips in between two ticks.
             return m.Done(signoff.take(self._writer, message.row))

@@ -12,9 +12,12 @@ from seamwitness.sink.writer import Writer
 MOST_AGENTS = 50
 
 
-def of(writer: Writer, lifecycle: Lifecycle, misfit: str | None) -> m.Vitals:
+def of(
+    writer: Writer, lifecycle: Lifecycle, misfit: str | None, bad_policy: str | None = None
+) -> m.Vitals:
     counts, disk, quotas = writer.counts, lifecycle.disk, lifecycle.quota.fullest(MOST_AGENTS)
     warnings = [("misfit", misfit), ("disk", disk.warning)]
+    warnings += [("policy", bad_policy and f"the policy is kept as it was: {bad_policy}")]
     warnings += [("quota", quota.warning(*use)) for use in quotas]
     certificates = writer.state.certificates.certificates if writer.state.certificates else []
     warnings += [("certificate", text) for text in expiry.warnings(certificates)]
@@ -30,6 +33,8 @@ def of(writer: Writer, lifecycle: Lifecycle, misfit: str | None) -> m.Vitals:
         exchanges=dict(counts.exchanges),
         refusals=dict(counts.refusals),
         reports=dict(counts.reports),
+        decisions=dict(counts.decisions),
+        waiting=writer.state.guards.waiting(),
         open_runs=len(writer.state.runs),
         open_exchanges=len(writer.state.exchanges),
         commits=list(zip((*COMMIT_BOUNDS, float("inf")), counts.commits, strict=True)),

@@ -77,7 +77,9 @@ class Writer:
         agent: str | None = None,
         run: OpenRun | None = None,
         content: str | None = None,
+        owner: str | None = None,
     ) -> int:
+        """The content is its run's, unless it has another `owner`."""
         row.v, row.log, row.seq = rows.VERSION, self.verifier.name, self._tree.size
         row.observer = observer
         if not isinstance(row, rows.Clock):
@@ -93,8 +95,8 @@ class Writer:
         self._subtrees += proofs.worth_keeping(self._tree, leaf)
         self._tree.append(leaf)
         self.state.apply(row)
-        if content and run:
-            self._texts.append((row.seq, run.id, content))
+        if content and (owner := owner or row.run):
+            self._texts.append((row.seq, owner, content))
         size = len(body) + len(signature) + (len(content.encode()) if content else 0)
         self.usage.added(row, size)
         self.counts.added(row, size)
@@ -128,7 +130,10 @@ class Writer:
 
     def key_for_run(self, row: rows.Row, run: OpenRun) -> None:
         row.key_digests(partial(rows.keyed, self._salt(run.id)))
-        row.key_fingerprints(partial(rows.keyed, self._fingerprint_key))
+        row.key_fingerprints(self.fingerprint)
+
+    def fingerprint(self, digest: rows.Digest) -> rows.Digest:
+        return rows.keyed(self._fingerprint_key, digest)
 
     def key_for_agent(self, row: rows.Claims, agent: str) -> None:
         row.key_digests(partial(rows.keyed, self._salt(agent_owner(agent))))

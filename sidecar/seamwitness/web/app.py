@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from seamwitness.errors import SeamwitnessError
 from seamwitness.log.rows import Role
-from seamwitness.web import ROOT, lists, log_pages, run_page, sign_off
+from seamwitness.web import ROOT, guards, lists, log_pages, run_page, sign_off
 from seamwitness.web.backend import Backend
 from seamwitness.web.guard import Guard, Page
 from seamwitness.web.rendering import render
@@ -31,6 +31,13 @@ _PAGES: tuple[tuple[str, str, Role, Page], ...] = (
     ("GET", "/receipts/{id:int}", "read", sign_off.receipt),
     ("GET", "/receipts/{id:int}/print", "read", sign_off.printed),
     ("GET", "/receipts/{id:int}/in_toto", "read", sign_off.in_toto),
+    ("GET", "/guards", "read", guards.overview),
+    ("POST", "/guards/switch", "operate", guards.switch),
+    ("GET", "/holds/{hold:int}", "operate", guards.hold),
+    ("POST", "/holds/{hold:int}", "operate", guards.answer),
+    ("GET", "/pins/{pin}", "read", guards.pin),
+    ("POST", "/pins/{pin}", "operate", guards.rule_on_pin),
+    ("POST", "/effects/{effect:int}", "operate", guards.settle),
     ("GET", "/people", "read", sign_off.people),
     ("POST", "/people", "admin", sign_off.grant),
     ("GET", "/exchanges/{id:int}", "read", log_pages.exchange),

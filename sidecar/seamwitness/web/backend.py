@@ -34,6 +34,8 @@ class Backend(Protocol):
 
     def write(self, row: m.SignoffRow) -> int: ...
 
+    def order(self, row: m.OrderRow) -> int: ...
+
     def flush(self) -> None:
         """Has a checkpoint cover every row, if it can."""
 

@@ -37,7 +37,7 @@ def attention(visit: Visit) -> Response:
                 groups[run.need].append(run)
             groups["waiting"].sort(key=lambda run: run.due or run.opened)
             first = {need: deepcopy(runs[:_FIRST]) for need, runs in groups.items()}
-            rate = known.disagreement()
+            rate, waiting = known.disagreement(), state.guards.waiting()
         return visit.page(
             "attention",
             needing=sum(len(groups[need]) for need in NEEDS),
@@ -48,6 +48,7 @@ def attention(visit: Visit) -> Response:
             ],
             others=_listed(desk, first[None]),
             rate=rate,
+            waiting=waiting,
         )
 
 

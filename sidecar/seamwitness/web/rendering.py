@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from seamwitness.audit.phrases import count
 from seamwitness.review import wording
-from seamwitness.text import legible
+from seamwitness.text import legible, spelled
 from seamwitness.web import ROOT
 
 
@@ -29,6 +29,7 @@ _ENVIRONMENT.globals |= {"root": ROOT, "wording": wording}
 _ENVIRONMENT.filters |= {
     "moment": wording.moment,
     "counted": count,
+    "spelled": spelled,
     "number": "{:,}".format,
     "base64": lambda data: b64encode(data).decode(),
 }

@@ -39,6 +39,10 @@ class Conversation:
     def end(self, cause: rows.Cause) -> None:
         """Nothing more will come, so each open call gets its `response` row."""
 
+    def unfinished_calls(self) -> list[str]:
+        """The names of the tool calls that a model has begun, and that are yet to get a row."""
+        return []
+
     def begin(self, entries: list[rows.Entry]) -> int:
         self._calls += 1
         self.steps.append(Step(self._calls, entries))

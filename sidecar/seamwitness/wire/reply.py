@@ -105,6 +105,24 @@ class ReplyReader:
             call.error = f"http_{self._status}"
         return Summary(body, call, self._why_unparsed(reader, body), reader.excerpt())
 
+    @property
+    def reader(self) -> Reader | None:
+        """None once it is known to be no model's or MCP server's reply."""
+        return self._reader
+
+    @property
+    def framing(self) -> Framing | None:
+        return self._framing
+
+    @property
+    def is_between_events(self) -> bool:
+        """No part of what was fed is yet to be read."""
+        return self._framing.is_between_events if self._framing else self._head is None
+
+    @property
+    def is_undecodable(self) -> bool:
+        return self._decoder.broken or self._decoder.unknown
+
     def _why_unparsed(self, reader: Reader, body: rows.Body) -> str | None:
         if not self._succeeded:
             # The status says what happened, and gateways send errors in any form.

@@ -18,6 +18,7 @@ from seamwitness.wire.encoding import Decoder
 from seamwitness.wire.fields import Fields, Json, starts_as_json, trace
 from seamwitness.wire.forms import read_form
 from seamwitness.wire.masking import Masker
+from seamwitness.wire.output_limits import output_limit
 from seamwitness.wire.providers import housekeeping_route
 from seamwitness.wire.readings import readings
 from seamwitness.wire.recognition import Match
@@ -36,6 +37,8 @@ class RequestFacts:
     model: str | None = None
     """Also where `row` has none, because only the reply can show that this is a model call."""
     noted: Json = field(default_factory=dict)
+    value: Any = None
+    """The parsed body, for the guards. Whoever keeps the facts for long should drop it."""
 
 
 def read_request(
@@ -135,6 +138,7 @@ def _read_body(
 ) -> None:
     """`methods` has the request's own first. `value` is one reading of the body, or None."""
     row, raw_path = facts.row, target.partition("?")[0].partition("#")[0]
+    facts.value = value
     spelled = recognition.normalise(raw_path)
     path = spelled.lower()
     match = _by_path(methods, row.host, spelled, value, body)
@@ -196,6 +200,7 @@ def _read_model_request(facts: RequestFacts, match: Match, request: Json, path: 
     if tools := match.api.tools(request):
         facts.row.tools = canonical.fingerprint(tools)
         facts.row.tool_count = len(tools) if isinstance(tools, list) else None
+    facts.row.max_output_tokens = output_limit(request)
     facts.row.aside = match.api.is_aside(request)
     results = match.api.results(request, fields)
     facts.entries += result_entries(results, masker, fields, is_batch=".batch" in match.api.name)

@@ -3,11 +3,10 @@
 from seamwitness.log import rows
 from seamwitness.wire import canonical
 from seamwitness.wire.apis.mcp import McpConversation
-from seamwitness.wire.conversation import Conversation
 from seamwitness.wire.masking import Masker
 
 
-def open_session(server: str, session: str) -> Conversation:
+def open_session(server: str, session: str) -> McpConversation:
     masker = Masker()
     template = rows.Request(
         method="STDIO",

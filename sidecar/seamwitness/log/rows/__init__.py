@@ -41,6 +41,7 @@ from seamwitness.log.rows.deeds import Deed, DeedKind, Deeds, Point, Spent
 from seamwitness.log.rows.evidence import Inputs, Tally
 from seamwitness.log.rows.exchanges import (
     MESSAGES_PER_ROW,
+    OUR_CUTS,
     Answer,
     BatchResult,
     Body,
@@ -52,6 +53,27 @@ from seamwitness.log.rows.exchanges import (
     Reply,
     Request,
     Response,
+)
+from seamwitness.log.rows.guards import (
+    Amount,
+    Balance,
+    Budget,
+    CarriedEffect,
+    Charge,
+    Decision,
+    Definition,
+    Effect,
+    Guard,
+    Hold,
+    HoldAnswer,
+    IdempotencyKey,
+    Order,
+    Passage,
+    Pin,
+    Policy,
+    Server,
+    Settlement,
+    Switch,
 )
 from seamwitness.log.rows.keys import KeyRetired, KeyRotated
 from seamwitness.log.rows.lifecycle import (
@@ -99,6 +121,7 @@ __all__ = [
     "FRAMES_PER_ROW",
     "MAX_BODY_BYTES",
     "MESSAGES_PER_ROW",
+    "OUR_CUTS",
     "RESULTS_PER_ROW",
     "VERSION",
     "AboutRun",
@@ -106,6 +129,7 @@ __all__ = [
     "AgentAdded",
     "AgentAssigned",
     "AgentRevoked",
+    "Amount",
     "Answer",
     "AnyRow",
     "ApiTokenAdded",
@@ -113,32 +137,43 @@ __all__ = [
     "ApiTokenRevoked",
     "Arguments",
     "Assertion",
+    "Balance",
     "Batch",
     "BatchResult",
     "Blind",
     "Body",
+    "Budget",
     "Call",
+    "CarriedEffect",
     "Cause",
     "Certificate",
     "CertificateUse",
     "Certificates",
+    "Charge",
     "Charter",
     "Claims",
     "Clock",
     "Closer",
     "Cost",
+    "Decision",
     "Deed",
     "DeedKind",
     "Deeds",
+    "Definition",
     "Delivery",
     "Detail",
     "Digest",
+    "Effect",
     "Ending",
     "Entry",
     "Erasure",
     "FrameName",
     "Grant",
     "GrantRevoked",
+    "Guard",
+    "Hold",
+    "HoldAnswer",
+    "IdempotencyKey",
     "Inputs",
     "KeyRetired",
     "KeyRotated",
@@ -151,9 +186,13 @@ __all__ = [
     "McpSession",
     "Message",
     "Messages",
+    "Order",
     "Part",
+    "Passage",
     "Peer",
+    "Pin",
     "Point",
+    "Policy",
     "Quirk",
     "Receipt",
     "ReceiptPart",
@@ -173,12 +212,15 @@ __all__ = [
     "RunClosed",
     "RunEnded",
     "RunOpened",
+    "Server",
     "Settled",
+    "Settlement",
     "Spent",
     "SpotCheck",
     "Stance",
     "Start",
     "Stop",
+    "Switch",
     "Tally",
     "ToolCall",
     "ToolResult",
@@ -239,6 +281,15 @@ type AnyRow = (
     | Resolution
     | SpotCheck
     | RunEnded
+    | Policy
+    | Decision
+    | Switch
+    | HoldAnswer
+    | Settlement
+    | Definition
+    | Pin
+    | Balance
+    | CarriedEffect
 )
 
 
@@ -249,5 +300,5 @@ class Entry(msgspec.Struct, array_like=True):
     content: str | None = None
 
 
-encode: Callable[[Row], bytes] = msgspec.json.Encoder().encode
+encode: Callable[[Row | Part], bytes] = msgspec.json.Encoder().encode
 decode: Callable[[bytes], AnyRow] = msgspec.json.Decoder(AnyRow).decode

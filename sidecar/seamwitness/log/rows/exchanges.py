@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from seamwitness.log.rows.base import Detail, Digest, Keyer, Part, Row
 from seamwitness.log.rows.calls import Call
+from seamwitness.log.rows.guards import Passage
 
 
 class Body(Part, kw_only=True):
@@ -50,6 +51,10 @@ class Request(Row, tag="request", kw_only=True):
     session: Digest | None = None
     """Equal for the MCP requests that share one set of JSON-RPC ids."""
     mcp_method: str | None = None
+    max_output_tokens: int | None = None
+    """The most that it allows a model, over all the choices that it asks for."""
+    passage: Passage | None = None
+    """The sink sets it."""
 
     def key_digests(self, key: Keyer) -> None:
         self.target = key(self.target)
@@ -122,7 +127,11 @@ type Cause = Literal[
     "sidecar",
     "run_closed",
     "quota",
+    "guard",
+    "stopped",
 ]
+OUR_CUTS = ("sidecar", "run_closed", "quota", "guard", "stopped")
+"""The causes that are neither the client's nor the server's doing."""
 
 
 class Response(Answer, tag="response", kw_only=True):
@@ -148,5 +157,7 @@ class Refusal(Row, tag="refusal", kw_only=True):
     other_name: str | None = None
     """The server name or Host header that differed from `host`."""
     client: str | None = None
+    rule: str | None = None
+    """For a flood of a guard's refusals."""
     count: int = 1
     """Above 1 for a flood, whose other fields are those of its first member."""

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from seamwitness.log.rows.base import Part, Row
+from seamwitness.log.rows.guards import Budget
 
 type Stance = Literal["attest", "repudiate"]
 type Ending = Literal["attested", "repudiated", "unresolved"]
@@ -24,6 +25,7 @@ class Charter(Part, kw_only=True):
     """Without a `deadline`: counted from the close, and until then from the last request."""
     receipts_required: int = 1
     parent: str | None = None
+    budget: Budget | None = None
 
 
 class AgentAssigned(Row, tag="agent_assigned", kw_only=True):

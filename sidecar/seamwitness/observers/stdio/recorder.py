@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from seamwitness import intake
 from seamwitness.errors import SeamwitnessError
-from seamwitness.observers.intake_client import IntakeClient
+from seamwitness.observers.intake_client import InsteadError, IntakeClient
 from seamwitness.observers.surroundings import Proxy
 
 
@@ -19,9 +19,14 @@ class Recorder:
     def check(self) -> None:
         self._intake.insist("GET", intake.STATUS_PATH, None, self._retry_seconds)
 
-    def record(self, sender: str, message: bytes) -> None:
-        """Returns once it is durable."""
-        self._intake.insist("POST", f"{self._path}&sender={sender}", message, self._retry_seconds)
+    def record(self, sender: str, message: bytes) -> bytes | None:
+        """Returns once it is durable. If a guard refuses it, with what the client gets instead."""
+        path = f"{self._path}&sender={sender}"
+        try:
+            self._intake.insist("POST", path, message, self._retry_seconds)
+        except InsteadError as refused:
+            return refused.body
+        return None
 
     def close(self) -> None:
         # Nothing passes after this, so a failure must not hide the server's exit code.

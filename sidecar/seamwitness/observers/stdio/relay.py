@@ -35,6 +35,7 @@ class Relay:
         self._failure: Exception | None = None
         self._gone, self._say_gone = os.pipe()
         self._has_gone = threading.Event()
+        self._to_client = threading.Lock()
 
     def run(self, command: Sequence[str], variables: Mapping[str, str]) -> int:
         """The server's exit code, or minus its signal."""
@@ -90,8 +91,12 @@ class Relay:
                 for line, end in self._lines(source):
                     if self._failure or (sender == "client" and self._has_gone.is_set()):
                         return
-                    self._recorder.record(sender, line)
-                    _write(target, line + end)
+                    instead = self._recorder.record(sender, line)
+                    if instead is None and sender == "client":
+                        _write(target, line + end)
+                    elif instead != b"":
+                        with self._to_client:
+                            _write(1, line + end if instead is None else instead + b"\n")
         except Exception as error:
             self._failure = self._failure or error
             child.signal(signal.SIGTERM)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from seamwitness.log import rows
 from seamwitness.wire import canonical, limits
@@ -26,6 +26,28 @@ class Context:
     """What the API's `note` kept of the request."""
     headers: Mapping[str, str] = field(default_factory=dict)
     """The reply's."""
+
+
+class Called(rows.Entry, dict=True):
+    """The entry of a tool call, which also knows its name and arguments unmasked.
+
+    Those are no fields, and so are never sent to the sink. Guards need them: an agent can have any
+    name masked, by sending it as a credential.
+    """
+
+    @classmethod
+    def of(cls, row: rows.ToolCall | rows.McpCall, content: str, name: str, arguments: Any) -> Self:
+        entry = cls(row, content)
+        vars(entry)["plain"] = name, arguments
+        return entry
+
+    @property
+    def name(self) -> str:
+        return str(vars(self)["plain"][0])
+
+    @property
+    def arguments(self) -> Any:
+        return canonical.parse_arguments(vars(self)["plain"][1])
 
 
 class Reader(Fields):
@@ -89,6 +111,10 @@ class Reader(Fields):
     def may_end(self, resumable: bool) -> bool:
         """Whether the stream is whole if it ends here, without a terminal event."""
         return False
+
+    def unfinished_calls(self) -> list[str]:
+        """The names, as far as they have come, of the tool calls that are yet to get a row."""
+        return []
 
     def lacks_facts(self, status: int, streamed: bool) -> bool:
         """Whether a successful reply has so far failed to say what it must."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from seamwitness.log import rows
 from seamwitness.wire import canonical, limits
-from seamwitness.wire.apis.base import check_room, read_arguments
+from seamwitness.wire.apis.base import Called, check_room, read_arguments
 from seamwitness.wire.apis.billing import BillingReader
 from seamwitness.wire.fields import Json
 from seamwitness.wire.masking import Masker
@@ -160,7 +160,10 @@ class ModelReader(BillingReader):
         if row != draft.row:
             draft.row = row
             # A copy, since whoever takes the entry may fill it in and key its digests.
-            self.entries.append(rows.Entry(copy.deepcopy(row), content))
+            self.entries.append(Called.of(copy.deepcopy(row), content, draft.name, value))
+
+    def unfinished_calls(self) -> list[str]:
+        return [draft.name for draft in self.drafts if draft.changed]
 
     def lacks_facts(self, status: int, streamed: bool) -> bool:
         return not (self.understood or self.drafts or self.texts or self.error)

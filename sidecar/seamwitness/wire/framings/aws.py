@@ -39,6 +39,10 @@ class Frames(Framing):
         if self._buffer:
             yield Event(b"", Mark.NOT_JSON)
 
+    @property
+    def is_between_events(self) -> bool:
+        return not (self._buffer or self._stopped)
+
     def _next(self) -> Event | None:
         buffer = self._buffer
         if len(buffer) < _PRELUDE.size:

@@ -33,6 +33,11 @@ class Framing:
     may_be_whole = False
     """What was fed ends like a value that has not been given out yet."""
 
+    @property
+    def is_between_events(self) -> bool:
+        """All that was fed has been given out, and another event could follow it."""
+        return False
+
     def feed(self, chunk: bytes) -> Iterator[Event]:
         raise NotImplementedError
 

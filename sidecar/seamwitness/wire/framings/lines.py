@@ -72,6 +72,10 @@ class Lines(Plain):
             yield from self._decide()
         yield from self._line() if self.streamed else super().flush()
 
+    @property
+    def is_between_events(self) -> bool:
+        return bool(self.streamed and not (self._value or self._skipping))
+
     def _decide(self) -> Iterator[Event]:
         value = Mark.TOO_LARGE if self._skipping else parse(self._value)
         self.spans_lines = value is Mark.NOT_JSON

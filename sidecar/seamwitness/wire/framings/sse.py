@@ -18,6 +18,8 @@ class Events(Framing):
         self._name = b""
         self._id: bytes | None = None
         self._id_is_new = False
+        self._is_begun = False
+        """An event has its name, and no data yet."""
         self._data = bytearray()
         """Data lines that did not parse alone."""
         self._bare = bytearray()
@@ -49,6 +51,10 @@ class Events(Framing):
         self._after_cr = False
         return self.feed(b"\n\n")
 
+    @property
+    def is_between_events(self) -> bool:
+        return not (self._line or self._data or self._bare or self._skipping or self._is_begun)
+
     def _extend(self, part: bytes) -> Iterator[Event]:
         if self._skipping:
             return
@@ -72,7 +78,7 @@ class Events(Framing):
         if field == b"data":
             return self._read_data(value)
         if field == b"event":
-            self._name = value.strip()
+            self._name, self._is_begun = value.strip(), True
         elif field == b"id":
             self._id = value.removeprefix(b" ")
             self.resumable = self._id_is_new = True
@@ -97,7 +103,7 @@ class Events(Framing):
             event = Event(self._name, _parse(data), data, self._id)
         elif self._id_is_new:
             event = Event(b"", Mark.EMPTY, b"", self._id)
-        self._name, self._id, self._id_is_new = b"", None, False
+        self._name, self._id, self._id_is_new, self._is_begun = b"", None, False, False
         return event
 
     def _read_data(self, value: bytes) -> Event | None:
@@ -106,7 +112,7 @@ class Events(Framing):
                 return None
             # Line-based clients do not wait for the blank line.
             if (data := _parse(value)) is not Mark.NOT_JSON:
-                self._id_is_new = False
+                self._id_is_new = self._is_begun = False
                 return Event(self._name, data, value, self._id)
         self._data += value.removeprefix(b" ") + b"\n"
         return None

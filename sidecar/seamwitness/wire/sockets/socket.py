@@ -61,6 +61,9 @@ class Socket(Conversation):
         if self._mcp:
             self._mcp.end(cause)
 
+    def unfinished_calls(self) -> list[str]:
+        return [name for call in self._model_calls.open for name in call.reader.unfinished_calls()]
+
     def _read(self, sender: Sender, kind: Kind, data: bytes) -> None:
         values, fault = _parse(sender, data)
         value = values[0]

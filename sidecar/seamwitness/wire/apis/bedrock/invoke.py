@@ -105,6 +105,9 @@ class InvokeReader(BedrockReader):
     def may_end(self, resumable: bool) -> bool:
         return self._blocked or (self._maker is not None and self._maker.may_end(resumable))
 
+    def unfinished_calls(self) -> list[str]:
+        return self._maker.unfinished_calls() if self._maker else []
+
     def lacks_facts(self, status: int, streamed: bool) -> bool:
         return not self.error and (not self._maker or self._maker.lacks_facts(status, streamed))
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from seamwitness.log import rows
 from seamwitness.wire import canonical, limits
-from seamwitness.wire.apis.base import check_room, read_arguments
+from seamwitness.wire.apis.base import Called, check_room, read_arguments
 from seamwitness.wire.apis.mcp import messages
 from seamwitness.wire.apis.mcp.messages import NAME, TOOL_CALL, handle
 from seamwitness.wire.apis.mcp.recognition import foreign_charset
@@ -81,17 +81,17 @@ class Asked(Fields):
             return
         meta, masker = self.mapping(params.get("_meta")), self._masker
         arguments, content = read_arguments(params.get("arguments"), masker)
-        state = handle(params.get("requestState"))
+        name, state = self.string(params.get("name")), handle(params.get("requestState"))
         row = rows.McpCall(
             rpc_id=rpc_id,
-            name=masker.field(self.string(params.get("name"))),
+            name=masker.field(name),
             arguments=arguments,
             tool_call_id=masker.field(self.string(meta.get("claudecode/toolUseId"))) or None,
             trace=trace(meta.get("traceparent")),
             continues=state is not None or params.get("inputResponses") is not None,
             state=state,
         )
-        self.entries.append(rows.Entry(row, content))
+        self.entries.append(Called.of(row, content, name, params.get("arguments")))
 
     def _read_cancellation(self, request_id: Any) -> None:
         rpc_id = messages.rpc_id(request_id, self._masker)

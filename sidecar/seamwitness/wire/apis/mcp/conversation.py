@@ -25,7 +25,7 @@ class McpConversation(Conversation):
 
     def __init__(self, template: rows.Request, content: str, masker: Masker) -> None:
         super().__init__()
-        self._template = template
+        self.template = template
         self._content = content
         self._masker = masker
         self._open: dict[int, McpReader] = {}
@@ -57,7 +57,7 @@ class McpConversation(Conversation):
         asked = _fullest([Asked(value, self._masker) for value in values])
         if any(self._is_in_use(rpc_id, asked) for rpc_id in asked.questions):
             asked.fail(messages.ID_IN_USE)
-        if self._template.scheme == "stdio" and b"\r" in data.strip():
+        if self.template.scheme == "stdio" and b"\r" in data.strip():
             asked.fail(messages.INNER_LINE_END)
         call = self.begin([self._request(_body(message), asked.fault, asked.method)])
         self.add(call, asked.entries)
@@ -170,7 +170,7 @@ class McpConversation(Conversation):
     def _request(
         self, body: rows.Body, fault: str | None = None, method: str | None = None
     ) -> rows.Entry:
-        row = copy.deepcopy(self._template)
+        row = copy.deepcopy(self.template)
         row.body, row.api, row.mcp_method, row.unparsed = body, NAME, method, fault
         return rows.Entry(row, self._content)
 

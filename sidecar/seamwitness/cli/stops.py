@@ -1,0 +1,51 @@
+"""`stop` and `resume`."""
+
+import click
+
+from seamwitness.cli.common import give_order, with_name, with_settings
+from seamwitness.errors import SeamwitnessError
+from seamwitness.log import rows
+from seamwitness.settings import Settings
+
+_all = click.option("--all", "everyone", is_flag=True, help="All agents.")
+
+
+@click.command()
+@click.argument("agent", required=False)
+@_all
+@with_name
+@with_settings("data")
+def stop(settings: Settings, agent: str | None, everyone: bool, why: str | None, by: str) -> None:
+    """Cut an agent's streams, and refuse its requests until `resume`.
+
+    \b
+    Example:
+      seamwitness stop coder --why "It is deleting branches"
+    """
+    row = _switch(settings, everyone, rows.Switch(stopped=True, agent=agent, by=by, why=why))
+    click.echo(f"Stopped {agent or 'all agents'} with row {row}.", err=True)
+
+
+@click.command()
+@click.argument("agent", required=False)
+@_all
+@with_name
+@with_settings("data")
+def resume(settings: Settings, agent: str | None, everyone: bool, why: str | None, by: str) -> None:
+    """End a stop. An agent's own and the one for all are apart.
+
+    \b
+    Example:
+      seamwitness resume coder
+    """
+    row = _switch(settings, everyone, rows.Switch(stopped=False, agent=agent, by=by, why=why))
+    click.echo(f"Ended the stop of {agent or 'all agents'} with row {row}.", err=True)
+
+
+def _switch(settings: Settings, everyone: bool, row: rows.Switch) -> int:
+    if everyone == (row.agent is not None):
+        raise click.UsageError("give either an agent's name or --all")
+    # Otherwise a mistyped --data would stop a new, empty log, and the agents would go on.
+    if not settings.folder.log.exists():
+        raise SeamwitnessError(f"there is no log in {settings.data}; give the sidecar's --data")
+    return give_order(settings, row)
