@@ -22,6 +22,8 @@ from traffic import Load
 from seamwitness import authority
 
 ROUNDS = 5
+ON_DISK = Path(sys.prefix)
+"""Beside the checkout, since the system's temporary folder may be in memory."""
 LOADS = [
     Load("4 KB, 32 connections", 32, 3000),
     Load("4 KB, 1 connection", 1, 600),
@@ -71,6 +73,18 @@ def started(command: list[str], folder: Path, ca: str) -> Iterator[Contender]:
         process.wait()
 
 
+@contextmanager
+def stand_in(folder: Path) -> Iterator[int]:
+    """Gives its port, and leaves its CA in the folder as root.pem."""
+    ca = authority.new_ca()
+    (folder / "root.pem").write_text(ca.public_pem())
+    (folder / "server.pem").write_text(authority.issue(ca, "localhost").pem())
+    with socket.create_server(("127.0.0.1", 0), backlog=256) as listener:
+        arguments = (listener, folder / "server.pem")
+        multiprocessing.Process(target=traffic.provide, args=arguments, daemon=True).start()
+        yield listener.getsockname()[1]
+
+
 def fsync_ms(folder: Path) -> float:
     times = []
     with (folder / "probe").open("wb", buffering=0) as file:
@@ -104,18 +118,9 @@ def compare(load: Load, stock: Contender, ours: Contender, port: int, folder: Pa
 
 def main() -> None:
     with ExitStack() as stack:
-        # Beside the checkout, since the system's temporary folder may be in memory.
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=Path(sys.prefix))))
-        ca = authority.new_ca()
-        (folder / "root.pem").write_text(ca.public_pem())
-        (folder / "server.pem").write_text(authority.issue(ca, "localhost").pem())
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=ON_DISK)))
+        port = stack.enter_context(stand_in(folder))
         (folder / "streaming.py").write_text(STREAMING_ADDON)
-        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0), backlog=256))
-        port = listener.getsockname()[1]
-        provider = multiprocessing.Process(
-            target=traffic.provide, args=(listener, folder / "server.pem"), daemon=True
-        )
-        provider.start()
 
         mitmdump = ["mitmdump", "-q", "-s", "streaming.py", "--listen-host=127.0.0.1"]
         mitmdump += ["--set=confdir=stock", "--set=ssl_verify_upstream_trusted_ca=root.pem", "-p"]

@@ -6,11 +6,14 @@ import re
 import socket
 import ssl
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 import uvloop
 
 _LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
+_ASKED = count()
+"""No two requests are the same."""
 _USAGE = {"input_tokens": 1000, "output_tokens": 100}
 _MESSAGE = {"id": "msg_1", "type": "message", "role": "assistant", "model": "m", "usage": _USAGE}
 
@@ -101,7 +104,7 @@ async def apply(load: Load, proxy_port: int, port: int, ca: Path) -> None:
         await reader.readuntil(b"\r\n\r\n")
         await writer.start_tls(context, server_hostname="localhost")
         for _ in turns:
-            writer.write(request)
+            writer.write(request.replace(b"word word ", b"%09d " % next(_ASKED), 1))
             head, _body = await _read_message(reader)
             if not head.startswith(b"HTTP/1.1 200"):
                 raise RuntimeError(f"the proxy answered {head.splitlines()[0]!r}")

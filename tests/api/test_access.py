@@ -81,7 +81,9 @@ def test_every_route_but_health_refuses_a_missing_wrong_revoked_or_weak_token(
 
     found = list(operations(sidecar))
     assert {path for _, path, role in found if not role} == {"/healthz"}
-    strongest = re.compile(r"/tokens|/erase|/content|/bod|/keys/|/clock/|ledger=|POST /v1/grants")
+    strongest = re.compile(
+        r"/tokens|/erase|/forget|/content|/bod|/keys/|/clock/|ledger=|POST /v1/grants"
+    )
     for method, path, role in found:
         assert (role == "admin") == bool(strongest.search(f"{method} {path}")), path
     posted_by_readers = {path for method, path, role in found if (method, role) == ("POST", "read")}

@@ -67,7 +67,8 @@ def test_a_replay_equals_the_live_run(guarded, tmp_path, seed):
     live = play(Guarded(other := World(tmp_path / "live"), POLICY), seed)
     other.stop()
     assert {"money", "harm", "tries"} <= set(live)
-    assert play(guards := guarded("# No rules."), seed) == []
+    guards = guarded("# No rules.")
+    assert play(guards, seed) == []
     size = guards.world.writer.size
     found = replayed(guards, POLICY)
     assert [one.rule for one in found.decisions] == live

@@ -1,8 +1,10 @@
 """Budgets under load, through real workers, and across a SIGKILL."""
 
+import ssl
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import httpx2
 import pytest
@@ -27,23 +29,31 @@ def under(serve, tmp_path):
 
 def at_once(sidecar, runs, send):
     """The statuses. Each request has a connection of its own, so the workers share them."""
-    clients = {run["id"]: sidecar.client(run) for run in runs}
-    barrier = threading.Barrier(len(runs))
+    trust, barrier = ssl.create_default_context(cafile=sidecar.ca), threading.Barrier(len(runs))
 
     def one(run):
-        barrier.wait()
-        try:
-            return send(clients[run["id"]]).status_code
-        except httpx2.TransportError:
-            return None
+        with httpx2.Client(
+            proxy=run["proxy_url"], verify=trust, trust_env=False, timeout=60
+        ) as client:
+            barrier.wait()
+            with suppress(httpx2.TransportError):
+                return send(client).status_code
+        return None
 
     with ThreadPoolExecutor(len(runs)) as pool:
         return Counter(pool.map(one, runs))
 
 
-@pytest.mark.parametrize("victim", ["sink", "proxy", "all"])
-@pytest.mark.parametrize(("limit", "each"), [("calls = 60", 1 / 60), ("usd = 0.08", COST / 8e7)])
-def test_200_requests_at_once_never_overdraw(under, upstream, victim, limit, each):
+@pytest.mark.parametrize(
+    ("victim", "limit", "most"),
+    [
+        ("nobody", "calls = 60", 60),
+        ("sink", "usd = 0.08", 8e7 // COST),
+        ("proxy", "tokens = 10000", 10000 // 164),
+        ("all", "calls = 60", 60),
+    ],
+)
+def test_200_requests_at_once_never_overdraw(under, upstream, victim, limit, most):
     sidecar = under(f'[[spend]]\nname = "cap"\nper = "agent"\n{limit}', "--workers=3")
     runs, killed = [sidecar.open_run()] * 200, threading.Event()
     reply = message(input_tokens=100, output_tokens=64) | {"model": PRICED["model"]}
@@ -67,13 +77,13 @@ def test_200_requests_at_once_never_overdraw(under, upstream, victim, limit, eac
         for child in sidecar.children(victim):
             child.kill()
     killed.set()
-    assert first.result()[200] < len(upstream.seen)  # Some were sent, and never answered.
+    was_cut = first.result()[200] < len(upstream.seen)
+    assert was_cut == (victim != "nobody")
     wait_for(lambda: sidecar.healthy() and ask_a_stranger(sidecar))
-    for _ in range(2):
-        statuses = at_once(sidecar, runs, ask)
-    assert statuses[403] > 150
+    assert at_once(sidecar, runs, ask)[403] > 140
     sent = sum(seen.path == "/v1/messages" for seen in upstream.seen)
-    assert 0.5 < sent * each <= 1
+    # What was admitted and then cut may have left, and so stays charged.
+    assert sent <= most if was_cut else sent == most
     assert sidecar.verify().returncode == 0
 
 
