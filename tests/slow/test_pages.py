@@ -8,6 +8,7 @@ import httpx2
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from guards.live import beside, held
 from harness import API_TOKEN, cli
 from review.live import opened, shown, token, worked
 
@@ -233,6 +234,81 @@ def test_every_page_fits_a_phone_and_is_legible_light_and_dark(page, every_page)
             assert page.evaluate(WORST_CONTRAST) >= 4.5, (name, scheme)
             colours.add(page.evaluate("getComputedStyle(document.body).color"))
         assert len(colours) == (1 if name == "print" else 2)
+
+
+@pytest.fixture
+def guarded(serve, tmp_path):
+    (tmp_path / "policy.toml").write_text(
+        """
+        hold = [{ name = "payments", method = "POST", host = "bank.example" }]
+        effect = [{ name = "orders", method = "PUT" }]
+        irreversibility = [{ name = "harm", limit = 4 }]
+        pin = [{ name = "tools" }]
+        """
+    )
+    return serve("--policy", tmp_path / "policy.toml")
+
+
+def test_a_person_answers_the_guards(page, guarded, upstream):
+    client, site = guarded.client(run := guarded.open_run()), guarded.api_url
+    site, listing = (
+        site.replace("127.0.0.1", "localhost"),
+        {"jsonrpc": "2.0", "id": 1, "method": "tools/list"},
+    )
+    for text in "Reads", f"{MARKUP}\U000e0041\ufe01{'W' * 300}":
+        result = {"id": 1, "result": {"tools": [{"name": "read", "description": text}]}}
+        upstream.respond = lambda peer, result=result: peer.answer(result)
+        client.post("https://tools.example/mcp", json=listing)
+    upstream.respond = lambda peer: peer.answer(status=504 if peer.seen.method == "PUT" else 200)
+    client.put("https://shop.example/")
+    paying = beside(client.post, "https://bank.example/", content=f"{MARKUP}\u202e".encode())
+    held(guarded, run)
+    page.set_viewport_size({"width": 320, "height": 640})
+
+    def follow(text):
+        page.get_by_role("link", name=text).click()
+        page.wait_for_load_state()
+        expect(page.locator("body img, body script")).to_have_count(0)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 320, text
+        for scheme in ("dark", "light"):
+            page.emulate_media(color_scheme=scheme)
+            assert page.evaluate(WORST_CONTRAST) >= 4.5, (text, scheme)
+
+    def submit(button, **fields):
+        for name, value in fields.items():
+            page.locator(f"[name={name}]").first.fill(value)
+        with page.expect_navigation(url="**/guards"):
+            page.get_by_role("button", name=button).click()
+
+    page.goto(f"{site}/review")
+    page.get_by_label("API token").fill(API_TOKEN)
+    page.keyboard.press("Enter")
+    expect(page.locator(".notice")).to_contain_text(
+        "1 action is held, 1 tool server has changed, 1 effect"
+    )
+    follow("The guards need you")
+    follow("POST on bank.example")
+    expect(page.locator("pre")).to_contain_text(f"{MARKUP}\\u202e")
+    submit("Approve, once", by="On Call")
+    assert paying.result().is_success
+    follow("tools.example")
+    expect(page.locator(".added")).to_contain_text(f"{MARKUP}\\U000e0041\\ufe01")
+    page.get_by_label("Pin this").check()
+    submit("Record", by="On Call")
+    page.get_by_text("Settle effect").click()
+    page.get_by_label("it did not happen").check()
+    submit("Record", by="On Call", why="No such order")
+    submit("Stop")
+    assert client.get("https://a.example/").status_code == 403
+    submit("Resume all agents")
+    assert client.get("https://a.example/").is_success
+    assert [one["pinned_by"] for one in guarded.items("/v1/pins")] == ["On Call"]
+    assert guarded.items("/v1/effects") == []
+
+    reader, csrf = session(guarded, token(guarded, "read")["secret"])
+    stop = {"csrf": csrf, "choice": "stop"}
+    assert reader.post("/review/guards/switch", data=stop).status_code == 403
+    assert reader.get("/review/holds/1").status_code == 403
 
 
 def test_a_page_on_another_port_cannot_send_a_form(page, sidecar, plain_upstream):

@@ -73,13 +73,14 @@ def play(sidecar, upstream, kept):
     match = {"kind": "unreported", "subject": "llm", "name": "small", "max_output_tokens": 20}
     sidecar.api.post("/v1/rules", json=rule | {"match": match}).raise_for_status()
     token = sidecar.api.post("/v1/tokens", json={"name": "auditor", "role": "read"})
+    command("stop", "other", "--by=ops", *data)
     left_open = opened("coder")
     command("export", "--run", honest, "--ledger", "--output", kept / "run.zip", *data)
     command("export", "--agent", "coder", "--ledger", "--output", kept / "period.zip", *data)
     return {
         "answers": {
             route: sidecar.items(route)
-            for route in ("/v1/reports", "/v1/exchanges", "/v1/receipts")
+            for route in ("/v1/reports", "/v1/exchanges", "/v1/receipts", "/v1/stops")
         },
         "bodies": bodies,
         "erased": sidecar.exchanges({"id": erased})[0]["id"],
@@ -95,6 +96,8 @@ def make(scratch, target):
     with Upstream(pki) as upstream, WitnessProcess(scratch / "w", "--name=witness") as witness:
         flags = ["--upstream-ca", pki.ca_file, "--connect-to", f":443:127.0.0.1:{upstream.port}"]
         flags += ["--origin=example.com/stored", "--keep-bodies", "--witness-seconds=0.2"]
+        (scratch / "policy.toml").write_text('[[spend]]\nname = "cap"\nper = "agent"\ncalls = 100')
+        flags += ["--policy", scratch / "policy.toml"]
         with Sidecar(scratch / "sidecar", *flags, witness.flag) as sidecar:
             shutil.copy(sidecar.key, witness.logs)
             expected = play(sidecar, upstream, kept)
