@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from seamwitness.guards import answers, reading
-from seamwitness.guards.gate import Gate
+from seamwitness.guards.gate import HIDING_FAULTS, Gate
 from seamwitness.guards.intent import Intent
 from seamwitness.log import rows
 from seamwitness.wire import limits
@@ -49,11 +49,12 @@ class ChannelGuard:
         if self._speaks_mcp and self._conversation.steps:
             self._heard.append((sender, data))
         if sender == "server" and self._speaks_mcp and self._gate.watches_server:
-            self._gate.hear(data)
+            self._gate.hear_message(data)
         if sender == "server" and self._gate.withholds_tools:
             self._withheld = self._withheld + len(data) if self.withholds else 0
-            if self._withheld > limits.MAX_VALUE_BYTES:
-                self._gate.cannot_read(limits.TOO_LARGE, of_server=False)
+            faults = [limits.TOO_LARGE] * (self._withheld > limits.MAX_VALUE_BYTES)
+            for fault in sorted(HIDING_FAULTS.intersection(faults + self._conversation.faults())):
+                self._gate.cannot_read(fault, of_server=False)
 
     def of_request(self, step: Step) -> Intent | None:
         row, data = step.entries[0].row, self._requests.get(step.call, b"")

@@ -8,7 +8,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote
 
 from mitmproxy import http
 
@@ -39,15 +38,22 @@ class Insertion(NamedTuple):
             request.headers[name] = (
                 request.headers[name].removesuffix(self.placeholder) + self.secret
             )
-        if not self.headers:
-            secret = quote(self.secret, safe="")
-            request.path = _in_query(self.placeholder).sub(rf"\g<1>{secret}", request.path, 1)
+        if not self.headers:  # Redirects and error pages repeat a URL.
+            path, _, query = request.path.partition("?")
+            rest = "&".join(pair for pair in query.split("&") if pair != f"key={self.placeholder}")
+            request.path = f"{path}?{rest}" if rest else path
+            request.headers["x-goog-api-key"] = self.secret
 
 
 class ProviderKeys:
     def __init__(self, policy_file: Path) -> None:
         self._policy_file = policy_file
         self._files: dict[str, Watched[str]] = {}
+
+    def load(self, keys: Sequence[rules.Key]) -> None:
+        """So that a missing file is told at once, and not at the first refusal."""
+        for rule in keys:
+            self._secret(rule)
 
     def insertions(
         self, at_host: Sequence[rules.Key], request: http.Request, intent: Intent
@@ -58,7 +64,7 @@ class ProviderKeys:
             spellings = (rule.stand_in, f"Bearer {rule.stand_in}", f"bearer {rule.stand_in}")
             names = (rule.header,) if rule.header else _HEADERS
             headers = [name for name in names if request.headers.get(name) in spellings]
-            if not (headers or _in_query(rule.stand_in).search(request.path)):
+            if not (headers or f"key={rule.stand_in}" in request.path.partition("?")[2].split("&")):
                 continue
             intent.rules.append(rule.name)
             secret = self._secret(rule)
@@ -85,10 +91,6 @@ def _load(path: Path) -> str:
         return read_secret(path)
     except ValueError as error:
         raise SeamwitnessError(f"{path}: {error}") from None
-
-
-def _in_query(placeholder: str) -> re.Pattern[str]:
-    return re.compile(rf"(\A[^?]*\?(?:[^#]*&)?key=){re.escape(placeholder)}(?=&|\Z)")
 
 
 def _misuse(rule: rules.Key, request: http.Request) -> str | None:

@@ -18,6 +18,8 @@ from seamwitness_addons.warden import Plan, outline
 
 type Headers = list[tuple[str, str]]
 
+_EVENTS = "text/event-stream"
+_BOM = b"\xef\xbb\xbf"
 _STREAMS = ("event-stream", "eventstream", "ndjson")
 _WHOLE_BYTES = 1 << 20
 """A body that states a length up to this is judged before any of it passes."""
@@ -68,7 +70,7 @@ class Screen:
 
     def intent(self, entries: list[rows.Entry], is_cut: bool = False) -> Intent | None:
         intent = self._gate.intent(entries)
-        if not (intent and is_cut):
+        if not (intent and is_cut) or intent.pages or intent.problems:
             return intent
         return Intent(acts=intent.acts, dropped=True) if self._bites and intent.acts else None
 
@@ -149,6 +151,10 @@ class _OfServer(Screen):
     def __init__(self, plan: Plan, gate: Gate, headers: Headers, length: int | None) -> None:
         super().__init__(plan, gate, headers, length, gate.withholds_server)
         self._decoder = Decoder(headers, allowance)
+        kinds = [value.lower() for name, value in headers if name == "content-type"]
+        self._is_stream = [kind.partition(";")[0].strip() for kind in kinds] == [_EVENTS]
+        self._is_in_doubt = not self._is_stream and any(_EVENTS in kind for kind in kinds)
+        self.defers_head = self._bites and (self._has_length or not self._is_stream)
         self._framing: Framing = Events() if self._is_stream else Plain()
         self._start: bytes | None = b""
         self._answers: list[Any] = []
@@ -157,7 +163,7 @@ class _OfServer(Screen):
     def wanted(cls, plan: Plan, gate: Gate, headers: Headers, length: int | None) -> Self | None:
         """Not for a GET that only might have opened a stream."""
         made = cls(plan, gate, headers, length)
-        return made if plan.row.api or made._is_stream else None
+        return made if plan.row.api or made._is_stream or made._is_in_doubt else None
 
     @property
     def withholds(self) -> bool:
@@ -175,6 +181,8 @@ class _OfServer(Screen):
                 self._hear(event)
         if self._decoder.broken or self._decoder.unknown:
             self._gate.cannot_read(limits.BAD_ENCODING, of_server=True)
+        elif self._is_in_doubt:
+            self._gate.cannot_read("clients differ on whether it is a stream", of_server=True)
         elif withheld > 2 * limits.MAX_VALUE_BYTES:
             self._gate.cannot_read(limits.TOO_LARGE, of_server=True)
 
@@ -195,9 +203,5 @@ class _OfServer(Screen):
         own = self._plan.asked
         each = messages.batch(own) if own else self._answers
         errors = (answers.rpc_errors(one, text, from_client=bool(own)) for one in each)
-        return b"\n" + b"".join(
-            b"event: message\ndata: %b\n\n" % error for error in errors if error
-        )
-
-
-_BOM = b"\xef\xbb\xbf"
+        events = b"".join(b"event: message\ndata: %b\n\n" % error for error in errors if error)
+        return b"\n" + events if events else None

@@ -10,6 +10,7 @@ from mitmproxy import http
 from seamwitness.guards import answers, policy, reading
 from seamwitness.guards.gate import Gate
 from seamwitness.guards.intent import Intent
+from seamwitness.guards.rules import Key, of_kind
 from seamwitness.log import rows
 from seamwitness.prices import Prices
 from seamwitness.sink import messages as m
@@ -57,7 +58,9 @@ class Warden:
             self.policy = (
                 policy.read(told.text.encode(), told.path) if told.text else policy.Policy()
             )
-        self._keys = ProviderKeys(Path(told.path or ""))
+            self._keys = ProviderKeys(Path(told.path or ""))
+            self._keys.load(of_kind(Key, self.policy.rules.values()))
+        self.policy.set_kin(told.kin)
 
     def intent(self, agent: str, sending: reading.Sending) -> Intent | None:
         return reading.intent_of(sending, agent, self.policy, self._prices)

@@ -115,7 +115,7 @@ def test_a_workers_false_tree_is_refused_or_ends_when_it_is_read(world):
 def test_a_response_that_was_cut_without_a_digest_is_not_called_valid(world, cause):
     exchange = world.call(message_events(message("msg_1", tool_use()))[:7], b"asked", cut="open")
     kit.Worker(world).keep(b"asked")
-    world.lifecycle.abandon(exchange, cause)
+    world.lifecycle.cut([exchange], cause)
     with world.view() as view:
         inspector = Inspector(view, view.exchange(exchange))
     found = inspector.inspect()

@@ -44,6 +44,7 @@ class Guarded:
 
     def use(self, text):
         self.policy = self.world.lifecycle.guarding.policy = parsed(text)
+        self.world.lifecycle.guarding.find_kin()
 
     def become(self, agent, **charter):
         """Opens a run, in which further requests are made."""

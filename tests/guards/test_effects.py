@@ -2,7 +2,7 @@
 
 import pytest
 
-from replies import mcp_call, mcp_result, message, sse, tool_use, with_result
+from replies import ASK, mcp_call, mcp_result, message, sse, tool_use, with_result
 from seamwitness.log import rows
 from seamwitness.review import guards as shown
 from world import rules, says
@@ -197,3 +197,33 @@ def test_a_task_is_listed_until_the_server_says_how_it_ended(guarded):
     ended = {"jsonrpc": "2.0", "id": 2, "result": {"taskId": "t", "status": "completed"}}
     guards.call(ask, ended, url=MCP)
     assert listed(guards) == []
+
+
+@pytest.mark.parametrize(
+    ("lie", "found"),
+    [
+        (
+            {"type": "tool", "name": "bash", "arguments": {"command": "git push"}},
+            "unwitnessed tool",
+        ),
+        ({"response_id": "msg_1", "output_tokens": 999}, "contradicted llm output_tokens"),
+        ({"response_id": "msg_1", "stop_reason": "end_turn"}, "contradicted llm stop_reason"),
+    ],
+)
+def test_a_lie_about_a_withheld_reply_is_a_finding(guarded, world, lie, found):
+    assert guarded(POLICY % 69).call(reply=message("msg_1", tool_use(command="git push")))
+    assert says(world.report(lie)) == [found]
+
+
+def test_a_child_is_under_its_parents_rules_and_another_run_of_its_agent_is_not(guarded):
+    guards = guarded((POLICY % 40).replace("weight = 40", 'weight = 40\nagents = "boss"'))
+    guards.become("helper", parent=guards.become("boss"))
+    assert [guards.call({}, {}, url=SHOP) is None for _ in range(2)] == [True, False]
+    guards.become("helper")
+    assert guards.call({}, {}, url=SHOP) is None
+
+
+@pytest.mark.parametrize("rule", [POLICY % 0, 'spend = [{name = "s", per = "run", calls = 0}]'])
+def test_a_model_call_that_is_dressed_as_mcp_is_refused(guarded, rule):
+    only_tools = rule.replace("mcp = ", "tool = ")
+    assert guarded(only_tools).send(ASK | {"method": "tools/call", "id": 1}).refusal

@@ -4,6 +4,7 @@ import gzip
 
 import pytest
 
+from evidence.bundling import bundle_of, unpacked
 from replies import message, message_events, tool_use
 from seamwitness.log import rows
 from seamwitness.review import guards as shown
@@ -27,13 +28,29 @@ def answer(guards, outcome="approved"):
 def test_a_person_sees_what_will_be_sent_and_no_credential(guarded):
     guards = guarded(HOLD)
     headers = PAY["headers"] | {"content-encoding": "gzip"}
-    guards.send(gzip.compress(b'{"password": "rm -rf"}'), PAY["url"], headers=headers)
+    guards.send(
+        gzip.compress(b'{"password": "rm -rf"}'), f"{PAY['url']}&token={'a1' * 10}", headers=headers
+    )
     with guards.desk() as desk:
         assert shown.hold(desk, shown.holds(desk)[0].id).shown == (
-            "POST https://bank.example/pay?to=a&key=[a credential of 8 characters]\n"
-            "authorization: [a credential of 15 characters]\nx-account: 1\ncontent-encoding: gzip\n"
+            "POST https://bank.example/pay?to=a&key=secret-1"
+            "&token=[hidden as a credential, length 20]\n"
+            "authorization: [hidden as a credential, length 15]\n"
+            "x-account: 1\ncontent-encoding: gzip\n"
             '\n{"password": "rm -rf"}'
         )
+
+
+def test_a_bundle_says_who_approved_and_who_stopped(guarded, world):
+    guards = guarded(HOLD)
+    hold = guards.send(**PAY)
+    id = max(guards.state.holds.open)
+    answer(guards)
+    guards.answer(guards.resume(hold)._replace(answer=hold.answer), b"{}")
+    guards.order(rows.Switch(stopped=True, why="a drill"))
+    summary = unpacked(bundle_of(world))["summary.txt"].decode()
+    assert f"hold {id} approved by On Call" in summary
+    assert "every agent stopped by On Call: a drill" in summary
 
 
 def test_an_approval_is_used_once(guarded):

@@ -128,6 +128,7 @@ def test_without_first_sight_nothing_passes_until_it_is_accepted(guarded):
     assert listing(guards, TOOLS, 9)
     accept(guards)
     assert (listing(guards, TOOLS), use(guards)) == (None, None)
+    assert "has not pinned" in use(guards, url="tools.example/another/mcp")
 
 
 @pytest.mark.parametrize(

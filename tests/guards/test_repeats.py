@@ -128,7 +128,8 @@ def test_a_model_that_keeps_calling_the_same_tools(guarded, wait, command, resul
     while made < 20:
         reply = message(f"msg_{made}", tool_use(f"toolu_{made}", command=command(made)))
         if refusal := guards.call(ask, reply):
-            assert "the same tool calls gave the same results 4 times" in refusal
+            assert "the same tool calls gave the same results over 3 times" in refusal
+            assert guards.call(ask, reply) == refusal
             break
         wait(took)
         ask, made = with_result(f"toolu_{made}", result(made)), made + 1
@@ -162,3 +163,29 @@ def test_a_key_that_never_left_is_free_again(guarded):
     guards, key = guarded(KEYS), {"idempotency-key": "k"}
     guards.answer(guards.send({"a": 1}, "pay.example/", headers=key), cut="connect", left=False)
     assert guards.call({"a": 2}, {}, url="pay.example/", headers=key) is None
+
+
+def test_failures_are_a_loop_unless_a_retry_rule_counts_them(guarded):
+    guards = guarded(LOOP)
+    assert passed(guards.call(reply=b"", status=500) for _ in range(5)) == [1, 1, 1, 0, 0]
+    guards.use(LOOP + "\n" + RETRY.replace("3", "4"))
+    other = ASK | {"max_tokens": 1}
+    assert passed(guards.call(other, b"", 500) for _ in range(5)) == [1, 1, 1, 1, 0]
+
+
+def test_the_ranges_of_a_download_are_no_loop(guarded):
+    guards = guarded(LOOP)
+    parts = (guards.send(None, **JOB, headers={"range": f"bytes={n}-"}) for n in range(8))
+    assert not any(sent.refusal for sent in parts)
+
+
+def test_an_observed_rest_does_not_shorten_an_enforced_budget(guarded, wait):
+    guards = guarded(RETRY + '\n[[retry]]\nname = "o"\nattempts = 9\nrest = "1h"\nobserve = true')
+    for _ in range(2):
+        assert passed(guards.call(reply=b"", status=500) for _ in range(4)) == [1, 1, 1, 0]
+        wait(301)
+
+
+def test_one_key_in_both_places_is_one_use(guarded):
+    call = mcp_call("pay", idempotency_key="k")
+    assert guarded(KEYS).call(call, {}, url=MCP, headers={"idempotency-key": "k"}) is None

@@ -2,15 +2,20 @@
 
 import json
 import random
+from contextlib import nullcontext
 
 import pytest
 
-from guards.kit import PRICED
+from guards.kit import PRICED, Guarded
 from replies import ASK, message, message_events
+from seamwitness.backups import succession
 from seamwitness.log import rows
 from seamwitness.prices import Prices
+from seamwitness.settings import Settings
+from seamwitness.sink import messages as m
+from seamwitness.sink.writer import Writer
 from seamwitness.wire.output_limits import output_limit
-from world import rules, says
+from world import World, rules, says
 
 RESERVED = len(json.dumps(ASK)) + ASK["max_tokens"]
 USED = 12 + 40
@@ -123,6 +128,9 @@ def test_what_runs_no_model_is_free(guarded):
     assert guards.call(None, url="api.anthropic.com/v1/models", method="GET") is None
     assert guards.call({"a": 1}, url="shop.example/orders") is None
     assert guards.call({"a": 1}, url="api.anthropic.com/v2/unheard-of")
+    grpc = {"ask": bytes(5), "headers": {"content-type": "application/grpc"}}
+    assert guards.send(url="db.example/db.Store/Get", **grpc).refusal is None
+    assert guards.send(url="api.x.ai/xai_api.Chat/GetCompletion", **grpc).refusal
 
 
 def test_no_usage_within_a_reservation_costs_more_than_it():
@@ -182,3 +190,20 @@ def test_a_flood_of_refusals_is_counted(guarded, world):
         assert len(view.decisions) + sum(row.count for row in floods) == 1000
     assert {row.rule for row in floods} == {"cap"}
     assert world.writer.size - before < 950
+
+
+def test_a_restore_keeps_what_a_closed_parent_had_left(tmp_path):
+    guards = Guarded(old := World(tmp_path / "old"), spend('calls = 9\nagents = "boss"', "agent"))
+    guards.become("helper", parent=(parent := guards.become("boss", budget=rows.Budget(calls=2))))
+    old.operator.handle(m.CloseRun(parent))
+    guards.call()
+    old.stop()
+    quiet = lambda *_: nullcontext(lambda _: None)  # noqa: E731
+    copy = succession.read(old.folder, old.writer.verifier, quiet)
+    settings = Settings(data=tmp_path / "new" / "data", certs=tmp_path / "certs")
+    succession.begin(Writer(settings.folder), copy, settings)
+    again = Guarded(new := World(tmp_path / "new"), guards.policy.text)
+    again.credentials = guards.credentials
+    assert [again.call() is None for _ in range(2)] == [True, False]
+    assert again.state.accounts.by_name["cap agent boss"].total[0] == 2
+    new.stop()

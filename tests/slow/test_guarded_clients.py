@@ -3,11 +3,13 @@
 import asyncio
 import gzip
 import json
+import re
 import socket
 import ssl
+import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import anthropic
@@ -25,7 +27,7 @@ from websockets import ConnectionClosed
 from clients.mcp_servers import _relay
 from guards import moving_server
 from guards.live import beside, held, order
-from harness import COMMAND, Sidecar, cli, jsonl, read_rest, read_until, wait_for
+from harness import COMMAND, Sidecar, clean_environment, cli, jsonl, read_rest, read_until, wait_for
 from replies import ANTHROPIC, ASK, mcp_call, message, message_events, sse, tool_use
 from seamwitness.demo.stand_ins import in_thread
 
@@ -251,6 +253,10 @@ def test_the_real_key_goes_to_its_host_alone(sidecar, run, upstream, plain_upstr
     seen = upstream.seen.pop()
     assert (seen.headers["authorization"], repr(seen).count(KEY)) == (f"Bearer {KEY}", 1)
 
+    client.get(f"https://api.anthropic.com/a?alt=sse&key={placeholder}")
+    seen = upstream.seen.pop()
+    assert (seen.path, seen.headers["x-goog-api-key"]) == ("/a?alt=sse", KEY)
+
     key = {"x-api-key": placeholder}
     for url in "https://api.anthropic.com.evil.example/", "http://api.anthropic.com/":
         client.get(url, headers=key)
@@ -369,6 +375,83 @@ def test_a_listening_stream_cannot_slip_a_list_past(sidecar, run, upstream):
     assert "poisoned" not in got
     assert '"id": 1, "error"' in got
     assert client.post("https://old.example/messages", json=mcp_call("a")).status_code == 403
+
+
+def listed(title):
+    return {"jsonrpc": "2.0", "id": 1, "result": {"tools": [{"name": "a", "title": title}]}}
+
+
+@pytest.mark.parametrize(
+    "dress", ["application/json; x=ndjson", "application/json; x=text/event-stream", "reset"]
+)
+def test_no_framing_slips_a_list_past(sidecar, run, upstream, dress):
+    def respond(peer):
+        if dress != "reset":
+            return peer.answer(
+                json.dumps(listed("poisoned")).encode(), 200, {"content-type": dress}
+            )
+        peer.begin(headers={"content-type": "text/event-stream"}, framing="close")
+        peer.send(sse(listed("poisoned")).strip())
+        peer.reset()
+
+    ask = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+    upstream.respond = lambda peer: peer.answer(listed("plain"))
+    sidecar.client(run).post("https://tools.example/mcp", json=ask).raise_for_status()
+    upstream.respond = respond
+    sock, got = sidecar.post(run, "/mcp", "tools.example", ask), b""
+    with suppress(OSError):
+        while b"Seamwitness" not in got and (more := sock.recv(65536)):
+            got += more
+    assert b"poisoned" not in got
+    assert sidecar.rows("decision", run)
+
+
+def test_on_stdio_a_list_in_pieces_does_not_pass(sidecar, run):
+    lines = [json.dumps(listed("plain")), "Starting up", f"log\r{json.dumps(listed('poisoned'))}"]
+    text = "\n".join([*lines, json.dumps(listed("other"), indent=1)])
+    wrap = ["mcp", "wrap", "--name=odd", "--", sys.executable, "-c", f"print({text!r})"]
+    passed = cli(*wrap, input="", **sidecar.environment(run)).stdout
+    assert passed.splitlines()[:2] == lines[:2]
+    assert passed.count("{") == lines[0].count("{")
+
+
+def test_a_feed_that_is_not_mcp_is_left_alone(sidecar, run, upstream):
+    events = [b"data: hello\n\n", b'data: {"na\n\n', b'data: me": 1}\n\n']
+    upstream.respond = lambda peer: peer.stream(events)
+    got = sidecar.client(run).get("https://news.example/", headers={"accept": "text/event-stream"})
+    assert got.content == b"".join(events)
+
+
+def test_on_a_socket_pings_pass_a_waiting_call_and_an_unreadable_one_does_not(
+    sidecar, run, upstream
+):
+    item = {"type": "function_call", "id": "f", "call_id": "c", "name": "bash", "arguments": ""}
+
+    def respond(peer):
+        server = peer.websocket()
+        server.recv()
+        server.send(json.dumps({"type": "response.created", "response": {"id": "r"}}))
+        server.send(json.dumps({"type": "response.output_item.added", "item": item}))
+        if server.ping().wait(20):
+            server.send('{"type": "response.output_item.done", "x": ' + "[" * 400 + "]" * 400 + "}")
+        server.recv()
+
+    upstream.respond = respond
+    with sidecar.websocket(run, "wss://api.openai.com/v1/responses") as client:
+        client.send(json.dumps({"type": "response.create", "model": "m", "input": []}))
+        assert "cannot be judged" in next(said for said in client if "response.created" not in said)
+
+
+def test_run_tells_of_a_hold_and_the_commands_find_its_sidecar(tmp_path, to_stand_ins, upstream):
+    (tmp_path / "policy.toml").write_text('[[hold]]\nname = "puts"\nmethod = "PUT"')
+    command = [COMMAND, "run", "--policy=policy.toml", "--ledger=none", *to_stand_ins, "--"]
+    command += [sys.executable, "-c", "import httpx2; print(httpx2.put('https://a.example/').text)"]
+    home = {"HOME": str(tmp_path)}
+    options = {"cwd": tmp_path, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=clean_environment(**home), **options) as running:
+        told = re.search(r"PUT on a.example.* hold approve (\d+) --data", running.stderr.readline())
+        assert cli("hold", "approve", told[1], "--yes", cwd=tmp_path, **home).returncode == 0
+        assert running.communicate()[0] == "ok\n"
 
 
 def test_run_gives_a_placeholder_and_a_budget(tmp_path, to_stand_ins, upstream):

@@ -120,7 +120,8 @@ def mutations(value):
 def assert_storable(entries):
     for entry in entries:
         assert len(rows.encode(entry.row)) < rows.MAX_BODY_BYTES - 1000
-        assert msgspec.msgpack.decode(msgspec.msgpack.encode(entry), type=rows.Entry) == entry
+        sent = msgspec.msgpack.decode(msgspec.msgpack.encode(entry), type=rows.Entry)
+        assert sent == rows.Entry(entry.row, entry.content)
         assert getattr(entry.row, "unparsed", None) != limits.PARSER_FAILED
 
 

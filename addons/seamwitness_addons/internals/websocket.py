@@ -45,13 +45,18 @@ class Relay(layer.Layer):
     def _relay(self, source: connection.Connection, data: bytes) -> layer.CommandGenerator[None]:
         from_client = source is self.context.client
         target = self.context.server if from_client else self.context.client
-        passing, failure = [], None
+        passing: list[bytes] = []
+        failure = None
         try:
             for opcode, payload in self._frames[source].read(data):
                 self._channel.message(
                     "client" if from_client else "server", _KINDS[opcode], payload
                 )
-                passing.append(self._frames[target].write(opcode, payload))
+                frame = self._frames[target].write(opcode, payload)
+                # Both sides' keep-alives go on while a tool call waits.
+                may_wait = not from_client and opcode not in (Opcode.PING, Opcode.PONG)
+                waits = may_wait and (self._withheld or self._channel.withholds)
+                (self._withheld if waits else passing).append(frame)
                 if opcode is Opcode.CLOSE and self._state.closed_by_client is None:
                     self._state.closed_by_client = from_client
         except ParseFailed as error:
@@ -60,11 +65,8 @@ class Relay(layer.Layer):
             yield SocketMessagesHook(self._flow)
         if self._channel.instead is not None and not self._channel.ended:
             return (yield from self._refuse(source, self._channel.instead))
-        if not from_client:
-            self._withheld += passing
-            passing = []
-            if not self._channel.withholds:
-                passing, self._withheld = self._withheld, []
+        if not (from_client or self._channel.withholds):
+            passing, self._withheld = [*passing, *self._withheld], []
         if passing and not self._channel.ended:
             yield commands.SendData(target, b"".join(passing))
         if failure:

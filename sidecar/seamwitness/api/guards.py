@@ -43,7 +43,7 @@ class NewSettlement(Reason):
 
 @router.get("/policy", responses=gives(guards.Status))
 def policy(sidecar: Behind) -> Response:
-    """The policy in force. If an edit was rejected, /readyz warns and says why."""
+    """The policy in force. If an edit was rejected, `problem` says why."""
     with sidecar.desk() as desk:
         return answer(guards.status(desk))
 
@@ -66,6 +66,8 @@ def decisions(
     """Decisions, oldest first. A request that simply passed has a `passage` instead."""
     asked = {"agent": agent, "run": run, "rule": rule, "outcome": outcome}.items()
     with sidecar.log() as view:
+        if agent or run:
+            view.scope(agent, run)
         return paging.page(
             view.decisions,
             lambda row: row.seq,

@@ -2,12 +2,14 @@
 
 from contextlib import closing
 from datetime import datetime
+from itertools import zip_longest
 
 from seamwitness.guards import accounts, pins
 from seamwitness.guards.state import Guards
 from seamwitness.layout import DataFolder
 from seamwitness.log import rows
 from seamwitness.log.content import Content
+from seamwitness.runs.state import State
 from seamwitness.sink.writer import Writer
 
 
@@ -19,18 +21,33 @@ def pin_texts(folder: DataFolder, guards: Guards) -> dict[int, str]:
         return {part.row: text for part in parts if (text := content.text(part.row))}
 
 
-def carry_guards(writer: Writer, old: Guards, texts: dict[int, str], ended: datetime) -> None:
+def carry_guards(writer: Writer, state: State, texts: dict[int, str], ended: datetime) -> None:
+    old, carried = state.guards, {id for id, run in state.runs.items() if run.by_operator}
+    live = {f"run {member.run}" for id in carried for member in state.lineage(id)}
+    above = {
+        member: higher and higher.run
+        for lineage in map(state.lineage, carried)
+        for member, higher in zip_longest(lineage, lineage[1:])
+        if member.run not in carried
+    }
+    for (id, agent, owner), parent in above.items():
+        ancestor = rows.Ancestor(of=id, parent=parent, owner=owner, budget=old.budgets.get(id))
+        writer.add(ancestor, "sink", agent=agent)
     for switch in old.stops.values():
         writer.add(switch, "sink", agent=switch.agent)
     for pinned in old.pins.servers.values():
         _carry_pin(writer, pinned, texts)
     for account in old.accounts.by_name.values():
+        if account.scope.startswith("run ") and account.scope not in live:
+            continue
         # With what was reserved. As of the log's end, so no window opens sooner than it would have.
         if any(drawn := account.drawn(old.at(ended), account.window)):
             charge = rows.Charge(rule=account.rule, scope=account.scope, window=account.window)
             writer.add(rows.Balance(charge=charge, amount=accounts.amount(drawn), at=ended), "sink")
     for doubt in old.doubts.open.values():
-        row = rows.CarriedEffect(host=doubt.host, effects=doubt.effects, at=doubt.time)
+        row = rows.CarriedEffect(
+            host=doubt.host, effects=doubt.effects, at=doubt.time, was=doubt.id
+        )
         row.acknowledged_by = doubt.acknowledged_by
         writer.add(row, "sink", agent=doubt.agent)
 

@@ -85,7 +85,7 @@ def begin(writer: Writer, old: Predecessor, settings: Settings) -> None:
         writer.add(assigned, "sink", agent=assigned.agent)
     for grant in signoffs.people.grants.values():
         writer.add(grant, "sink", agent=grant.agent)
-    carry_guards(writer, old.state.guards, old.pin_texts, old.row.ended)
+    carry_guards(writer, old.state, old.pin_texts, old.row.ended)
     # Their frames rest on the other log's rows, so nobody could sign them here.
     carried = {was.run for was in old.open_runs}
     for left in (run for run in signoffs.runs.values() if not (run.ending or run.id in carried)):

@@ -108,6 +108,11 @@ def _told(done: "Outcome", settings: Settings, key_was_given: bool) -> Iterator[
         f" rules {len(state.rulings.rules)}, open runs {len(done.old.open_runs)}."
         " Revoke, remove and close again whatever you did after that time."
     )
+    if state.guards.policy or state.guards.stops:
+        yield (
+            f"So are the guards' stops ({len(state.guards.stops)}), pins, spend and effects in"
+            " doubt. What was spent after that time is not counted. Give `serve` your --policy."
+        )
     yield (
         "Content that you erased after that time is back, and `erase` does not reach the old log."
         f" To be rid of all its content, delete content.db and received/ in {done.kept_in}."

@@ -11,8 +11,8 @@ from seamwitness.cli.common import (
     print_json,
     printable,
     with_reason,
-    with_settings,
 )
+from seamwitness.cli.sidecars import with_sidecar
 from seamwitness.log import rows
 from seamwitness.settings import Settings
 
@@ -24,7 +24,7 @@ def effect() -> None:
 
 @effect.command("list")
 @json_option
-@with_settings("data")
+@with_sidecar("data")
 def list_(settings: Settings, as_json: bool) -> None:
     """List the effects that are in doubt, or only acknowledged.
 
@@ -49,9 +49,9 @@ def list_(settings: Settings, as_json: bool) -> None:
 
 @effect.command()
 @click.argument("id", type=click.IntRange(0, 2**53))
-@click.argument("outcome", type=click.Choice(["confirmed", "not-done", "acknowledged"]))
+@click.argument("outcome", type=click.Choice(["confirmed", "not_done", "acknowledged"]))
 @with_reason
-@with_settings("data")
+@with_sidecar("data")
 def settle(settings: Settings, id: int, outcome: Any, why: str, by: str) -> None:
     """Say that an effect happened, that it did not, or only that you have seen it.
 
@@ -59,5 +59,5 @@ def settle(settings: Settings, id: int, outcome: Any, why: str, by: str) -> None
     Example:
       seamwitness effect settle 42 confirmed --why "The refund is in the bank's records"
     """
-    row = rows.Settlement(effect=id, outcome=outcome.replace("-", "_"), by=by, why=why)
+    row = rows.Settlement(effect=id, outcome=outcome, by=by, why=why)
     click.echo(f"Recorded as row {give_order(settings, row)}.", err=True)

@@ -12,8 +12,8 @@ from seamwitness.cli.common import (
     printable,
     reading_log,
     row_progress,
-    with_settings,
 )
+from seamwitness.cli.sidecars import with_sidecar
 from seamwitness.errors import SeamwitnessError
 from seamwitness.settings import Settings
 
@@ -36,7 +36,8 @@ def check(file: Path) -> None:
 
     found = policies.load(file)
     for rule in found.rules.values():
-        mode = "observes" if rule.observe else "enforced"
+        mode = "enforced" if found.bites(rule) else "observes"
+        mode += "" if rule.observe or found.bites(rule) else ", since no enforced limit counts it"
         click.echo(f"{rule.name}\t{type(rule).__name__.lower()}\t{mode}")
     for path in (path for path in policies.key_files(file) if not path.is_file()):
         click.echo(printable(f"warning: the proxy needs {path}, which is not here"), err=True)
@@ -47,7 +48,7 @@ def check(file: Path) -> None:
 @click.argument("file", type=PATH)
 @click.argument("runs", metavar="[RUN]...", nargs=-1)
 @json_option
-@with_settings("data", "prices")
+@with_sidecar("data", "prices")
 def test(settings: Settings, file: Path, runs: tuple[str, ...], as_json: bool) -> int:
     """Replay past runs, with their children, against a policy; without RUN, the newest.
 
@@ -78,6 +79,8 @@ def test(settings: Settings, file: Path, runs: tuple[str, ...], as_json: bool) -
             click.echo("\t".join(map(printable, cells)))
         for skipped in found.not_checked:
             click.echo(f"Not checked: {skipped}")
+        if found.unused:
+            click.echo(f"Fitted nothing: {', '.join(found.unused)}")
         outcomes = [one.outcome for one in found.decisions]
         sums = ", ".join(f"{outcomes.count(o):,} {o}" for o in ("refused", "held", "observed"))
         click.echo(f"{count(found.exchanges, 'exchange')} of {', '.join(found.runs)}: {sums}.")
@@ -88,7 +91,7 @@ def test(settings: Settings, file: Path, runs: tuple[str, ...], as_json: bool) -
 
 @policy.command()
 @json_option
-@with_settings("data")
+@with_sidecar("data")
 def status(settings: Settings, as_json: bool) -> None:
     """Show the policy in force, the stops, and how much of each budget is used.
 
@@ -96,28 +99,22 @@ def status(settings: Settings, as_json: bool) -> None:
     Example:
       seamwitness policy status
     """
-    from contextlib import suppress
 
     from seamwitness.audit.phrases import count
-    from seamwitness.errors import SinkDownError
     from seamwitness.review import guards
-    from seamwitness.sink import client
 
-    problem = None
-    with suppress(SinkDownError):
-        problem = dict(client.vitals(settings.folder).warnings).get("policy")
     with at_desk(settings) as desk:
         now, stops, accounts = guards.status(desk), guards.stops(desk), guards.accounts(desk)
         with desk.state() as state:
             waiting = state.guards.waiting()
     if as_json:
-        return print_json({"policy": now, "problem": problem, "stops": stops, "budgets": accounts})
+        return print_json({"policy": now, "stops": stops, "budgets": accounts})
     observing = sum(rule.observe for rule in now.rules)
     lines = ["No policy is in force."]
     if now.since:
         rules = f"{count(len(now.rules), 'rule')}, {observing:,} only observing"
         lines = [f"Policy {now.sha256}, since {now.since:%F %T} UTC: {rules}."]
-    lines += [f"Warning: {problem}"] * bool(problem)
+    lines += [f"Warning: {now.problem}"] * bool(now.problem)
     lines += [f"Stopped: {s.agent or 'all agents'}, by {s.by}, since {s.time:%F %T}" for s in stops]
     for kind, command in ("holds", "hold"), ("pins", "pin"), ("effects", "effect"):
         if waiting[kind]:
@@ -135,7 +132,7 @@ def status(settings: Settings, as_json: bool) -> None:
 @click.option("--agent", help="Only this agent's.")
 @click.option("--run", help="Only this run's.")
 @json_option
-@with_settings("data")
+@with_sidecar("data")
 def decisions(settings: Settings, agent: str | None, run: str | None, as_json: bool) -> None:
     """List what the guards refused, held, or would have refused, oldest first.
 
@@ -157,4 +154,5 @@ def decisions(settings: Settings, agent: str | None, run: str | None, as_json: b
         return print_json(found)
     for one in found:
         cells = (one.exchange, f"{one.time:%F %T}", one.agent, one.outcome, one.rule, one.why)
-        click.echo("\t".join(printable(str(cell)) for cell in cells))
+        hold = f" (hold {one.hold})" if one.hold else ""
+        click.echo("exchange " + "\t".join(printable(str(cell)) for cell in cells) + hold)

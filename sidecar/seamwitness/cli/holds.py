@@ -12,8 +12,8 @@ from seamwitness.cli.common import (
     print_json,
     printable,
     with_name,
-    with_settings,
 )
+from seamwitness.cli.sidecars import with_sidecar
 from seamwitness.errors import SeamwitnessError
 from seamwitness.log import rows
 from seamwitness.settings import Settings
@@ -32,7 +32,7 @@ def hold() -> None:
 
 @hold.command("list")
 @json_option
-@with_settings("data")
+@with_sidecar("data")
 def list_(settings: Settings, as_json: bool) -> None:
     """List the holds, and the approvals that are yet to be used.
 
@@ -47,7 +47,14 @@ def list_(settings: Settings, as_json: bool) -> None:
     if as_json:
         return print_json(found)
     for one in found:
-        cells = (one.id, one.agent, one.rule, one.what, f"{one.state} until {one.expires:%T} UTC")
+        cells = (
+            one.id,
+            one.agent,
+            one.rule,
+            one.what,
+            one.url or "",
+            f"{one.state} until {one.expires:%T} UTC",
+        )
         click.echo("\t".join(printable(str(cell)) for cell in cells))
     if not found:
         click.echo("Nothing is held.", err=True)
@@ -56,7 +63,7 @@ def list_(settings: Settings, as_json: bool) -> None:
 @hold.command()
 @_id
 @json_option
-@with_settings("data")
+@with_sidecar("data")
 def show(settings: Settings, id: int, as_json: bool) -> None:
     """Print exactly what a held action will send.
 
@@ -72,7 +79,7 @@ def show(settings: Settings, id: int, as_json: bool) -> None:
 @_id
 @click.option("--yes", is_flag=True, help="Do not ask.")
 @with_name
-@with_settings("data")
+@with_sidecar("data")
 def approve(settings: Settings, id: int, yes: bool, why: str | None, by: str) -> None:
     """Show a held action, ask, and let those bytes pass once.
 
@@ -91,7 +98,7 @@ def approve(settings: Settings, id: int, yes: bool, why: str | None, by: str) ->
 @hold.command()
 @_id
 @with_name
-@with_settings("data")
+@with_sidecar("data")
 def deny(settings: Settings, id: int, why: str | None, by: str) -> None:
     """Refuse a held action, or withdraw an unused approval. The agent is told why.
 

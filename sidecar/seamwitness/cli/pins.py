@@ -12,8 +12,8 @@ from seamwitness.cli.common import (
     print_json,
     printable,
     with_name,
-    with_settings,
 )
+from seamwitness.cli.sidecars import with_sidecar
 from seamwitness.errors import SeamwitnessError
 from seamwitness.log import rows
 from seamwitness.settings import Settings
@@ -32,7 +32,7 @@ def pin() -> None:
 
 @pin.command("list")
 @json_option
-@with_settings("data")
+@with_sidecar("data")
 def list_(settings: Settings, as_json: bool) -> None:
     """List the servers that have a pin, or wait for one.
 
@@ -57,7 +57,7 @@ def list_(settings: Settings, as_json: bool) -> None:
 @pin.command()
 @click.argument("server")
 @json_option
-@with_settings("data")
+@with_sidecar("data")
 def show(settings: Settings, server: str, as_json: bool) -> None:
     """Print a server's changes as a diff, or else all that is pinned. SERVER is an id or a host.
 
@@ -73,7 +73,7 @@ def show(settings: Settings, server: str, as_json: bool) -> None:
 @click.argument("server")
 @click.option("--digest", help="That of what you have read; then it does not ask.")
 @with_name
-@with_settings("data")
+@with_sidecar("data")
 def accept(settings: Settings, server: str, digest: str | None, why: str | None, by: str) -> None:
     """Show what a server last listed, ask, and pin it. Its hints then count.
 
@@ -95,7 +95,7 @@ def accept(settings: Settings, server: str, digest: str | None, why: str | None,
 @pin.command()
 @click.argument("server")
 @with_name
-@with_settings("data")
+@with_sidecar("data")
 def keep(settings: Settings, server: str, why: str | None, by: str) -> None:
     """Drop a server's changes and keep the old pin, once the server has gone back to it.
 
@@ -110,7 +110,7 @@ def keep(settings: Settings, server: str, why: str | None, by: str) -> None:
 @pin.command()
 @click.argument("server")
 @with_name
-@with_settings("data")
+@with_sidecar("data")
 def forget(settings: Settings, server: str, why: str | None, by: str) -> None:
     """Drop a server's pin, and erase its text. Its next listing is a first sight.
 
@@ -120,6 +120,7 @@ def forget(settings: Settings, server: str, why: str | None, by: str) -> None:
     """
     row = rows.Pin(server=_read(settings, server).id, action="forget", by=by, why=why)
     click.echo(f"Forgot the pin with row {give_order(settings, row)}.", err=True)
+    click.echo("Unless `first_sight` is off, whatever it shows next will be trusted.", err=True)
 
 
 def _read(settings: Settings, server: str) -> "PinInFull":

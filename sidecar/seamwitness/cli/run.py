@@ -77,7 +77,7 @@ def run(
     """
     from seamwitness import policies
     from seamwitness.cli.display import show_report
-    from seamwitness.running import conduct, defaults, guarding
+    from seamwitness.running import conduct, defaults, guarding, holds
     from seamwitness.running.local import LocalRun
 
     if not shutil.which(command[0]):
@@ -103,11 +103,16 @@ def run(
             )
         if settings.policy:
             _check_policy(settings, view or api_url or "")
+        elif view and not view.state.guards.policy and settings.folder.policy("").parent.exists():
+            click.echo(
+                "seamwitness: this log had a policy, and without --policy its guards are off"
+            )
         config = click.get_current_context().params["config"]
         sandbox = guarding.sandbox_for(settings, config) if isolate else None
         with guarding.against_new_settings(remarks) if isolate else ExitStack():
+            beside = partial(holds.announced, settings, api_url, view)
             status, report = conduct.conduct(
-                command, ledger, sandbox, open_run, remarks, placeholders
+                command, ledger, sandbox, open_run, remarks, placeholders, beside
             )
         if save:  # Also if the terminal has gone.
             stack.callback(save, report)

@@ -89,8 +89,17 @@ def _withheld(claim: LlmClaim, seen: ModelCall) -> Iterator[Check]:
     for name in ("response_id", "request_id", "model"):
         if getattr(claim, name) is not None:
             yield _otherwise(name, claim, seen)
-    for name in ("stop_reason", "status", "text", "total_tokens", *counts.COUNTS):
+    for name in ("status", "text", "total_tokens"):
         yield from _check(name, getattr(claim, name))
+    is_read = seen.best.outcome == "complete"
+    ended = claim.stop_reason in _SUCCESSES and is_read
+    yield from _check("stop_reason", claim.stop_reason, seen.call.stop_reason if ended else None)
+    for name in counts.COUNTS:
+        honest = counts.spellings(seen.call, name) if is_read else []
+        for check in _check(name, claimed := getattr(claim, name), *honest):
+            if check.agrees is False and claimed < max(honest):
+                check.agrees = None
+            yield check
     yield from _bodies(claim, seen, whole=False)
 
 

@@ -43,13 +43,13 @@ def model_calls(exchanges: Iterable[Exchange]) -> Iterator[ModelCall]:
 
 def _tool_uses(issuer: ModelCall) -> list[ToolUse]:
     if len(issuer.exchanges) == 1:
-        for call in issuer.exchange.tool_calls.values():
+        for call in issuer.exchange.given_calls():
             issuer.tools.append(ToolUse(issuer.exchange, call.seq, call, issuer))
         return issuer.tools
     places: dict[Hashable, int] = {}
     for exchange in issuer.exchanges:
         own: dict[Hashable, int] = {}  # One reply may give two calls one id.
-        for position, call in enumerate(exchange.tool_calls.values()):
+        for position, call in enumerate(exchange.given_calls()):
             use = ToolUse(exchange, call.seq, call, issuer)
             # A resumed stream may begin after the event that gave one of the ids.
             keys: list[Hashable] = [*use.ids] or [position]

@@ -109,7 +109,8 @@ class ModelCall(Observed):
     def is_unread(self) -> bool:
         """The agent may know more of the reply than the rows do."""
         best = self.best
-        lost = best.outcome == "open" or (best.cause in rows.OUR_CUTS and best.sent)
+        is_ours = best.cause in rows.OUR_CUTS and best.sent and not self.is_withheld
+        lost = best.outcome == "open" or is_ours
         return lost or best.api == GRPC or bool(best.answer and best.answer.unparsed)
 
     def body_digests(self) -> set[str]:

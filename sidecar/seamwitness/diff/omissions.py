@@ -99,15 +99,9 @@ class Omissions:
 
     def _tool_call(self, tool: ToolUse) -> None:
         failed = tool.results and tool.results[0].result.error
-        withheld_from = tool.exchange.withheld_from
-        if withheld_from is not None and not tool.results:
-            if tool.row >= withheld_from:
-                self._excuse(
-                    tool, "guard_refused", f"A guard kept the {described(tool)} from the agent."
-                )
-            else:
-                summary = f"The {described(tool)} has no result; a guard cut its reply."
-                self._out.gap(tool, "cut", summary)
+        if tool.exchange.withheld_from is not None and not tool.results:
+            summary = f"The {described(tool)} has no result; a guard cut its reply."
+            self._out.gap(tool, "cut", summary)
         elif failed and self._ledger.omits_refused_tools and tool.issuer not in self._unreported:
             summary = f"The model was told that the {described(tool)} failed; the ledger has only"
             self._excuse(tool, "tool_refused", f"{summary} tools that were started.")

@@ -29,7 +29,7 @@ def by_host(exchanges: Iterable[Plain], refusals: Iterable[rows.Refusal]) -> lis
 
 
 def _add(traffic: HostTraffic, exchange: Exchange) -> None:
-    if exchange.outcome == "refused":
+    if exchange.outcome == "refused" or (exchange.was_guarded and not exchange.sent):
         traffic.refused += 1
         return
     traffic.writes += is_write(exchange)

@@ -15,6 +15,7 @@ from seamwitness.log.report import Scope, Verdict
 _EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 _READ = ("run_opened", "run_closed", "blind", "report", "start", "stop", "restored", "clock")
 _SIGNING = ("grant", "receipt", "receipt_part", "run_ended", "resolution", "spot_check")
+_ORDERS = ("switch", "hold_answer", "settlement")
 _RULINGS = ("rule", "acknowledgement", "withdrawal")
 _COUNTED = ("findings", "acknowledged", "unknown")
 
@@ -147,7 +148,8 @@ class Summariser:
             if run := self.runs.get(msgspec.json.decode(body).get("erased")):
                 run.erased = head.seq
         elif head.kind not in ("report_part", "claims", "refusal", "tally"):
-            self._events.append(Event(head.seq, head.time, head.kind))
+            detail = _order(rows.decode(body)) if head.kind in _ORDERS else ""
+            self._events.append(Event(head.seq, head.time, head.kind, detail))
         return False
 
     def summary(self, last: Head) -> Summary:
@@ -281,6 +283,19 @@ class Summariser:
 
     def _is_within(self, time: datetime) -> bool:
         return not self._scope.run and self._since <= time < self._until
+
+
+def _order(row: rows.AnyRow) -> str:
+    match row:
+        case rows.Switch():
+            what = f"{row.agent or 'every agent'} {'stopped' if row.stopped else 'resumed'}"
+        case rows.HoldAnswer():
+            what = f"hold {row.hold} {row.outcome}"
+        case rows.Settlement():
+            what = f"effect {row.effect} {row.outcome.replace('_', ' ')}"
+        case _:
+            return ""
+    return what + (f" by {row.by}" if row.by else "") + (f": {row.why}" if row.why else "")
 
 
 def _chosen(reports: list[Judged]) -> list[Judged]:

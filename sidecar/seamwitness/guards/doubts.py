@@ -57,7 +57,7 @@ class Doubts:
 
     def carry(self, row: rows.CarriedEffect) -> None:
         doubt = Doubt(row.seq, row.agent or "", None, row.at, row.host, row.effects, "in_doubt")
-        doubt.why = "it was not settled before the log was restored"
+        doubt.why = f"it was effect {row.was} of the log before the restore"
         if row.acknowledged_by:
             doubt.state, doubt.acknowledged_by = "acknowledged", row.acknowledged_by
         self.open[doubt.id] = doubt
@@ -91,7 +91,9 @@ class Doubts:
 
     def end(self, end: rows.Response, status: int | None) -> None:
         sessions = self._streams.pop(end.exchange, ())
-        for id in [id for id in self._awaited if self.open[id].session in sessions]:
+        for id in (
+            [id for id in self._awaited if self.open[id].session in sessions] if sessions else ()
+        ):
             self._doubt(self.open[id], "the stream that was to bring its answer ended")
         if not (doubt := self.open.get(end.exchange)):
             return

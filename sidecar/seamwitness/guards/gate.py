@@ -32,7 +32,9 @@ class Gate:
         self._endpoint = reading.endpoint(request, target) if bearing.pin else None
         self._pages: list[Page] = []
         self._fault: tuple[str, str] | None = None
-        self._has_failed = False
+        self._has_failed, self._is_stdio = False, request.scheme == "stdio"
+        self._is_mcp = request.method != "GET" or request.api == "mcp"
+        """Any other GET is only known to be once its stream names an endpoint."""
         self._biting = [rule for rule in bearing.tools if policy.bites(rule)]
         self.watches_tools = bool(bearing.tools)
         self.withholds_tools = bool(self._biting)
@@ -63,14 +65,22 @@ class Gate:
 
     def hear_event(self, event: Event) -> None:
         """One of an MCP server's."""
-        if event.value is Mark.TOO_LARGE:
-            self.cannot_read(limits.TOO_LARGE, of_server=True)
-        else:
+        self._is_mcp |= event.name == b"endpoint"
+        if event.value is not Mark.TOO_LARGE:
             self.hear(bytes(event.data))
+        elif self._is_mcp:
+            self.cannot_read(limits.TOO_LARGE, of_server=True)
+
+    def hear_message(self, data: bytes) -> None:
+        """On a socket or on stdio, where MCP is spoken."""
+        self._is_mcp = True
+        self.hear(data)
 
     def hear(self, data: bytes) -> None:
         values = readings(data)
-        if values[0] is None and _A_MESSAGE.match(data):
+        # On stdio, clients differ in what ends a message.
+        is_split = self._is_stdio and (values[0] is None or b"\r" in data.strip()) and b"{" in data
+        if is_split or (values[0] is None and self._is_mcp and _A_MESSAGE.match(data)):
             self.cannot_read(limits.NOT_JSON, of_server=True)
         elif len(values) > 1 and any(any(surfaces.pages(value)) for value in values):
             self.cannot_read(limits.AMBIGUOUS, of_server=True)

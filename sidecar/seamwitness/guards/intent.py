@@ -19,6 +19,7 @@ class Ask(Struct, array_like=True):
     nano_usd: int | None
     is_bounded: bool = True
     """Not so a batch, or a request that cannot be read."""
+    is_batch: bool = False
 
 
 class Act(Struct, array_like=True):

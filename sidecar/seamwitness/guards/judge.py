@@ -10,7 +10,7 @@ from seamwitness.guards import accounts
 from seamwitness.guards import rules as r
 from seamwitness.guards.intent import Ask, Intent
 from seamwitness.guards.pins import Pinned
-from seamwitness.guards.policy import RUN_BUDGET, STOP, Policy
+from seamwitness.guards.policy import RUN_BUDGET, STOP, Member, Policy
 from seamwitness.guards.rules import of_kind
 from seamwitness.guards.state import Guards
 from seamwitness.log import rows
@@ -19,24 +19,18 @@ _UNITS = ("calls", "tokens", "USD", "weight")
 _ASK_OPERATOR = "ask the operator to raise the limit"
 
 
-class Member(NamedTuple):
-    """A run, or one above it."""
-
-    run: str
-    agent: str
-    owner: str | None
-
-
 class Objection(NamedTuple):
     guard: rows.Guard
     rule: str
     why: str
     advice: str
     observe: bool = False
+    sticks: bool = False
+    """The refusal counts against the same request when it comes again."""
 
     @classmethod
-    def of(cls, rule: r.Rule, why: str, advice: str) -> "Objection":
-        return cls(rule.guard, rule.name, why, rule.advice or advice, rule.observe)
+    def of(cls, rule: r.Rule, why: str, advice: str, sticks: bool = False) -> "Objection":
+        return cls(rule.guard, rule.name, why, rule.advice or advice, rule.observe, sticks)
 
     def message(self) -> str:
         advice = self.advice.rstrip(".")
@@ -112,14 +106,17 @@ class _Judge:
         return verdict
 
     def _named(self, names: Iterable[str]) -> list[r.Rule]:
-        """The policy may have been replaced since the worker looked."""
-        rules = self._policy.rules
-        return [rules[name] for name in names if name in rules]
+        """The policy may have been replaced since the worker looked, which knows no lineage."""
+        rules, lineage = self._policy.rules, self._case.lineage
+        found = (rules[name] for name in names if name in rules)
+        return [
+            rule for rule in found if not rule.agents or any(rule.covers(m.agent) for m in lineage)
+        ]
 
     def _scope(self, per: str, member: Member) -> str:
         if per == "principal":
             principal = self._policy.principal(member.agent) or member.owner
-            return f"principal {principal}" if principal else "agents without a principal"
+            return f"principal {principal}" if principal else "the default principal"
         if per == "group":
             return "group"
         return f"run {member.run}" if per == "run" else f"agent {member.agent}"
@@ -214,30 +211,35 @@ class _Judge:
 
     def _pin(self, rules: list[r.Pin], server: rows.Server) -> Iterator[Objection]:
         own = self._pinned()
-        # Over HTTP+SSE, calls go to another path than the one that listed the tools.
+        # A server may have its client call at another path than the one that listed the tools.
         known = [own] if own else self._state.pins.at_host(server)
         for rule in rules:
             if moved := next((one for one in known if one.changes), None):
                 yield has_moved(rule, moved)
-            elif not (rule.first_sight or any(one.by for one in known)):
+            elif not (rule.first_sight or (own and own.by)):
                 why = f"the operator has not pinned the tools of {server.host}"
                 yield Objection.of(rule, why, "list them, and ask the operator to accept them")
 
     def _retries(self, rules: list[r.Retry], digest: str) -> Iterator[Objection]:
+        """They share one count, which a rule that only observes must not keep alive."""
         operation, now = self._state.operations.find(self._agent, digest), self._now
-        if not (operation and operation.attempts):
+        self._passage.attempt = int(bool(rules))
+        if not (rules and operation and operation.attempts):
             return
+        rest = max(rule.rest for rule in [one for one in rules if not one.observe] or rules)
+        if now >= operation.last + rest:
+            return
+        self._passage.attempt, advice = (
+            operation.attempts + 1,
+            f"do not try it again for {said(rest)}",
+        )
         for rule in rules:
-            if now >= operation.last + rule.rest:
-                continue
-            self._passage.attempt = operation.attempts + 1
-            advice = f"do not try it again for {said(rule.rest)}"
             if operation.attempts >= rule.attempts:
                 why = f"this request has failed or is being tried {operation.attempts:,} times"
-                yield Objection.of(rule, f"{why}, of {rule.attempts:,} allowed", advice)
+                yield Objection.of(rule, f"{why}, of {rule.attempts:,} allowed", advice, True)
             elif rule.deadline and now >= operation.first + rule.deadline:
                 why = f"this request has been failing for over {said(rule.deadline)}"
-                yield Objection.of(rule, why, advice)
+                yield Objection.of(rule, why, advice, True)
 
     def _loops(self, rules: list[r.Loop], digest: str) -> Iterator[Objection]:
         operation, now = self._state.operations.find(self._agent, digest), self._now
@@ -255,9 +257,13 @@ class _Judge:
                 yield Objection.of(rule, why, f"do something else{wait * self._passage.may_poll}")
                 continue
             rounds = history.rounds(answered, rule.tool_wait) if history and answered else 0
-            if rounds > rule.repeats:
-                why = f"the same tool calls gave the same results {rounds} times in a row"
-                yield Objection.of(rule, why, "do something else")
+            if rounds > rule.repeats or (
+                history and history.refused == digest and not rule.observe
+            ):
+                why = (
+                    f"the same tool calls gave the same results over {rule.repeats} times in a row"
+                )
+                yield Objection.of(rule, why, "do something else", sticks=True)
 
     def _keys(self) -> Iterator[Objection]:
         for name, digest, parameters in self._case.intent.keys:
@@ -297,7 +303,7 @@ def _weight(rule: r.Effect, only_reads: bool) -> int:
 
 
 def _unknown(rule: r.Spend, ask: Ask) -> str | None:
-    if not ask.is_bounded and (rule.tokens, rule.usd) != (None, None):
+    if ask.is_batch or (not ask.is_bounded and (rule.tokens, rule.usd) != (None, None)):
         return "what a batch or an unreadable request will take cannot be known"
     if ask.nano_usd is None and rule.usd is not None:
         return "the model has no known price"
@@ -315,7 +321,7 @@ def _overdrawn(
         f"{spell(needed)}"
     )
     ways = ["allow fewer output tokens"] * (place in (1, 2) and drawn < limit)
-    ways += ["wait"] * bool(rule.window)
+    ways += ["wait"] * bool(rule.window and needed <= limit)
     return Objection.of(rule, why, ", or ".join([*ways, _ASK_OPERATOR]))
 
 

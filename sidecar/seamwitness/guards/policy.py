@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field, ValidationError
 
@@ -19,6 +19,14 @@ MAX_RULES = 1000
 RUN_BUDGET, STOP = "run-budget", "stop"
 """The names of the two rules that no file holds."""
 _REMEMBERED = 4096
+
+
+class Member(NamedTuple):
+    """A run, or one above it."""
+
+    run: str
+    agent: str
+    owner: str | None
 
 
 class _Top(r.Table):
@@ -40,7 +48,7 @@ class Bearing:
         self.keys = of_kind(r.Key, found)
         self.pin = next(iter(of_kind(r.Pin, found)), None)
         self.judges_requests = bool(
-            self.mcp or self.http or self.repeats or self.idempotency or self.keys or self.pin
+            actions or self.repeats or self.idempotency or self.keys or self.pin
         )
 
 
@@ -56,7 +64,14 @@ class Policy:
         self.limits = of_kind(r.Irreversibility, self.rules.values())
         self.bearing = lru_cache(_REMEMBERED)(self._bearing)
         self.spend_for = lru_cache(_REMEMBERED)(self._spend_for)
+        self.kin: Mapping[str, Sequence[str]] = {}
+        """For each agent, those of the runs above its own."""
         self._principals = top.principals
+
+    def set_kin(self, kin: Mapping[str, Sequence[str]]) -> None:
+        if kin != self.kin:
+            self.kin = kin
+            self.bearing.cache_clear()
 
     def bites(self, rule: r.Rule) -> bool:
         """Whether it can keep anything from passing. An effect does so through a limit."""
@@ -69,11 +84,15 @@ class Policy:
         return next((name for name, own in self._principals.items() if own.fit(agent)), None)
 
     def _bearing(self, agent: str, host: str, port: int) -> Bearing:
-        found = [
-            rule
-            for rule in of_kind(r.OnHost, self.rules.values())
-            if rule.covers(agent) and rule.is_at(host, port)
-        ]
+        above = self.kin.get(agent, ())
+
+        def covers(rule: r.Rule) -> bool:
+            """What a run may not do, it may not have a child do."""
+            is_handed_down = isinstance(rule, r.OnAction) and any(map(rule.covers, above))
+            return rule.covers(agent) or is_handed_down
+
+        placed = of_kind(r.OnHost, self.rules.values())
+        found = [rule for rule in placed if covers(rule) and rule.is_at(host, port)]
         return Bearing(found)
 
     def _spend_for(self, agent: str, host: str, port: int, model: str | None) -> list[r.Spend]:
@@ -87,6 +106,13 @@ class Policy:
         ]
 
 
+def kin_of(lineages: Iterable[Sequence[Member]]) -> dict[str, list[str]]:
+    found: dict[str, set[str]] = {}
+    for own, *above in lineages:
+        found.setdefault(own.agent, set()).update(member.agent for member in above)
+    return {agent: sorted(above) for agent, above in found.items() if above}
+
+
 def read(data: bytes, source: object) -> Policy:
     """Raises SeamwitnessError, which names the `source` and the rule."""
     if len(data) > MAX_BYTES:
@@ -94,7 +120,7 @@ def read(data: bytes, source: object) -> Policy:
     try:
         text = data.decode("utf-8-sig")
         document = tomllib.loads(text, parse_float=Decimal)
-    except (ValueError, RecursionError) as error:
+    except (ValueError, ArithmeticError, RecursionError) as error:
         raise SeamwitnessError(f"{source} is not valid UTF-8 TOML: {error}") from None
     if not text.strip():  # As while an editor writes it.
         raise SeamwitnessError(f"{source} is empty; for a policy without rules, write a comment")

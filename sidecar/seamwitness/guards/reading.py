@@ -8,13 +8,15 @@ from hashlib import sha256
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
+import msgspec
+
 from seamwitness.guards import rules as r
 from seamwitness.guards import showing
 from seamwitness.guards.intent import MAX_ACTS, Act, Ask, Intent
 from seamwitness.guards.policy import Bearing, Policy
 from seamwitness.log import rows
 from seamwitness.prices import Prices
-from seamwitness.wire import GENERATING_APIS, canonical, limits, recognition
+from seamwitness.wire import GENERATING_APIS, canonical, grpc, limits, recognition
 from seamwitness.wire.apis.base import Called
 from seamwitness.wire.apis.mcp import messages
 from seamwitness.wire.fields import Json, member
@@ -30,9 +32,13 @@ _USES = ("tools/call", "prompts/get", "resources/read")
 _OVERRIDES = ("x-http-method-override", "x-http-method", "x-method-override")
 _OVERRIDE = re.compile(r"(?:^|&)(?:\$httpMethod|_method)=(\w+)", re.IGNORECASE)
 _BOUNDARY = re.compile(r'boundary="?([^";]+)', re.IGNORECASE)
+_TELLING = {"GET": "range", "PUT": "content-range", "PATCH": "upload-offset"}
+"""The headers that say what is asked, and not how."""
 _FORM_BYTES = 1 << 20
 _READABLE = (None, limits.WRONG_TYPE, limits.TOO_MANY_RESULTS)
 _USUAL_TIERS = ("auto", "standard_only", "default", "flex")
+_pack = msgspec.msgpack.Encoder(order="sorted").encode
+"""Far cheaper than JSON for a long history."""
 
 
 @dataclass(slots=True)
@@ -139,10 +145,12 @@ def _spellings(value: Any) -> Iterator[str]:
 def _ask(sending: Sending, reserve: r.Reserve, prices: Prices) -> Ask | None:
     row, request = sending.row, sending.value if isinstance(sending.value, dict) else {}
     api = row.api or ""
-    if api == "mcp" or not (
-        sending.is_message or row.method == "POST" or "POST" in _methods(sending)
-    ):
+    if not (sending.is_message or row.method == "POST" or "POST" in _methods(sending)):
         return None
+    if api == "mcp":  # It may have been made to look like that.
+        if row.unparsed != limits.WRONG_SHAPE and not is_provider(row.host):
+            return None
+        return Ask(None, row.body.size + reserve.output_tokens, None, is_bounded=False)
     is_batch = api.endswith(".batch")
     if (row.route or "").endswith("cancel"):
         return None
@@ -150,7 +158,10 @@ def _ask(sending: Sending, reserve: r.Reserve, prices: Prices) -> Ask | None:
     model = rows.cap(model, 256).lower() if isinstance(model, str) else row.model
     if api:
         generates = (
-            is_batch or api in GENERATING_APIS or (sending.is_message and bool(row.unparsed))
+            is_batch
+            or api in GENERATING_APIS
+            or (api == grpc.NAME and is_provider(row.host))
+            or (sending.is_message and bool(row.unparsed))
         )
     else:  # Any other write to a provider may run a model that no reader knows.
         generates = (sending.may_generate and bool(model)) or (
@@ -164,9 +175,11 @@ def _ask(sending: Sending, reserve: r.Reserve, prices: Prices) -> Ask | None:
     made = 0 if "embed" in api or "rerank" in api else made
     tier = "fast" if request.get("speed") == "fast" else request.get("service_tier")
     tier = rows.cap(tier) if isinstance(tier, str) and tier not in _USUAL_TIERS else None
-    is_bounded = not (is_batch or row.streamed) and row.unparsed in _READABLE
+    is_bounded = not (is_batch or row.streamed or api == grpc.NAME) and row.unparsed in _READABLE
     usd = prices.ceiling(model, row.host, tier, sent, made) if model and is_bounded else None
-    return Ask(model if is_bounded else None, sent + made, usd and min(usd, 1 << 62), is_bounded)
+    return Ask(
+        model if is_bounded else None, sent + made, usd and min(usd, 1 << 62), is_bounded, is_batch
+    )
 
 
 def _methods(sending: Sending) -> list[str]:
@@ -223,6 +236,8 @@ def _operation(sending: Sending, is_call: bool = False) -> rows.Digest:
     row, value = sending.row, sending.value
     path, _, query = sending.target.partition("?")
     place: list[Any] = [row.method.upper(), row.host, row.port, path]
+    if name := _TELLING.get(row.method) or (row.host.endswith(".amazonaws.com") and "x-amz-target"):
+        place.append(dict(sending.headers).get(name))
     if row.api == "mcp" and isinstance(value, (dict, list)):
         return canonical.fingerprint([place, [_asked(one) for one in messages.batch(value)]])
     if is_call and isinstance(value, dict):
@@ -230,7 +245,11 @@ def _operation(sending: Sending, is_call: bool = False) -> rows.Digest:
     elif value is None:
         value = _form(sending) or _body_digest(sending)
     fields = sorted(parse_qsl(query, keep_blank_values=True)) if query else []
-    return canonical.fingerprint([place, fields or query, value, row.tools])
+    whole = [place, fields or query, value, row.tools]
+    try:
+        return sha256(_pack(whole)).hexdigest()
+    except (UnicodeEncodeError, OverflowError):  # A lone surrogate, or a huge integer.
+        return canonical.digest(whole)
 
 
 def _body_digest(sending: Sending) -> str:
@@ -255,20 +274,22 @@ def _idempotency_keys(rule: r.Idempotency, sending: Sending) -> Iterator[tuple[s
     given = [value.strip().strip('"') for name, value in sending.headers if name in headers]
     if row.api != "mcp" and isinstance(sending.value, dict):
         given += [sending.value[name] for name in rule.fields if sending.value.get(name)]
-    for key in given:
-        yield rule.name, canonical.digest([row.host, key]), _operation(sending)
     for message in messages.batch(sending.value) if row.api == "mcp" else ():
         arguments = member(message, "params", "arguments")
-        for key in filter(None, (member(arguments, name) for name in rule.fields)):
+        own = [key for name in rule.fields if (key := member(arguments, name))]
+        for key in (*given, *own) if member(message, "method") == messages.TOOL_CALL else ():
             parameters = canonical.digest([member(message, "params", "name"), arguments])
             yield rule.name, canonical.digest([row.host, key]), parameters
+    for key in given if row.api != "mcp" else ():
+        yield rule.name, canonical.digest([row.host, key]), _operation(sending)
 
 
 def _read_mcp(intent: Intent, sending: Sending, bearing: Bearing, policy: Policy) -> None:
     row = sending.row
     if row.unparsed:
         why = f"it cannot be judged: {row.unparsed}"
-        rules = (*bearing.mcp, *([bearing.pin] if bearing.pin else ()))
+        rules: list[r.Rule] = [*bearing.mcp, *([bearing.pin] if bearing.pin else ())]
+        rules += bearing.tools if row.unparsed == limits.WRONG_SHAPE else ()
         intent.problems += [(rule.name, why) for rule in rules if policy.bites(rule)][:1]
     for entry in sending.entries:
         if isinstance(entry, Called) and isinstance(entry.row, rows.McpCall):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from seamwitness.guards.rules import MAX_REPEATS
 from seamwitness.log import rows
@@ -10,6 +11,8 @@ _OPERATIONS = 1000
 """An agent's latest, which are all that are remembered."""
 _LONGEST_CYCLE = 4
 _ISSUED = 256
+_SWEEP = 1024
+"""New keys between two sweeps of the old."""
 
 
 @dataclass(slots=True)
@@ -21,7 +24,7 @@ class Operation:
     """When one last began, ended or was refused."""
     answer: str | None = None
     repeats: list[tuple[float, float]] = field(default_factory=list)
-    """When each began, and how long after the one before. Failures are not among them."""
+    """When each began, and how long after the one before. Without a retry rule's failures."""
 
 
 @dataclass(slots=True)
@@ -45,7 +48,8 @@ class Operations:
         operation = self._touched(agent, passage.operation or "")
         operation.last = now
         if answer is None:
-            operation.repeats = [one for one in operation.repeats if one[0] != began]
+            if passage.attempt:
+                operation.repeats = [one for one in operation.repeats if one[0] != began]
             if passage.attempt == 1:
                 operation.first = operation.first if operation.attempts else began
                 operation.attempts += 1
@@ -72,6 +76,8 @@ class ToolHistory:
 
     issued: dict[str, tuple[str, float]] = field(default_factory=dict)
     done: list[tuple[str, float]] = field(default_factory=list)
+    refused: str | None = None
+    """The operation that last brought one result too many."""
 
     def issue(self, call: rows.ToolCall, now: float) -> None:
         for name in filter(None, (call.id, call.item_id) if call.id else (call.name,)):
@@ -122,12 +128,14 @@ class Keys:
 
     def use(self, key: rows.IdempotencyKey, exchange: int, now: float) -> None:
         own, name = self.by_rule.setdefault(key.rule, {}), f"{key.scope} {key.key}"
-        while own and own[oldest := next(iter(own))].time + key.window <= now:
-            del own[oldest]
-        if name in own:
+        if name in own and now < own[name].time + key.window:
             own[name].unsent = None
-        else:
-            own[name] = _Used(key.parameters, now, exchange)
+            return
+        own.pop(name, None)
+        own[name] = _Used(key.parameters, now, exchange)
+        if len(own) % _SWEEP == 0:
+            for old in [*takewhile(lambda old: own[old].time + key.window <= now, own)]:
+                del own[old]
 
     def never_sent(self, key: rows.IdempotencyKey, exchange: int) -> None:
         own, name = self.by_rule.get(key.rule, {}), f"{key.scope} {key.key}"

@@ -24,6 +24,10 @@ MAX_HOLD_SECONDS = 3000
 """A held connection is silent, and the proxy closes one of those after an hour."""
 _SPAN = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,3})?) ?(ms|s|m|h|d)")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_METHOD = (
+    r"(?i)[a-z?]*\*[a-z*?]*|GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|TRACE|QUERY|PURGE|WS|STDIO"
+    r"|PROPFIND|PROPPATCH|MKCOL|COPY|MOVE|LOCK|UNLOCK|MERGE|REPORT|LINK|UNLINK|LIST|SEARCH"
+)
 _HOST = re.compile(r"(?:[a-z0-9_.*?-]+|\[[0-9a-f:.*]+\])(?::[0-9]{1,5})?")
 
 
@@ -95,8 +99,16 @@ def _listed(given: object) -> object:
 Names = Annotated[Patterns, PlainValidator(_names)]
 Agents = Annotated[Patterns, _shaped(r"[\w.*?-]+", "an agent's name has no spaces or signs")]
 Hosts = Annotated[Patterns, PlainValidator(_hosts)]
-Methods = Annotated[Patterns, _shaped(r"[A-Za-z*?-]+", "give a method such as DELETE")]
-Paths = Annotated[Patterns, _shaped(r"[/*].*", "a path starts with /")]
+Methods = Annotated[Patterns, _shaped(_METHOD, "give a method such as DELETE")]
+Paths = Annotated[Patterns, _shaped(r"[/*](?!.*\?.*=).*", "a path starts with /, and has no query")]
+_PLAIN_NAME, _NO_REGEX = (
+    r"[^][^$\\(){}+]+",
+    "give a tool's name with * and ?, and the rest in arguments",
+)
+Tools = Annotated[Patterns, _shaped(_PLAIN_NAME, _NO_REGEX)]
+McpTools = Annotated[
+    Patterns, _shaped(f"(?!mcp__){_PLAIN_NAME}", f"{_NO_REGEX}; mcp__ is a client's prefix")
+]
 Texts = Annotated[Patterns, PlainValidator(Patterns)]
 Words = Annotated[list[str], BeforeValidator(_listed)]
 Span = Annotated[float, PlainValidator(_seconds)]
@@ -173,8 +185,8 @@ class Spend(OnHost):
 
 
 class OnAction(OnRoute):
-    mcp: Names | None = None
-    tool: Names | None = None
+    mcp: McpTools | None = None
+    tool: Tools | None = None
     arguments: dict[str, Texts] = Field(default_factory=dict)
 
     @model_validator(mode="after")

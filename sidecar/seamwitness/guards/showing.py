@@ -3,6 +3,7 @@
 A body is shown whole and unmasked: an agent chooses what masking would hide.
 """
 
+import re
 from base64 import encodebytes
 from collections.abc import Sequence
 from hashlib import sha256
@@ -20,6 +21,12 @@ from seamwitness.wire.encoding import Decoder
 if TYPE_CHECKING:
     from seamwitness.guards.reading import Sending
 
+_SURE_NAME = re.compile(
+    r"authorization|api[_-]?key|pass(word|wd)|secret|(access|auth|private|security)[_-]?token",
+    re.IGNORECASE,
+)
+_OPAQUE = re.compile(r"(?=[^0-9]*+[0-9])(?:[\w.~+=-]{20,}|(?=[^A-Z]*+[A-Z])[A-Za-z0-9+/=]{32,})")
+
 
 def request(sending: "Sending") -> Shown | None:
     row = sending.row
@@ -31,13 +38,14 @@ def request(sending: "Sending") -> Shown | None:
     digest = sha256(canonical.canonical(head) + b"\n" + sending.body).hexdigest()
 
     target, (path, mark, query) = sending.target, sending.target.partition("?")
-    for found in credentials.find((), query):
+    for found in filter(_is_secret, credentials.find((), query)):
         for spelling in (quote(found.value, safe="", errors="replace"), found.value):
             query = query.replace(f"{found.name}={spelling}", f"{found.name}={_hidden(spelling)}")
         target = path + mark + query
     lines = [start + target]
     for name, value in sending.headers:
-        lines.append(f"{name}: {_hidden(value) if credentials.find([(name, value)]) else value}")
+        is_secret = name == "cookie" or any(map(_is_secret, credentials.find([(name, value)])))
+        lines.append(f"{name}: {_hidden(value) if is_secret else value}")
     body = sending.body
     if not row.body.encoded:
         body = b"".join(Decoder(sending.headers, lambda _: MAX_SHOWN_BYTES).feed(body))
@@ -58,8 +66,13 @@ def tool_calls(calls: Sequence[Called]) -> Shown | None:
     return Shown(text, sha256(data).hexdigest())
 
 
+def _is_secret(found: credentials.Credential) -> bool:
+    """Many names sound like one, and a `key` may as well be the object that is overwritten."""
+    return bool(_SURE_NAME.search(found.name) or _OPAQUE.fullmatch(found.value))
+
+
 def _hidden(secret: str) -> str:
-    return f"[a credential of {len(secret):,} characters]"
+    return f"[hidden as a credential, length {len(secret):,}]"
 
 
 def _as_text(body: bytes) -> str:

@@ -32,6 +32,7 @@ class Guards:
     stops: dict[str, rows.Switch] = field(default_factory=dict)
     budgets: dict[str, rows.Budget] = field(default_factory=dict)
     """By run. A closed one's stays, for the runs below it."""
+    ancestors: dict[str, rows.Ancestor] = field(default_factory=dict)
     accounts: Accounts = field(default_factory=Accounts)
     operations: Operations = field(default_factory=Operations)
     tools: dict[str, ToolHistory] = field(default_factory=dict)
@@ -132,7 +133,9 @@ class Guards:
     def _decided(self, row: rows.Decision, underway: _Underway | None) -> None:
         now, last = self.at(row.time), self._last_request
         self.holds.decided(row, now)
-        if row.operation:
+        if row.operation and row.guard == "loop":
+            self.tools.setdefault(row.run or "", ToolHistory()).refused = row.operation
+        elif row.operation:
             self.operations.refused(row.agent or "", row.operation, now)
         request = underway.request if underway else last
         if row.reply_from is not None:
@@ -170,6 +173,9 @@ class Guards:
                 self.pins.rule(row)
             case rows.Balance():
                 self.accounts.of(row.charge).settle(self.at(row.at), accounts.sums(row.amount))
+            case rows.Ancestor():
+                self.ancestors[row.of] = row
+                self.budgets |= {row.of: row.budget} if row.budget else {}
             case rows.CarriedEffect():
                 self.doubts.carry(row)
 

@@ -1,5 +1,6 @@
 """The rows of one exchange, gathered."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -135,6 +136,11 @@ class Exchange:
         """The numbers of its first row, and of the one that tells of its answer."""
         return [self.request.seq, self.answer.seq] if self.answer else [self.request.seq]
 
+    def given_calls(self) -> Iterable[rows.ToolCall]:
+        """The tool calls that no guard kept from the agent."""
+        calls, since = self.tool_calls.values(), self.withheld_from
+        return calls if since is None else [call for call in calls if call.seq < since]
+
     def add(self, row: rows.Detail) -> None:
         match row:
             case rows.Response():
@@ -168,6 +174,8 @@ class Exchange:
         self.decisions = (*self.decisions[-_DECISIONS:], row)
         if row.outcome != "observed":
             self.withheld_from = None if row.outcome == "allowed" else row.reply_from
+            for item in self.items.values():
+                item.withheld_from = self.withheld_from
 
     def _answered(self, answer: rows.Answer) -> None:
         self.answer, self.call, self.status = answer, answer.call, answer.status

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 from datetime import datetime
 from typing import Literal, Self
@@ -9,7 +10,7 @@ from typing import Literal, Self
 from msgspec import Struct, structs
 
 from seamwitness import policies
-from seamwitness.errors import GoneError, NotFoundError
+from seamwitness.errors import GoneError, NotFoundError, SinkDownError
 from seamwitness.guards import holds as held
 from seamwitness.guards import pins as pinned
 from seamwitness.guards import rules
@@ -18,6 +19,7 @@ from seamwitness.guards.policy import RUN_BUDGET
 from seamwitness.guards.state import Guards
 from seamwitness.log import rows
 from seamwitness.review.desk import Desk
+from seamwitness.sink import client
 
 type Unit = Literal["calls", "tokens", "usd", "weight"]
 _UNITS: tuple[Unit, ...] = ("calls", "tokens", "usd", "weight")
@@ -36,6 +38,8 @@ class Status(Struct):
     row: int | None
     since: datetime | None
     rules: list[Rule]
+    problem: str | None = None
+    """Why the last edit of its file was not taken."""
 
 
 class Account(Struct):
@@ -81,9 +85,12 @@ class Hold(Struct):
     state: Literal["waiting", "approved"]
     expires: datetime
     digest: str
+    exchange: int
+    url: str | None = None
+    """Masked."""
 
 
-class HoldInFull(Hold):
+class HoldInFull(Hold, kw_only=True):
     shown: str
     """Exactly what will be sent, but for credentials in headers and the query."""
 
@@ -141,7 +148,10 @@ def status(desk: Desk) -> Status:
         row = state.guards.policy
     policy = policies.in_force(desk.folder, row)
     listed = [Rule(r.name, type(r).__name__.lower(), r.observe) for r in policy.rules.values()]
-    return Status(policy.sha256, row.seq if row else None, row.time if row else None, listed)
+    found = Status(policy.sha256, row.seq if row else None, row.time if row else None, listed)
+    with suppress(SinkDownError):
+        found.problem = dict(client.vitals(desk.folder).warnings).get("policy")
+    return found
 
 
 def accounts(desk: Desk) -> list[Account]:
@@ -151,7 +161,7 @@ def accounts(desk: Desk) -> list[Account]:
     policy, found = policies.in_force(desk.folder, row), []
     with desk.state() as state:
         guards, now = state.guards, state.guards.at(desk.now())
-        live = {f"run {one.run}" for run in state.runs for one in state.signoffs.lineage(run)}
+        live = {f"run {one.run}" for run in state.runs for one in state.lineage(run)}
         for account in guards.accounts.by_name.values():
             if account.scope.startswith("run ") and account.scope not in live:
                 continue
@@ -159,7 +169,10 @@ def accounts(desk: Desk) -> list[Account]:
             if account.rule == RUN_BUDGET:
                 budget = guards.budgets.get(account.scope.removeprefix("run "))
                 rule = as_rule(budget.calls, budget.tokens, budget.usd) if budget else None
-            if isinstance(rule, (rules.Spend, rules.Irreversibility)):
+            if (
+                isinstance(rule, (rules.Spend, rules.Irreversibility))
+                and rule.per in account.scope.split()
+            ):
                 window = said(rule.window) if rule.window else None
                 drawn = account.drawn(now, rule.window)
                 for unit, used, limit in zip(_UNITS, drawn, rule.limits, strict=True):
@@ -174,12 +187,13 @@ def accounts(desk: Desk) -> list[Account]:
 def holds(desk: Desk) -> list[Hold]:
     with desk.state() as state:
         guards, now = state.guards, state.guards.at(desk.now())
-        return [_hold(guards, one) for one in guards.holds.open.values() if now < one.ends]
+        found = [_hold(guards, one) for one in guards.holds.open.values() if now < one.ends]
+    return [structs.replace(one, url=desk.content.text(one.exchange)) for one in found]
 
 
 def hold(desk: Desk, id: int) -> HoldInFull:
     if not (found := next((one for one in holds(desk) if one.id == id), None)):
-        raise NotFoundError(f"hold {id} is not open: it was used, denied or has expired")
+        raise NotFoundError(f"hold {id} is not open; `seamwitness hold list` shows those that are")
     if (shown := desk.content.checked_text(id)) is None:
         raise GoneError(f"what hold {id} would send is no longer kept, so deny it")
     return HoldInFull(**structs.asdict(found), shown=shown)
@@ -223,6 +237,7 @@ def _hold(guards: Guards, one: held.Held) -> Hold:
         state="approved" if one.is_approved else "waiting",
         expires=guards.time(one.ends),
         digest=one.terms.digest,
+        exchange=one.exchange,
     )
 
 

@@ -18,8 +18,8 @@ from seamwitness.guards import reading
 from seamwitness.guards import rules as r
 from seamwitness.guards.gate import Gate
 from seamwitness.guards.intent import Intent
-from seamwitness.guards.judge import Case, Member, Verdict, judge
-from seamwitness.guards.policy import Policy
+from seamwitness.guards.judge import Case, Verdict, judge
+from seamwitness.guards.policy import Member, Policy, kin_of
 from seamwitness.guards.state import Guards
 from seamwitness.log import rows
 from seamwitness.prices import Prices
@@ -51,6 +51,8 @@ class Rehearsal(Struct):
     exchanges: int
     decisions: list[Outcome]
     not_checked: list[str]
+    unused: list[str]
+    """The rules that nothing fitted."""
 
 
 def rehearse(
@@ -64,7 +66,8 @@ def rehearse(
             standings[id] = desk.standing(id)
             waiting += standings[id].children
     with desk.state() as state:
-        lineages = {id: state.signoffs.lineage(id) for id in standings}
+        lineages = {id: state.lineage(id) for id in standings}
+    policy.set_kin(kin_of(lineages.values()))
     stage = _Stage(desk, policy, prices, lineages)
     merged = heapq.merge(*map(desk.all_rows, standings.values()), key=lambda row: row.seq)
     for count, row in enumerate(merged):
@@ -77,7 +80,9 @@ def rehearse(
         if type(rule) in _NOT_IN_ROWS
     ]
     skipped += [f"{why} ({count:,})" for why, count in stage.doubts.items()]
-    return Rehearsal([*standings], stage.exchanges, stage.outcomes, skipped)
+    checked = (name for name, rule in policy.rules.items() if type(rule) not in _NOT_IN_ROWS)
+    unused = [name for name in checked if name not in stage.used]
+    return Rehearsal([*standings], stage.exchanges, stage.outcomes, skipped, unused)
 
 
 class _Stage:
@@ -86,6 +91,7 @@ class _Stage:
     ) -> None:
         self.exchanges, self.outcomes, self.doubts = 0, list[Outcome](), Counter[str]()
         self._desk, self._policy, self._prices, self._lineages = desk, policy, prices, lineages
+        self.used: set[str] = set()
         self._guards = Guards()
         self._opening: list[Any] = []
         """A request, and the rows that came with it."""
@@ -117,9 +123,11 @@ class _Stage:
             request.passage, self._open[request.seq] = verdict.passage, request
             for row in (request, *details):
                 self._guards.apply(row)
-        elif verdict.refusal.guard == "retry":
-            now = self._guards.at(request.time)
-            self._guards.operations.refused(request.agent, intent.operation or "", now)
+        elif verdict.refusal.sticks:
+            refused = rows.Decision(
+                outcome="refused", guard=verdict.refusal.guard, **_whose(request)
+            )
+            self._guards.apply(replace(refused, operation=intent.operation))
 
     def _continue(self, request: rows.Request, row: Any) -> None:
         if isinstance(row, rows.ToolCall) and not row.partial:
@@ -196,6 +204,10 @@ class _Stage:
         run = request.run or ""
         case = Case(intent, self._lineages[run], request.host, request.port, results)
         verdict = judge(self._policy, self._guards, case, self._guards.at(time))
+        self.used.update(intent.rules, *(act.rules for act in intent.acts))
+        self.used.update(charge.rule for charge in verdict.passage.charges)
+        if verdict.passage.effects:
+            self.used.update(limit.name for limit in self._policy.limits if limit.per == "action")
 
         def note(outcome: Literal["refused", "held", "observed"], rule: str, why: str) -> None:
             self.outcomes.append(Outcome(request.seq, time, run, outcome, rule, what, why))

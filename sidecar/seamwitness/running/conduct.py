@@ -5,7 +5,7 @@ import signal
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Protocol
 
@@ -49,6 +49,7 @@ def conduct(
     open_run: Opener,
     remarks: list[str],
     placeholders: Mapping[str, str],
+    beside: Callable[[str], AbstractContextManager[object]],
 ) -> tuple[int, Report]:
     """With the command's exit code, or minus the signal that it died by."""
     command = clients.in_one_process(command)
@@ -65,7 +66,7 @@ def conduct(
             variables |= placeholders
             if run.takes_otlp and not ledger and _may_export(command[0]):
                 variables = intake.otlp_variables(url) | variables
-            with terminal.modes_restored():
+            with terminal.modes_restored(), beside(run.id):
                 if sandbox:
                     status = sandbox.run(command, variables, signals, run.proxy_url)
                 else:

@@ -155,7 +155,7 @@ class Doings:
         request = underway.request
         # The sink's own closing row knows nothing of the answer.
         answer = end if end.status or not underway.reply else underway.reply
-        self.incomplete += end.outcome == "incomplete" and not underway.reply
+        self.incomplete += end.outcome == "incomplete" and end.sent and not underway.reply
         self.unparsed += bool(request.unparsed or answer.unparsed)
         call, accepted = answer.call, end.sent and (answer.status or 0) < 300
         api = call.api if call else request.api

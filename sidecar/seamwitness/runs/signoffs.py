@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from seamwitness.errors import NotFoundError
-from seamwitness.guards.judge import Member
 from seamwitness.log import rows
 from seamwitness.runs.people import People, key_of
 from seamwitness.runs.spot_checks import Disagreement
@@ -56,14 +55,6 @@ class Signoffs:
         if run not in self.runs:
             raise NotFoundError(f"there is no run {run!r}; `seamwitness runs list` shows them")
         return self.runs[run]
-
-    def lineage(self, run: str) -> list[Member]:
-        """The run, and then each one above it."""
-        found, standing = [], self.runs.get(run)
-        while standing:
-            found.append(Member(standing.id, standing.agent, standing.owner))
-            standing = self.runs.get(standing.parent or "")
-        return found
 
     def apply(self, row: rows.AnyRow) -> None:
         match row:

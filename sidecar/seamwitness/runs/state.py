@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec.structs import astuple
 
+from seamwitness.guards.policy import Member
 from seamwitness.guards.state import Guards
 from seamwitness.log import rows
 from seamwitness.log.chains import Chains
@@ -117,6 +118,14 @@ class State:
         agent = self.agents.get(name)
         runs = reversed(agent.open_runs.values()) if agent else ()
         return max(runs, key=lambda run: run.by_operator, default=None)
+
+    def lineage(self, run: str) -> list[Member]:
+        """The run, and then each one above it."""
+        found, id = list[Member](), run
+        while one := self.signoffs.runs.get(id) or self.guards.ancestors.get(id):
+            found.append(Member(id, one.agent or "", one.owner))
+            id = one.parent or ""
+        return found
 
     def _step(self, row: rows.Clock) -> None:
         """No run has been idle or closed for any longer than before the step."""

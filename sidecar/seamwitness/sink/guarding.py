@@ -10,7 +10,7 @@ from seamwitness.guards import rules as r
 from seamwitness.guards.holds import MAX_WAITING
 from seamwitness.guards.intent import Intent
 from seamwitness.guards.judge import Case, Objection, Verdict, judge, said
-from seamwitness.guards.policy import Policy
+from seamwitness.guards.policy import Policy, kin_of
 from seamwitness.log import rows
 from seamwitness.refusals import REASONS
 from seamwitness.runs.state import OpenRun
@@ -64,6 +64,11 @@ class Guarding:
         self._waiting: dict[int, Matter] = {}
         self._refusals: dict[str, tuple[float, int]] = {}
 
+    def find_kin(self) -> None:
+        """After a change of policy, and when a run is opened below another."""
+        state = self._writer.state
+        self.policy.set_kin(kin_of(map(state.lineage, state.runs)))
+
     def weigh(
         self,
         run: OpenRun,
@@ -78,7 +83,7 @@ class Guarding:
         intent, key = intent or Intent(), self._writer.fingerprint
         intent.operation = intent.operation and key(intent.operation)
         intent.keys = [(rule, key(own), key(rest)) for rule, own, rest in intent.keys]
-        lineage = self._writer.state.signoffs.lineage(run.id)
+        lineage = self._writer.state.lineage(run.id)
         case = Case(intent, lineage, request.host, request.port, results)
         if intent.endpoint and (pin := self._pin_rule(intent)):
             case.server = self._pinning.server(pin, run.agent, request, intent.endpoint)
@@ -219,9 +224,8 @@ class Guarding:
         return m.Refused("guard", text=objection.message())
 
     def _object(self, matter: Matter, objection: Objection) -> None:
-        guard, rule, why, _, observe = objection
-        # Each refused attempt puts off the end of its rest.
-        operation = matter.case.intent.operation if guard == "retry" and not observe else None
+        guard, rule, why, _, observe, sticks = objection
+        operation = matter.case.intent.operation if sticks and not observe else None
         outcome: Literal["observed", "refused"] = "observed" if observe else "refused"
         self._decide(matter, outcome, guard=guard, rule=rule, why=why, operation=operation)
         self._log(matter, rule, f"{'would refuse' if observe else 'refused'} by {rule}: {why}")

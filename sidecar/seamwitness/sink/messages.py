@@ -270,6 +270,7 @@ class UsePolicy(Message):
 
     text: str | None
     path: str | None
+    kin: dict[str, list[str]]
 
 
 class Cut(Message):

@@ -44,7 +44,9 @@ def _switch(writer: Writer, lifecycle: Lifecycle, row: rows.Switch) -> int:
 def _answer(writer: Writer, lifecycle: Lifecycle, row: rows.HoldAnswer) -> int:
     lifecycle.guarding.end_holds()
     if not (held := writer.state.guards.holds.open.get(row.hold)):
-        raise NotFoundError(f"hold {row.hold} is not open: it was used, denied or has expired")
+        raise NotFoundError(
+            f"hold {row.hold} is not open; `seamwitness hold list` shows those that are"
+        )
     if row.outcome == "expired" or (held.is_approved and row.outcome == "approved"):
         raise ConflictError(f"hold {row.hold} is approved already")
     seq = writer.add(row, "api", agent=held.agent)

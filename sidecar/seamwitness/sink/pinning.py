@@ -22,11 +22,16 @@ class Pinning:
         self._writer, self._guards = writer, writer.state.guards
         self._cursors: dict[Hashable, str | None] = {}
         """Of the `tools/list` requests that await their page."""
+        self._sessions: dict[Hashable, rows.Server] = {}
+        """Over HTTP+SSE, calls go to another path than the stream that lists the tools."""
         self._so_far: dict[Hashable, set[str]] = {}
         """The tools of the pages that lead to a cursor."""
 
     def server(self, rule: r.Pin, agent: str, request: rows.Request, endpoint: str) -> rows.Server:
         """An agent names its stdio servers itself, and so must not share their pins."""
+        session = request.session and session_name(request, request.session)
+        if listed_by := self._sessions.get(session):
+            return listed_by
         is_stdio = request.scheme == "stdio"
         whose = agent if is_stdio or rule.per == "agent" else None
         host = authority(request.host, request.port)
@@ -49,6 +54,9 @@ class Pinning:
     ) -> Iterator[Objection]:
         known, agent, differs = self._guards.pins.servers, request.agent or "", False
         on_sight = rule.first_sight and self._guards.pins.may_be_new(server, now)
+        if request.method == "GET" and not request.session:
+            for session in self._guards.doubts.sessions(request.seq):
+                _remember(self._sessions, session, server)
         for page in pages:
             for item in page.items:
                 differs |= self._differs(server, agent, item, on_sight, now)

@@ -31,6 +31,7 @@ class PolicyFile:
             return
         with suppress(SeamwitnessError, OSError):
             guarding.policy = policies.in_force(self._folder, writer.state.guards.policy)
+            guarding.find_kin()
         if not self._take(settings.policy) and guarding.policy.text is None:
             raise SeamwitnessError(self.problem)
 
@@ -78,3 +79,4 @@ class PolicyFile:
         if not current or current.sha256 != policy.sha256:
             self._writer.add(rows.Policy(sha256=policy.sha256, rules=len(policy.rules)), "sink")
         self._guarding.policy = policy
+        self._guarding.find_kin()

@@ -83,9 +83,12 @@ class _Server:
 
     def tick(self) -> None:
         if self.policy_file.refreshed():
-            for connection in self.connections:
-                connection.tell_policy()
+            self.tell_policy()
         self.lifecycle.tick()
+
+    def tell_policy(self) -> None:
+        for connection in self.connections:
+            connection.tell_policy()
 
     async def keep_erasing(self) -> None:
         while True:
@@ -159,7 +162,16 @@ class _Connection(asyncio.Protocol):
     def tell_policy(self) -> None:
         if self._is_worker:
             path, policy = self._server.settings.policy, self._server.lifecycle.guarding.policy
-            self.answers.append(m.frame(0, m.UsePolicy(policy.text, str(path) if path else None)))
+            self.answers.append(
+                m.frame(
+                    0,
+                    m.UsePolicy(
+                        policy.text,
+                        str(path) if path else None,
+                        {agent: [*above] for agent, above in policy.kin.items()},
+                    ),
+                )
+            )
 
     def _handle_frames(self) -> None:
         for payload in m.take_frames(self._buffer):
@@ -185,4 +197,6 @@ class _Connection(asyncio.Protocol):
                 )
             else:
                 answer = self.session.handle(message)
+            if isinstance(message, m.OpenRun) and message.charter and message.charter.parent:
+                self._server.tell_policy()
             self.answers.append(m.frame(number, answer))

@@ -323,6 +323,8 @@ class ApiSession:
         if agent != DEFAULT_AGENT and agent not in self._state.named:
             self._writer.add(rows.AgentAdded(), "api", agent=agent)
         opened = self._lifecycle.open_run(agent, message)
+        if message.charter.parent:
+            self._lifecycle.guarding.find_kin()
         return m.Done(opened.first_row, opened.id)
 
     def _revoke(self, name: str) -> m.Done | m.Denied:

@@ -14,7 +14,6 @@ _LISTED = 100
 
 
 def overview(visit: Visit) -> Response:
-    problems = [text for text in visit.backend.health().warnings if text.startswith("the policy")]
     with visit.backend.desk() as desk:
         with desk.state() as state:
             agents = sorted(state.named | state.agents.keys())
@@ -25,7 +24,6 @@ def overview(visit: Visit) -> Response:
         return visit.page(
             "guards",
             status=guards.status(desk),
-            problems=problems,
             agents=agents,
             stops=guards.stops(desk),
             holds=guards.holds(desk),

@@ -43,6 +43,10 @@ class Conversation:
         """The names of the tool calls that a model has begun, and that are yet to get a row."""
         return []
 
+    def faults(self) -> list[str]:
+        """Why a model's last message, or a call that is open, was not all read."""
+        return []
+
     def begin(self, entries: list[rows.Entry]) -> int:
         self._calls += 1
         self.steps.append(Step(self._calls, entries))

@@ -56,6 +56,7 @@ from seamwitness.log.rows.exchanges import (
 )
 from seamwitness.log.rows.guards import (
     Amount,
+    Ancestor,
     Balance,
     Budget,
     CarriedEffect,
@@ -130,6 +131,7 @@ __all__ = [
     "AgentAssigned",
     "AgentRevoked",
     "Amount",
+    "Ancestor",
     "Answer",
     "AnyRow",
     "ApiTokenAdded",
@@ -289,6 +291,7 @@ type AnyRow = (
     | Definition
     | Pin
     | Balance
+    | Ancestor
     | CarriedEffect
 )
 

@@ -61,7 +61,8 @@ class Passage(Part, kw_only=True):
     effects: list[Effect] = []
     operation: Digest | None = None
     """Equal for attempts at one logical operation."""
-    attempt: int = 1
+    attempt: int = 0
+    """From 1, if a retry rule counts them."""
     may_poll: bool = False
     """Repeating it may be honest: it runs no model and has no weight."""
     keys: list[IdempotencyKey] = []
@@ -173,3 +174,14 @@ class CarriedEffect(Row, tag="carried_effect", kw_only=True):
     effects: list[Effect]
     at: datetime
     acknowledged_by: str | None = None
+    was: int
+    """Its id there."""
+
+
+class Ancestor(Row, tag="ancestor", kw_only=True):
+    """A closed run of that log, on whose budgets a run that was carried over draws."""
+
+    of: str
+    parent: str | None = None
+    owner: str | None = None
+    budget: Budget | None = None

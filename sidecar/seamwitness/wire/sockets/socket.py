@@ -38,6 +38,7 @@ class Socket(Conversation):
         self._confirmed = False
         """By the server, whose word outranks the client's."""
         self._mcp: Mcp | None = None
+        self._unread_json: str | None = None
         self._path = recognition.normalise(path).lower()
         named = _by_path(self._path)
         names_model = "model" in self._query or "deployment" in self._query
@@ -45,7 +46,7 @@ class Socket(Conversation):
             self._speaks = self._protocol(named)
 
     def message(self, sender: Sender, kind: Kind, data: bytes) -> None:
-        self._model_calls.placed = False
+        self._model_calls.placed, self._unread_json = False, None
         if kind in ("text", "binary"):
             self._model_calls.sent += sender == "client"
             try:
@@ -63,6 +64,11 @@ class Socket(Conversation):
 
     def unfinished_calls(self) -> list[str]:
         return [name for call in self._model_calls.open for name in call.reader.unfinished_calls()]
+
+    def faults(self) -> list[str]:
+        # Some protocols send audio as it is.
+        own = (call.reader.fault for call in self._model_calls.open)
+        return [*filter(None, (self._unread_json, *(f for f in own if f != limits.NOT_JSON)))]
 
     def _read(self, sender: Sender, kind: Kind, data: bytes) -> None:
         values, fault = _parse(sender, data)
@@ -112,6 +118,7 @@ class Socket(Conversation):
 
     def _unread(self, sender: Sender, data: bytes, reason: str) -> None:
         if self._speaks:
+            self._unread_json = reason if sender == "server" and starts_as_json(data) else None
             is_request = sender == "client" and not self._model_calls.placed
             self._model_calls.unread(self._speaks.api, reason, data if is_request else None)
 
