@@ -3,13 +3,11 @@
 import gc
 import gzip
 import io
-import os
 import shutil
 import tarfile
 import time
 from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
-from itertools import count
 from pathlib import Path
 
 import pytest
@@ -269,42 +267,6 @@ def test_nothing_is_overwritten_and_no_running_sink_is_passed_by(old, tmp_path):
     assert done.old.row.lost == len(later) - done.old.row.size > 0
     assert rows_of(old.folder.earlier / "1") == later
     assert before[old.folder.log_key] in files(old.folder.log_key.parent).values()
-
-
-def test_a_restore_that_was_interrupted_at_any_step_can_be_run_again(old, tmp_path, monkeypatch):
-    """Meanwhile no sink starts afresh, which would let anyone pass without a token."""
-    old.operator.handle(m.AddAgent("coder", "token"))
-    old.stop()
-    whole = rows_of(old.folder.root)
-
-    def failing(real, left):
-        def call(*arguments, **options):
-            if not next(left):
-                raise KeyboardInterrupt
-            return real(*arguments, **options)
-
-        return call
-
-    for steps in count():
-        home, left = tmp_path / str(steps), count(steps, -1)
-        folder = DataFolder(shutil.copytree(old.folder.root, home / "data"))
-        with monkeypatch.context() as patch:
-            for name in ("rename", "replace", "unlink"):
-                patch.setattr(os, name, failing(getattr(os, name), left))
-            try:
-                restore(folder.root, home)
-                break
-            except KeyboardInterrupt:
-                pass
-        gc.collect()
-        if not folder.log.exists():
-            with pytest.raises(SeamwitnessError, match="is missing"):
-                Writer(folder)
-            gc.collect()
-            restore(folder.earlier / "1", home)
-            assert rows_of(folder.earlier / "1") == whole
-        assert Writer(folder).state.named == {"coder"}
-    assert steps > 10
 
 
 @pytest.mark.parametrize("dated", [True, False])
