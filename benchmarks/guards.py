@@ -1,8 +1,12 @@
-"""What a policy of 100 rules costs: two sidecars, with and without, in interleaved rounds."""
+"""What a policy of 100 rules costs: two sidecars, with and without, under load at the same time.
+
+A virtual machine's speed drifts by more than the difference, even from one second to the next.
+"""
 
 import os
 import sqlite3
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -73,11 +77,12 @@ def main() -> None:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=proxy.ON_DISK)))
         port = stack.enter_context(proxy.stand_in(folder))
         (folder / "prices.toml").write_text(PRICES)
+        (folder / "key").write_text("sk-benchmark-" + "k" * 32)
         (folder / "policy.toml").write_text(policy())
         rules = len(policies.load(folder / "policy.toml").rules)
         serve = ["seamwitness", "serve", "--allow=localhost", "--upstream-ca=../root.pem"]
         serve += ["--prices=../prices.toml", "--quota-rows=0", "--api-port=0"]
-        pair = []
+        pair, pool = [], stack.enter_context(ThreadPoolExecutor(2))
         for name, flags in ("bare", []), ("guarded", ["--policy=../policy.toml"]):
             (folder / name).mkdir()
             command = [*serve, *flags, "--proxy-port"]
@@ -89,10 +94,9 @@ def main() -> None:
             for contender in pair:
                 contender.measure(replace(load, requests=100), port)  # Warm-up.
             before, rounds = guarded(folder / "guarded"), []
-            for number in range(ROUNDS):
-                order = pair[:: 1 if number % 2 else -1]
-                cpu = {one.port: one.measure(load, port)[1] for one in order}
-                rounds.append([cpu[one.port] for one in pair])
+            for _ in range(ROUNDS):
+                both = [pool.submit(one.measure, load, port) for one in pair]
+                rounds.append([one.result()[1] for one in both])
             if guarded(folder / "guarded") - before != ROUNDS * load.requests:
                 raise SystemExit("not every exchange drew on its three budgets")
             low, middle, high = quantiles(own / bare for bare, own in rounds)
