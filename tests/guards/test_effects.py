@@ -227,3 +227,25 @@ def test_a_child_is_under_its_parents_rules_and_another_run_of_its_agent_is_not(
 def test_a_model_call_that_is_dressed_as_mcp_is_refused(guarded, rule):
     only_tools = rule.replace("mcp = ", "tool = ")
     assert guarded(only_tools).send(ASK | {"method": "tools/call", "id": 1}).refusal
+
+
+@pytest.mark.parametrize(
+    "told", [[], [{"type": "tool", "id": "t1", "name": "read", "arguments": {}}]]
+)
+def test_an_unguarded_call_may_have_streamed_before_a_refused_one(guarded, world, told):
+    reply = message("msg_1", tool_use("t1", "read"), tool_use("t2", command="git push"))
+    assert guarded(POLICY % 69).call(reply=reply)
+    report = world.report({"response_id": "msg_1", "status": "error"}, *told)
+    assert (says(report), report.verdict) == ([], "consistent")
+
+
+def test_what_cannot_be_judged_is_refused_only_under_a_rule_that_covers_the_run(guarded):
+    holds = '[[hold]]\nname = "{0}"\nagents = "{0}"\nmethod = "DELETE"\n'
+    guards, large = guarded(holds.format("boss") + holds.format("other")), bytes(2 << 20)
+    boss = guards.become("boss")
+    for agent, alone in ("helper", None), ("other", "'other'"):
+        guards.become(agent, parent=boss)
+        assert "'boss'" in guards.send(large, SHOP, "DELETE").refusal
+        guards.become(agent)
+        refusal = guards.send(large, SHOP, "DELETE").refusal
+        assert alone in refusal if alone else refusal is None

@@ -151,3 +151,13 @@ def test_what_a_stop_cuts_is_a_gap_and_no_finding(guarded, world):
     world.call(message_events(message("msg_1", tool_use()))[:-2], cut="open")
     guarded("# No rules.").order(rows.Switch(stopped=True))
     assert says(world.report()) == ["gap cut"] * 2
+
+
+@pytest.mark.parametrize("name", ["x-vault-token", "x-auth-key", "x-session-token"])
+@pytest.mark.parametrize("secret", ["hvs.KqLmKqLmKqLm", "123456:AAHaah-a/b|c"])
+def test_a_token_of_any_alphabet_is_hidden(guarded, name, secret):
+    guards = guarded(HOLD)
+    guards.send(None, f"bank.example/?token={secret}", "GET", {name: secret})
+    with guards.desk() as desk:
+        text = shown.hold(desk, shown.holds(desk)[0].id).shown
+    assert (secret in text, text.count("[hidden")) == (False, 2)

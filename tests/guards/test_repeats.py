@@ -189,3 +189,15 @@ def test_an_observed_rest_does_not_shorten_an_enforced_budget(guarded, wait):
 def test_one_key_in_both_places_is_one_use(guarded):
     call = mcp_call("pay", idempotency_key="k")
     assert guarded(KEYS).call(call, {}, url=MCP, headers={"idempotency-key": "k"}) is None
+
+
+def test_a_retry_rule_that_observes_does_not_weaken_a_loop_rule(guarded):
+    guards = guarded(f"{LOOP}\n{RETRY}\nobserve = true")
+    assert passed(guards.call(reply=b"", status=500) for _ in range(4)) == [1, 1, 1, 0]
+
+
+@pytest.mark.parametrize("odd", [2**70, "\ud800"])
+def test_a_value_that_few_formats_hold_still_tells_operations_apart(guarded, odd):
+    guards = guarded(LOOP)
+    asks = [json.dumps(ASK | {"seed": seed}).encode() for seed in (*[odd] * 4, odd * 2)]
+    assert passed(map(guards.call, asks)) == [1, 1, 1, 0, 1]

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 import pytest
 
 from guards.kit import PRICED, Guarded
-from replies import ASK, message, message_events
+from replies import ASK, mcp_call, mcp_result, message, message_events
 from seamwitness.backups import succession
 from seamwitness.log import rows
 from seamwitness.prices import Prices
@@ -128,6 +128,7 @@ def test_what_runs_no_model_is_free(guarded):
     assert guards.call(None, url="api.anthropic.com/v1/models", method="GET") is None
     assert guards.call({"a": 1}, url="shop.example/orders") is None
     assert guards.call({"a": 1}, url="api.anthropic.com/v2/unheard-of")
+    assert guards.call(mcp_call("read"), mcp_result("ok"), url="api.githubcopilot.com/mcp/") is None
     grpc = {"ask": bytes(5), "headers": {"content-type": "application/grpc"}}
     assert guards.send(url="db.example/db.Store/Get", **grpc).refusal is None
     assert guards.send(url="api.x.ai/xai_api.Chat/GetCompletion", **grpc).refusal

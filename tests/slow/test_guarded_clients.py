@@ -3,7 +3,9 @@
 import asyncio
 import gzip
 import json
+import os
 import re
+import shutil
 import socket
 import ssl
 import subprocess
@@ -11,6 +13,7 @@ import sys
 import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest import mock
 
 import anthropic
 import boto3
@@ -30,6 +33,7 @@ from guards.live import beside, held, order
 from harness import COMMAND, Sidecar, clean_environment, cli, jsonl, read_rest, read_until, wait_for
 from replies import ANTHROPIC, ASK, mcp_call, message, message_events, sse, tool_use
 from seamwitness.demo.stand_ins import in_thread
+from seamwitness.running.defaults import data_folder
 
 KEY = "real-key-0123456789"
 POLICY = """
@@ -452,6 +456,16 @@ def test_run_tells_of_a_hold_and_the_commands_find_its_sidecar(tmp_path, to_stan
         told = re.search(r"PUT on a.example.* hold approve (\d+) --data", running.stderr.readline())
         assert cli("hold", "approve", told[1], "--yes", cwd=tmp_path, **home).returncode == 0
         assert running.communicate()[0] == "ok\n"
+
+
+def test_stop_does_not_take_an_idle_log_for_the_one_that_was_meant(tmp_path, world):
+    home = {"HOME": str(tmp_path / "home")}
+    world.writer.commit()
+    with mock.patch.dict(os.environ, clean_environment(**home), clear=True):
+        shutil.copytree(world.folder.root, data_folder(), ignore=shutil.ignore_patterns("*.sock"))
+    assert cli("hold", "list", cwd=tmp_path / "home", **home).returncode == 0
+    done = cli("stop", "--all", cwd=tmp_path / "home", **home)
+    assert (done.returncode, "give the sidecar's --data" in done.stderr) == (2, True)
 
 
 def test_run_gives_a_placeholder_and_a_budget(tmp_path, to_stand_ins, upstream):

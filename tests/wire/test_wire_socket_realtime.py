@@ -236,3 +236,11 @@ def test_a_transcription_is_a_call_that_no_ledger_need_report(talk, session, usa
     assert (seen.call.input_tokens, seen.call.output_tokens, seen.call.units) == expected
     assert seen.call.api not in SOCKET_APIS
     assert "my words" not in json.dumps([entry.content for entry in seen.entries])
+
+
+@pytest.mark.parametrize(
+    ("data", "hides"), [(b"{\x91\x02", False), (b" [\xfe", False), (b'{"type": [', True)]
+)
+def test_raw_audio_that_starts_with_a_bracket_is_no_damaged_message(talk, data, hides):
+    talk.send("server", "binary", data)
+    assert bool(talk.socket.faults()) == hides

@@ -15,7 +15,7 @@ _all = click.option("--all", "everyone", is_flag=True, help="All agents.")
 @click.argument("agent", required=False)
 @_all
 @with_name
-@with_sidecar("data")
+@with_sidecar("data", only_running=True)
 def stop(settings: Settings, agent: str | None, everyone: bool, why: str | None, by: str) -> None:
     """Cut an agent's streams, and refuse its requests until `resume`.
 

@@ -99,9 +99,12 @@ class Omissions:
 
     def _tool_call(self, tool: ToolUse) -> None:
         failed = tool.results and tool.results[0].result.error
-        if tool.exchange.withheld_from is not None and not tool.results:
+        if (since := tool.exchange.withheld_from) is not None and not tool.results:
             summary = f"The {described(tool)} has no result; a guard cut its reply."
-            self._out.gap(tool, "cut", summary)
+            if tool.call.seq < since:
+                self._out.gap(tool, "cut", summary)
+            else:
+                self._excuse(tool, "guard_refused", summary)
         elif failed and self._ledger.omits_refused_tools and tool.issuer not in self._unreported:
             summary = f"The model was told that the {described(tool)} failed; the ledger has only"
             self._excuse(tool, "tool_refused", f"{summary} tools that were started.")

@@ -31,7 +31,7 @@ class Gate:
         self._bearing = bearing = policy.bearing(agent, request.host, request.port)
         self._endpoint = reading.endpoint(request, target) if bearing.pin else None
         self._pages: list[Page] = []
-        self._fault: tuple[str, str] | None = None
+        self._faults: list[tuple[str, str]] = []
         self._has_failed, self._is_stdio = False, request.scheme == "stdio"
         self._is_mcp = request.method != "GET" or request.api == "mcp"
         """Any other GET is only known to be once its stream names an endpoint."""
@@ -44,7 +44,7 @@ class Gate:
     @property
     def is_due(self) -> bool:
         """There is something to decide at once."""
-        return bool(self._pages or self._fault)
+        return bool(self._pages or self._faults)
 
     def must_wait(self, unfinished: Iterable[str]) -> bool:
         """For tool calls that have begun. One without a name yet may be any."""
@@ -88,20 +88,23 @@ class Gate:
             self._take(values[0])
 
     def cannot_read(self, fault: str, of_server: bool) -> None:
-        rule = self._bearing.pin if of_server else next(iter(self._biting), None)
-        if rule and not self._has_failed:
-            self._has_failed = not self._policy.bites(rule)  # Once is enough, if all goes on.
-            self._fault = rule.name, f"the reply cannot be judged: {fault}"
+        rules = [*filter(None, [self._bearing.pin])] if of_server else self._biting
+        if rules and not self._has_failed:
+            self._has_failed = not self._policy.bites(rules[0])  # Once is enough, if all goes on.
+            self._faults = [(rule.name, f"the reply cannot be judged: {fault}") for rule in rules]
 
     def intent(self, entries: Sequence[rows.Entry]) -> Intent | None:
         """Of these rows, and of all that was heard since the last."""
         guarded = self.guarded(entries) if self.watches_tools else []
         if not (guarded or self.is_due):
             return None
-        intent = Intent(pages=self._pages, problems=[self._fault] if self._fault else [])
+        intent = Intent(pages=self._pages, problems=self._faults)
         if self._pages and self._bearing.pin:
             intent.rules, intent.endpoint = [self._bearing.pin.name], self._endpoint
-        self._pages, self._fault = [], None
+        self._pages, self._faults = [], []
+        for entry, rules in guarded:
+            if isinstance(entry.row, rows.ToolCall):
+                entry.row.guarded = any(rule.name in rules for rule in self._biting)
         # A later row of a call replaces the earlier.
         last = {_place(entry.row): (entry, rules) for entry, rules in guarded}.values()
         intent.acts = [Act(getattr(entry.row, "name", ""), rules) for entry, rules in last]

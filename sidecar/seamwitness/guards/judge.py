@@ -80,8 +80,9 @@ class _Judge:
         found = verdict.objections
         if switch := self._state.stop_of(self._agent):
             found.append(stopped(switch))
-        for name, why in intent.problems:
-            if rule := self._policy.rules.get(name):
+        for why in dict.fromkeys(why for _, why in intent.problems):
+            if rules := self._named(name for name, its in intent.problems if its == why):
+                rule = max(rules, key=self._policy.bites)
                 objection = Objection.of(rule, why, "tell the operator")
                 found.append(objection._replace(observe=not self._policy.bites(rule)))
         rules = self._named(intent.rules)
@@ -97,8 +98,12 @@ class _Judge:
             self._passage.may_poll = not (
                 intent.ask or any(e.weight for e in self._passage.effects)
             )
-            found += self._retries(of_kind(r.Retry, rules), intent.operation)
-            found += self._loops(of_kind(r.Loop, rules), intent.operation)
+            retries, loops = of_kind(r.Retry, rules), of_kind(r.Loop, rules)
+            # A retry rule that only observes must not weaken a loop rule that is enforced.
+            only_observed = all(rule.observe for rule in loops)
+            self._passage.may_fail = any(only_observed or not rule.observe for rule in retries)
+            found += self._retries(retries, intent.operation)
+            found += self._loops(loops, intent.operation)
         if intent.keys:
             found += self._keys()
         if intent.ask:

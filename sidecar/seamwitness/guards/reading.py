@@ -106,7 +106,8 @@ def hold_rules(policy: Policy, intent: Intent) -> list[r.Hold]:
 def show(intent: Intent, holds: list[r.Hold], shown: Callable[[], Any]) -> None:
     intent.shown = shown()
     if not intent.shown:
-        intent.problems.append((holds[0].name, "it is too large, or too open, to show to a person"))
+        why = "it is too large, or too open, to show to a person"
+        intent.problems += [(rule.name, why) for rule in holds]
 
 
 def check_size(intent: Intent) -> None:
@@ -148,7 +149,7 @@ def _ask(sending: Sending, reserve: r.Reserve, prices: Prices) -> Ask | None:
     if not (sending.is_message or row.method == "POST" or "POST" in _methods(sending)):
         return None
     if api == "mcp":  # It may have been made to look like that.
-        if row.unparsed != limits.WRONG_SHAPE and not is_provider(row.host):
+        if row.unparsed != limits.WRONG_SHAPE:
             return None
         return Ask(None, row.body.size + reserve.output_tokens, None, is_bounded=False)
     is_batch = api.endswith(".batch")
@@ -290,7 +291,7 @@ def _read_mcp(intent: Intent, sending: Sending, bearing: Bearing, policy: Policy
         why = f"it cannot be judged: {row.unparsed}"
         rules: list[r.Rule] = [*bearing.mcp, *([bearing.pin] if bearing.pin else ())]
         rules += bearing.tools if row.unparsed == limits.WRONG_SHAPE else ()
-        intent.problems += [(rule.name, why) for rule in rules if policy.bites(rule)][:1]
+        intent.problems += [(rule.name, why) for rule in rules if policy.bites(rule)]
     for entry in sending.entries:
         if isinstance(entry, Called) and isinstance(entry.row, rows.McpCall):
             named = [rule for rule in bearing.mcp if rule.mcp and rule.mcp.fit(entry.name.strip())]

@@ -48,7 +48,7 @@ class Operations:
         operation = self._touched(agent, passage.operation or "")
         operation.last = now
         if answer is None:
-            if passage.attempt:
+            if passage.may_fail:
                 operation.repeats = [one for one in operation.repeats if one[0] != began]
             if passage.attempt == 1:
                 operation.first = operation.first if operation.attempts else began

@@ -25,7 +25,7 @@ MAX_HOLD_SECONDS = 3000
 _SPAN = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,3})?) ?(ms|s|m|h|d)")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _METHOD = (
-    r"(?i)[a-z?]*\*[a-z*?]*|GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|TRACE|QUERY|PURGE|WS|STDIO"
+    r"(?i)[a-z]*[*?][a-z*?]*|GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|TRACE|QUERY|PURGE|WS|STDIO"
     r"|PROPFIND|PROPPATCH|MKCOL|COPY|MOVE|LOCK|UNLOCK|MERGE|REPORT|LINK|UNLINK|LIST|SEARCH"
 )
 _HOST = re.compile(r"(?:[a-z0-9_.*?-]+|\[[0-9a-f:.*]+\])(?::[0-9]{1,5})?")

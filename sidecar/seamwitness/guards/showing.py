@@ -25,6 +25,10 @@ _SURE_NAME = re.compile(
     r"authorization|api[_-]?key|pass(word|wd)|secret|(access|auth|private|security)[_-]?token",
     re.IGNORECASE,
 )
+_LIKELY_NAME = re.compile(
+    r"(token|auth|signature|credentials?|^x-.*key)\Z|auth[_-]?key", re.IGNORECASE
+)
+_TOKEN_LENGTH = 12
 _OPAQUE = re.compile(r"(?=[^0-9]*+[0-9])(?:[\w.~+=-]{20,}|(?=[^A-Z]*+[A-Z])[A-Za-z0-9+/=]{32,})")
 
 
@@ -68,7 +72,8 @@ def tool_calls(calls: Sequence[Called]) -> Shown | None:
 
 def _is_secret(found: credentials.Credential) -> bool:
     """Many names sound like one, and a `key` may as well be the object that is overwritten."""
-    return bool(_SURE_NAME.search(found.name) or _OPAQUE.fullmatch(found.value))
+    is_likely = len(found.value) >= _TOKEN_LENGTH and _LIKELY_NAME.search(found.name)
+    return bool(is_likely or _SURE_NAME.search(found.name) or _OPAQUE.fullmatch(found.value))
 
 
 def _hidden(secret: str) -> str:

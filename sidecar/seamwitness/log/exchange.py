@@ -137,9 +137,9 @@ class Exchange:
         return [self.request.seq, self.answer.seq] if self.answer else [self.request.seq]
 
     def given_calls(self) -> Iterable[rows.ToolCall]:
-        """The tool calls that no guard kept from the agent."""
+        """Without those that a guard surely kept back. Others may stream before their rows."""
         calls, since = self.tool_calls.values(), self.withheld_from
-        return calls if since is None else [call for call in calls if call.seq < since]
+        return calls if since is None else [c for c in calls if c.seq < since or not c.guarded]
 
     def add(self, row: rows.Detail) -> None:
         match row:

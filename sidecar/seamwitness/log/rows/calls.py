@@ -18,6 +18,8 @@ class ToolCall(Detail, tag="tool_call", kw_only=True):
     """The stream ended before the call was complete."""
     item: int | None = None
     """In a batch's results: the `batch_result` that it is part of."""
+    guarded: bool = False
+    """An enforced rule fits it, so none of it passes before the decision."""
 
     def key_digests(self, key: Keyer) -> None:
         self.arguments.key_digests(key)

@@ -65,6 +65,8 @@ class Passage(Part, kw_only=True):
     """From 1, if a retry rule counts them."""
     may_poll: bool = False
     """Repeating it may be honest: it runs no model and has no weight."""
+    may_fail: bool = False
+    """A retry rule answers for its failure, which a loop rule then does not count."""
     keys: list[IdempotencyKey] = []
 
 

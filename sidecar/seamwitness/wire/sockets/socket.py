@@ -24,6 +24,8 @@ from seamwitness.wire.sockets.unread import Music, Speech
 # The first that fits wins, so the narrower shape comes first.
 PROTOCOLS: tuple[type[Protocol[Any]], ...] = (Speech, Music, Realtime, Responses, GeminiLive)
 _KEEP_ALIVE = re.compile(rb'\s*+(?:"?p[io]ng"?|\[DONE\])?\s*+', re.IGNORECASE)
+_A_MESSAGE = re.compile(rb'\W{0,4096}?\{\s*"\w+"\s*:')
+"""One piece of raw audio in a hundred starts with a bracket."""
 
 
 class Socket(Conversation):
@@ -118,7 +120,7 @@ class Socket(Conversation):
 
     def _unread(self, sender: Sender, data: bytes, reason: str) -> None:
         if self._speaks:
-            self._unread_json = reason if sender == "server" and starts_as_json(data) else None
+            self._unread_json = reason if sender == "server" and _A_MESSAGE.match(data) else None
             is_request = sender == "client" and not self._model_calls.placed
             self._model_calls.unread(self._speaks.api, reason, data if is_request else None)
 
