@@ -197,7 +197,7 @@ class DiffJob:
             # With no run to belong to, a ledger is a baseline, or tells of a full bypass.
             if ledger.claims and not history.runs:
                 runs = [None]
-            elif _last_is_erased(history) and comparison.finds_outside_runs():
+            elif _owes_a_report_on_all(history, comparison):
                 runs.append(None)
             scopes = [Scope(agent=agent, run=run) for run in runs]
             due = []
@@ -296,8 +296,12 @@ class DiffJob:
             logger.warning("%s", message)
 
 
-def _last_is_erased(history: History) -> bool:
-    return bool(history.runs and next(reversed(history.runs.values())).erased)
+def _owes_a_report_on_all(history: History, comparison: Comparison) -> bool:
+    if history.runs and next(reversed(history.runs.values())).erased:
+        return comparison.finds_outside_runs()
+    # It would hold the runs that bring their own ledger against the watched one.
+    has_own = (run.opened.own_report for run in history.runs.values())
+    return comparison.billing.finds_outside_runs and not any(has_own)
 
 
 @contextmanager

@@ -87,6 +87,13 @@ def footer(report: Report) -> Iterator[str]:
 
 
 def _observer(observer: Observer) -> str:
+    if observer.totals_only:
+        counts = {"pending": observer.pending, "never pulled": observer.missed}
+        rest = "".join(f", {number:,} {what}" for what, number in counts.items() if number)
+        until = observer.settled_until
+        settled = f"settled until {until:%F %R} UTC" if until else "with nothing settled yet"
+        covered = count(observer.exchanges, "exchange")
+        return f"{observer.name} ({covered}{rest}), the provider's totals only, {settled}"
     where = ", which ran on the agent's side and witnesses nothing" if observer.agent_side else ""
     return f"{observer.name} ({count(observer.exchanges, 'exchange')}){where}"
 

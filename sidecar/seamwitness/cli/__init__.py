@@ -34,6 +34,7 @@ _MODULES = {
     "resume": "stops",
     "diff": "reports",
     "report": "reports",
+    "usage": "usage",
     "show": "show",
     "provenance": "provenance",
     "feed": "feed",

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from seamwitness.diff import erasure, finding_ids, gaps, inventions, rulings, traffic, usage
+from seamwitness.diff.billing.judging import Billing
 from seamwitness.diff.gathering import Wire
 from seamwitness.diff.matched import Matched
 from seamwitness.diff.matching import Matching
@@ -87,6 +88,7 @@ class Comparison:
         gaps.of_results(out, wire)
         self._require_fields(matching, placing)
         erasure.close_off(out, history, placing)
+        self.billing = Billing(out, history)
         finding_ids.assign(out.cases.values(), history.agent, salts)
         self._ruled = rulings.apply(out, history.rulings, history.agent, salts)
         self._digest = _ledger_digest(ledger)
@@ -110,6 +112,7 @@ class Comparison:
         outcomes = self._outcomes_in(scope, runs)
         recorded = [e for run in runs for e in self._exchanges[run] if _within(scope, e.time)]
         exchanges = [seen for seen in recorded if not seen.exchange.by_agent]
+        on_the_wire = [seen.exchange for seen in exchanges]
         refusals = [r for run in runs for r in self._refusals[run] if _within(scope, r.time)]
         findings = sorted(outcomes[Finding], key=_severity)
         matches = sorted(outcomes[Match], key=attrgetter("row"))
@@ -148,8 +151,8 @@ class Comparison:
             unknown=unknown,
             matched_by=dict(Counter(match.by for match in matches)),
             matches=matches,
-            observers=_observers(recorded),
-            usage=usage.totals((seen.exchange for seen in exchanges), self._history),
+            observers=[*_observers(recorded), *self.billing.observers(on_the_wire)],
+            usage=usage.totals(on_the_wire, self._history),
             other_traffic=traffic.by_host(exchanges, refusals),
             not_compared=[
                 *(f"{what} ({n}): the wire does not say" for what, n in sorted(unchecked.items())),

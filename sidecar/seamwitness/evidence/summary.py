@@ -147,7 +147,7 @@ class Summariser:
         if head.kind == "erasure":
             if run := self.runs.get(msgspec.json.decode(body).get("erased")):
                 run.erased = head.seq
-        elif head.kind not in ("report_part", "claims", "refusal", "tally"):
+        elif head.kind not in ("report_part", "claims", "refusal", "tally", "billed"):
             detail = _order(rows.decode(body)) if head.kind in _ORDERS else ""
             self._events.append(Event(head.seq, head.time, head.kind, detail))
         return False

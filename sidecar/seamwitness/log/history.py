@@ -53,6 +53,7 @@ class History:
     runs: dict[str, Run] = field(default_factory=dict)
     claims: list[rows.Claims] = field(default_factory=list)
     reports: list[rows.ReportHead] = field(default_factory=list)
+    billed: list[rows.Billed] = field(default_factory=list)
     salt_erased: int = -1
     """The last row that took the agent's own salt."""
     mcp: McpCalls = field(default_factory=McpCalls)
@@ -85,6 +86,8 @@ class History:
                     self.runs[run].erased = row
                 case rows.Claims():
                     self.claims.append(row)
+                case rows.Billed():
+                    self.billed.append(row)
                 case rows.ReportHead():
                     self._judge(row)
 

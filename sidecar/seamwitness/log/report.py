@@ -11,6 +11,9 @@ type Subject = Literal["llm", "tool", "mcp", "http"]
 type FindingKind = Literal["unreported", "unwitnessed", "contradicted", "rewritten"]
 type Value = str | int | bool | None
 
+BILLED = "billed"
+"""The `field` of a finding in which the provider, not the ledger, tells of calls."""
+
 
 class Scope(Struct, kw_only=True):
     agent: str
@@ -123,6 +126,13 @@ class Observer(Struct, kw_only=True):
     exchanges: int
     agent_side: bool
     """It ran where the agent can change or avoid it."""
+    totals_only: bool = False
+    """It is a provider's usage records, and `exchanges` has those that they cover."""
+    pending: int = 0
+    """Exchanges whose time they have yet to settle."""
+    missed: int = 0
+    """Exchanges of a time that was never pulled."""
+    settled_until: datetime | None = None
 
 
 class UsageTotals(Struct, kw_only=True):

@@ -14,7 +14,7 @@ from typing import Any
 from msgspec import Struct
 
 from seamwitness.log import rows
-from seamwitness.log.report import Value
+from seamwitness.log.report import BILLED, Value
 from seamwitness.review.desk import Desk
 from seamwitness.runs.frames import Item
 from seamwitness.runs.standing import Standing
@@ -66,6 +66,7 @@ class Differences:
 
     def of(self, item: Item) -> Difference:
         row = self._desk.row(item.rows[0]) if item.rows else None
+        row = None if isinstance(row, rows.Billed) else row
         is_call = isinstance(row, rows.ToolCall | rows.McpCall)
         arguments = self._desk.content.text(row.seq) if row and is_call else None
         title, said, seen = in_words(item)
@@ -160,6 +161,9 @@ def in_words(item: Item) -> tuple[str, Side, Side]:
             return title, Side("Nothing about it."), Side("A model asked for this call.")
         case "unreported":
             return f"It left out a {thing}", Side("Nothing about it."), Side("It made this call.")
+        case "unwitnessed" if item.field == BILLED:
+            seen = Side(f"The provider billed {item.claimed}, which the proxy did not see.")
+            return "Its key was used where nobody watched", Side("Nothing that was compared."), seen
         case "unwitnessed":
             seen = Side("No such call. It is made up, or was made unseen.")
             return f"It claims a {thing} that was not seen", Side("It made this call."), seen

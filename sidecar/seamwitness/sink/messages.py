@@ -187,6 +187,11 @@ class GiveOrder(Message):
     row: OrderRow
 
 
+class AddBilled(Message):
+    agent: str
+    billed: list[rows.Billed]
+
+
 class RotateKey(Message):
     overlap_days: float
 
@@ -348,6 +353,7 @@ type FromApi = (
     | AddRuling
     | SignOff
     | GiveOrder
+    | AddBilled
     | RotateKey
     | RetireKeys
     | ResetClock

@@ -283,6 +283,8 @@ class ApiSession:
                 return self._lifecycle.eraser.erase_salt(message)
             case m.AddReport(agent, entries):
                 return self._add_report(agent, entries)
+            case m.AddBilled(agent, billed):
+                return self._add_billed(agent, billed)
             case m.AddRuling(ruling):
                 if problem := ruling_problem(ruling, self._state):
                     return m.Denied(problem)
@@ -333,6 +335,16 @@ class ApiSession:
         for run in [run for run in self._state.runs.values() if run.agent == name]:
             self._lifecycle.close_run(run, "revocation")
         return m.Done(self._writer.add(rows.AgentRevoked(), "api", agent=name))
+
+    def _add_billed(self, agent: str, billed: list[rows.Billed]) -> m.Done | m.Denied:
+        if not (
+            AGENT_NAME.fullmatch(agent) and _acceptable([*map(rows.Entry, billed)], rows.Billed)
+        ):
+            return m.Denied("the usage records do not fit into rows")
+        for row in billed:
+            row.key_fingerprints(self._writer.fingerprint)
+            self._writer.add(row, "api", agent=agent)
+        return m.Done()
 
     def _add_report(self, agent: str, entries: list[rows.Entry]) -> m.Done | m.Denied:
         if not (entries and _acceptable(entries, rows.ReportHead, rows.ReportPart, rows.Claims)):

@@ -25,6 +25,7 @@ from seamwitness.log.rows.base import (
     cap,
     keyed,
 )
+from seamwitness.log.rows.billing import Billed, BillingSource, Bucket
 from seamwitness.log.rows.calls import (
     RESULTS_PER_ROW,
     Batch,
@@ -142,8 +143,11 @@ __all__ = [
     "Balance",
     "Batch",
     "BatchResult",
+    "Billed",
+    "BillingSource",
     "Blind",
     "Body",
+    "Bucket",
     "Budget",
     "Call",
     "CarriedEffect",
@@ -293,6 +297,7 @@ type AnyRow = (
     | Balance
     | Ancestor
     | CarriedEffect
+    | Billed
 )
 
 

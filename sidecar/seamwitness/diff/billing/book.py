@@ -1,0 +1,68 @@
+"""What the `billed` rows of one key add up to."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from operator import attrgetter, itemgetter
+
+from seamwitness.log import rows
+
+
+@dataclass(slots=True)
+class Period:
+    """One time bucket in which something was billed. Times are Unix seconds."""
+
+    start: float
+    end: float
+    row: int = field(compare=False)
+    buckets: list[rows.Bucket] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Book:
+    last: rows.Billed
+    periods: list[Period] = field(default_factory=list)
+    """In order, and without overlap."""
+    settled: list[tuple[float, float]] = field(default_factory=list)
+    """The stretches that it speaks for, likewise."""
+
+    @property
+    def name(self) -> str:
+        return f"{provider_of(self.last.source)} key {self.last.key_id}"
+
+    def add(self, row: rows.Billed) -> None:
+        self.last, since, until = row, row.since.timestamp(), row.until.timestamp()
+        if since >= until:
+            return
+        first = bisect_right(self.periods, since, key=attrgetter("end"))
+        last = bisect_left(self.periods, until, key=attrgetter("start"))
+        self.periods[first:last] = periods_of(row)
+        first = bisect_left(self.settled, since, key=itemgetter(1))
+        last = bisect_right(self.settled, until, key=itemgetter(0))
+        times = [since, until, *(time for one in self.settled[first:last] for time in one)]
+        self.settled[first:last] = [(min(times), max(times))]
+
+    def settled_from(self, time: float) -> float:
+        """Until when it speaks from then on without a break."""
+        at = bisect_right(self.settled, time, key=itemgetter(0))
+        return max(self.settled[at - 1][1], time) if at else time
+
+
+def periods_of(row: rows.Billed) -> list[Period]:
+    periods: dict[float, Period] = {}
+    for bucket in row.buckets:
+        start = bucket.start.timestamp()
+        periods.setdefault(start, Period(start, start + row.width, row.seq)).buckets.append(bucket)
+    return [periods[start] for start in sorted(periods)]
+
+
+def provider_of(source: rows.BillingSource) -> str:
+    return source.partition("-")[0]
+
+
+def books(billed: Iterable[rows.Billed]) -> dict[tuple[str, str], Book]:
+    """By provider and key."""
+    found: dict[tuple[str, str], Book] = {}
+    for row in billed:
+        found.setdefault((provider_of(row.source), row.key_id), Book(row)).add(row)
+    return found

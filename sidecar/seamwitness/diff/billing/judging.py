@@ -1,0 +1,77 @@
+"""Puts the differences from an agent's books into its runs' reports."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from math import inf
+
+from seamwitness.diff.billing import uses
+from seamwitness.diff.billing.allotment import Timeline
+from seamwitness.diff.billing.book import Book, books
+from seamwitness.diff.billing.reconciling import UNSEEN, Difference, is_settled, reconcile
+from seamwitness.diff.outcomes import Gap, Outcomes
+from seamwitness.log.exchange import Exchange
+from seamwitness.log.history import History, Run
+from seamwitness.log.report import BILLED, Finding, Note, Observer
+
+
+class Audit:
+    """One book against the wire."""
+
+    def __init__(self, history: History, book: Book) -> None:
+        self.book, found = book, list(uses.on_the_wire(history, book.last))
+        self.differences = reconcile(book, found, "the proxy did not see")
+        self._uses: dict[Exchange | None, list[uses.Use]] = defaultdict(list)
+        for use in found:
+            self._uses[use.exchange].append(use)
+
+    def observer(self, exchanges: Iterable[Exchange]) -> Observer:
+        book, own = self.book, [self._uses[one][-1] for one in exchanges if one in self._uses]
+        until = book.settled[-1][1] if book.settled else -inf
+        settled = sum(is_settled(book, use) for use in own)
+        pending = sum(use.end >= until for use in own)
+        return Observer(
+            name=book.name + ", from a file" * book.last.from_file,
+            exchanges=settled,
+            agent_side=False,
+            totals_only=True,
+            pending=pending,
+            missed=len(own) - settled - pending,
+            settled_until=datetime.fromtimestamp(until, UTC) if book.settled else None,
+        )
+
+
+class Billing:
+    def __init__(self, out: Outcomes, history: History) -> None:
+        self._audits = [Audit(history, book) for book in books(history.billed).values()]
+        self._history = history
+        self.finds_outside_runs = False
+        if differences := [one for audit in self._audits for one in audit.differences]:
+            runs = Timeline((*self._span(run), id) for id, run in history.runs.items())
+            for one in differences:
+                during = runs.during(one.since.timestamp(), one.until.timestamp())
+                self._place(out, one, [one.run] if one.run else list(during))
+
+    def observers(self, exchanges: list[Exchange]) -> Iterator[Observer]:
+        return (audit.observer(exchanges) for audit in self._audits)
+
+    def _span(self, run: Run) -> tuple[float, float]:
+        clocks, size = self._history.clocks, self._history.log_size
+        end = clocks.today(run.closed, size).timestamp() if run.closed else inf
+        return clocks.today(run.opened, size).timestamp(), end
+
+    def _place(self, out: Outcomes, one: Difference, runs: list[str]) -> None:
+        """Of several runs, none is accused: the finding is then the agent's."""
+        living = [run for run in runs if not self._history.runs[run].erased]
+        gap = Gap(Note(rule=one.rule, summary=one.summary, rows=one.rows))
+        homes: list[str | None] = [*living] if runs else [None]
+        if one.rule == UNSEEN:
+            finding = Finding(kind="unwitnessed", subject="llm", summary=one.summary, rows=one.rows)
+            finding.name, finding.field, finding.claimed = one.models, BILLED, one.amount
+            home = living[0] if len(runs) == len(living) == 1 else None
+            out.add(home, finding, None if home else one.since)
+            self.finds_outside_runs |= not home
+            gap.note.summary += " It may have been in another run."
+            homes = [] if home else [*living]
+        for run in homes:
+            out.add(run, gap, None if run else one.since)

@@ -1,0 +1,146 @@
+"""Where a key's book and its uses disagree."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from seamwitness.diff.billing.allotment import Span, Timeline, allot
+from seamwitness.diff.billing.book import Book, Period
+from seamwitness.diff.billing.uses import Use, family
+from seamwitness.log import rows
+
+UNSEEN = "usage_unseen"
+_COUNTS = ("input_tokens", "output_tokens")
+_NAMED_MODELS = 3
+
+type _Excess = dict[int, tuple[list[int], int]]
+"""By period: input and output tokens, and the first period that they may be of."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Difference:
+    """A finding if its rule is `UNSEEN`, and otherwise a gap."""
+
+    rule: str
+    summary: str
+    since: datetime
+    until: datetime
+    rows: list[int] = field(default_factory=list)
+    claims: list[str] = field(default_factory=list)
+    models: str | None = None
+    amount: str | None = None
+    run: str | None = None
+    """If it is about one call."""
+
+
+def reconcile(book: Book, uses: Sequence[Use], lacks: str) -> list[Difference]:
+    """`lacks` ends a sentence on what was billed, such as "the proxy did not see"."""
+    return [*_billed_alone(book, uses, lacks), *_unbilled(book, uses)]
+
+
+def _billed_alone(book: Book, uses: Sequence[Use], lacks: str) -> Iterator[Difference]:
+    """Only what no model's calls account for is a finding: a report may name a model otherwise."""
+    periods, doubts = book.periods, Timeline((u.start, u.end, u) for u in uses if u.doubt)
+    pooled, by_model = _excess(periods, uses), _excess_by_model(periods, uses)
+    odd = Timeline((at, at, model) for model, excess in by_model.items() for at in excess)
+    covered = Timeline((first, at, at) for at, (_, first) in pooled.items())
+
+    def difference(rule: str, at: int, first: int, tokens: list[int], models: str) -> Difference:
+        since, until = _time(periods[first].start), _time(periods[at].end)
+        amount = f"{tokens[0]:,} input and {tokens[1]:,} output tokens"
+        when = f"between {since:%F %R} and {until:%F %R} UTC"
+        return Difference(
+            rule=rule,
+            summary=f"The {book.name} was billed {amount} of {models} {when} that {lacks}",
+            since=since,
+            until=until,
+            rows=[periods[at].row],
+            models=models,
+            amount=f"{amount} on the {book.name} by {until:%F %R} UTC",
+        )
+
+    for at, (tokens, first) in pooled.items():
+        names = {*odd.during(first, at + 1)} or {
+            b.model or "any model" for b in periods[at].buckets
+        }
+        found = difference(UNSEEN, at, first, tokens, ", ".join(sorted(names)[:_NAMED_MODELS]))
+        has_batch = any(bucket.batch is not False for bucket in periods[at].buckets)
+        near = doubts.during(periods[first].start, periods[at].end)
+        causes = [use for use in near if has_batch or not use.is_batch]
+        if causes and tokens[1] <= sum(use.most_output for use in causes):
+            found.rule, found.claims = "usage_unsure", causes[0].places[:1]
+            found.rows += [causes[0].exchange.id] if causes[0].exchange else []
+            found.summary += f", unless for {causes[0].doubt}."
+        else:
+            found.summary += ": a bypass, or somebody else has the key."
+        yield found
+    for model, excess in by_model.items():
+        for at, (tokens, first) in excess.items():
+            if not any(later >= at for later in covered.during(at, at + 1)):
+                found = difference("usage_model", at, first, tokens, model)
+                found.summary += ", unless under another model's name."
+                yield found
+
+
+def _excess_by_model(periods: Sequence[Period], uses: Sequence[Use]) -> dict[str, _Excess]:
+    own: dict[str | None, list[Use]] = defaultdict(list)
+    for use in uses:
+        own[use.model].append(use)
+    billed: dict[str, dict[int, list[rows.Bucket]]] = defaultdict(lambda: defaultdict(list))
+    for at, period in enumerate(periods):
+        for bucket in period.buckets:
+            if model := family(bucket.model):
+                billed[model][at].append(bucket)
+    found = {}
+    for model, buckets in billed.items():
+        places = list(buckets)
+        its = [Period(periods[at].start, periods[at].end, 0, buckets[at]) for at in places]
+        excess = _excess(its, own[model] + own[None]).items()
+        found[model] = {places[at]: (tokens, places[first]) for at, (tokens, first) in excess}
+    return found
+
+
+def _excess(periods: Sequence[Period], uses: Sequence[Use]) -> _Excess:
+    each = [allot(_billed(periods, count), _used(uses, count)).excess for count in _COUNTS]
+    found = {}
+    for at in sorted({at for excess in each for at in excess}):
+        tokens, firsts = zip(*(excess.get(at, (0, at)) for excess in each), strict=True)
+        found[at] = list(tokens), min(firsts)
+    return found
+
+
+def _unbilled(book: Book, uses: Sequence[Use]) -> Iterator[Difference]:
+    """A wrong id matches nothing, and without this an empty book would vouch for any agent."""
+    due = [use for use in uses if use.is_due and is_settled(book, use)]
+    left = allot(_billed(book.periods, _COUNTS[1]), _used(due, _COUNTS[1])).left
+    by_run: dict[str | None, list[Use]] = defaultdict(list)
+    for use in (use for use, tokens in zip(due, left, strict=True) if tokens):
+        by_run[use.exchange.request.run if use.exchange else None].append(use)
+    for run, (first, *more) in by_run.items():
+        yield Difference(
+            rule="usage_unbilled",
+            summary=f"The {book.name} was not billed for all calls: the records are late, the"
+            " key's id is wrong, or another key was used.",
+            since=_time(first.start),
+            until=_time(max(use.end for use in (first, *more))),
+            rows=[first.exchange.id] if first.exchange else [],
+            claims=first.places[:1],
+            run=run,
+        )
+
+
+def is_settled(book: Book, use: Use) -> bool:
+    return book.settled_from(use.start) > use.end
+
+
+def _billed(periods: Sequence[Period], count: str) -> list[Span]:
+    return [Span(p.start, p.end, sum(getattr(b, count) for b in p.buckets)) for p in periods]
+
+
+def _used(uses: Sequence[Use], count: str) -> list[Span]:
+    return [Span(use.start, use.end, getattr(use, count)) for use in uses]
+
+
+def _time(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

@@ -1,0 +1,115 @@
+"""What a key's records do to reports, pages' words and bundles."""
+
+from datetime import timedelta
+from hashlib import sha256
+
+import pytest
+
+from evidence.bundling import bundle_of, check, judge, outcomes
+from replies import message, message_events
+from seamwitness import times
+from seamwitness.log import rows
+from seamwitness.log.report import Scope
+from seamwitness.observers.billing.pages import snapped
+from seamwitness.sink import messages as m
+from world import says
+
+TOLD, FOUND = {"response_id": "msg_1"}, "unwitnessed llm billed"
+
+
+def bill(world, calls, minute=0, until=5, key=None, batch=False):
+    now = snapped(times.now(), 60)
+    bucket = rows.Bucket(start=now + timedelta(minutes=minute), model="model-1", batch=batch)
+    bucket.input_tokens, bucket.output_tokens = 12 * calls, 40 * calls
+    row = rows.Billed(
+        source="anthropic",
+        key_id="key_1",
+        credential=key and sha256(key.encode()).hexdigest(),
+        since=now - timedelta(minutes=30),
+        until=now + timedelta(minutes=until),
+        width=60,
+        buckets=[bucket] * bool(calls),
+    )
+    sent = m.frame(1, m.AddBilled("default", [row]))
+    assert world.operator.handle(m.DECODERS["api"](sent[4:])[1]) == m.Done()
+
+
+@pytest.fixture
+def world(world):
+    """With one call."""
+    world.call(message(), sending={"x-api-key": "sk-own"})
+    return world
+
+
+def test_an_honest_run_stays_consistent_and_its_report_names_the_observer(world):
+    bill(world, 1)
+    report = world.report(TOLD)
+    observer = report.observers[-1]
+    assert (report.verdict, observer.name) == ("consistent", "anthropic key key_1")
+    assert (observer.exchanges, observer.pending, observer.totals_only) == (1, 0, True)
+
+
+def test_an_unsettled_call_is_pending(world):
+    bill(world, 0, until=-5)
+    report = world.report(TOLD)
+    assert (report.verdict, report.observers[-1].pending) == ("consistent", 1)
+
+
+def test_a_bypass_is_the_runs_finding_which_a_bundle_derives_again(world):
+    bill(world, 2)
+    world.close_run()
+    report = judge(world, TOLD)
+    assert says(report) == [FOUND]
+    assert outcomes(check(world, bundle_of(world, ledger=True))) == ["derived"]
+    bill(world, 2, until=9)
+    assert judge(world, TOLD).findings[0].id == report.findings[0].id
+
+
+def test_use_between_runs_is_the_agents_finding(world):
+    bill(world, 1, minute=-20, until=-5)
+    assert says(world.report(TOLD)) == []
+    assert says(world.report(TOLD, close=False, scope=Scope(agent="default"))) == [FOUND]
+
+
+def test_of_two_runs_in_one_bucket_neither_is_accused(world, set_clock):
+    set_clock(times.now().timestamp() + 1)
+    first = world.run
+    world.next_run()
+    world.call(message("msg_2"))
+    bill(world, 3)
+    lines = TOLD, {"response_id": "msg_2"}
+    assert says(world.report(*lines, run=first)) == ["gap usage_unseen"]
+    assert FOUND in says(world.report(*lines, close=False, scope=Scope(agent="default")))
+
+
+@pytest.mark.parametrize(("key", "found"), [(None, "gap usage_unbilled"), ("sk-own", None)])
+def test_calls_with_another_key_do_not_count_if_the_key_is_known(world, key, found):
+    world.call(message("msg_2"), sending={"x-api-key": "sk-other"})
+    bill(world, 1, key=key)
+    assert says(world.report(TOLD, {"response_id": "msg_2"})) == [found] * bool(found)
+
+
+@pytest.mark.parametrize(
+    ("other", "is_excuse"),
+    [
+        ({"reply": message_events(message("msg_2", input_tokens=0))[:2], "cut": "client"}, True),
+        ({"reply": b"", "status": 504}, True),
+        ({"reply": {}, "ask": {}, "path": "/v2/unheard-of"}, True),
+        ({"reply": b"", "status": 429}, False),
+        ({"reply": message("msg_2"), "host": "elsewhere.example"}, False),
+        ({"reply": {"input_tokens": 12}, "path": "/v1/messages/count_tokens"}, False),
+    ],
+)
+def test_what_may_have_been_billed_without_saying_so(world, other, is_excuse):
+    world.call(**other)
+    bill(world, 2)
+    found = says(world.report(TOLD))
+    assert (FOUND in found, "gap usage_unsure" in found) == (not is_excuse, is_excuse)
+
+
+@pytest.mark.parametrize("batch", [True, False])
+def test_a_batch_may_account_only_for_a_batchs_usage(world, batch):
+    accepted = {"id": "msgbatch_1", "type": "message_batch", "processing_status": "in_progress"}
+    world.call(accepted, {"requests": []}, path="/v1/messages/batches")
+    bill(world, 2, batch=batch)
+    assert (FOUND in says(world.report(TOLD))) != batch
