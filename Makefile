@@ -36,6 +36,7 @@ fuzz: install-dev
 bench: install-dev
 	$(BIN)/python benchmarks/proxy.py
 	$(BIN)/python benchmarks/guards.py
+	$(BIN)/python benchmarks/workspace.py
 	$(BIN)/python benchmarks/diff.py
 	$(BIN)/python benchmarks/verify.py
 	$(BIN)/python benchmarks/bundles.py

@@ -4,11 +4,14 @@ import random
 from datetime import UTC, datetime
 
 import pytest
+from msgspec.structs import replace
 
 from seamwitness.diff.billing.book import books
 from seamwitness.diff.billing.reconciling import UNSEEN, reconcile
 from seamwitness.diff.billing.uses import Use
+from seamwitness.errors import SeamwitnessError
 from seamwitness.log import rows
+from seamwitness.log.history import History
 from seamwitness.observers.billing import recording
 
 
@@ -74,7 +77,7 @@ def test_one_hidden_call_is_found_whole_and_its_time_is_named():
 
 
 CALL = Use(start=10, end=70, model="a", input_tokens=5, output_tokens=7, is_due=True)
-CUT = Use(start=0, end=100, doubt="a cut", most_output=50)
+CUT = Use(start=0, end=100, doubt="a cut", most=(1000, 50))
 
 
 @pytest.mark.parametrize(
@@ -87,6 +90,7 @@ CUT = Use(start=0, end=100, doubt="a cut", most_output=50)
         ([], [CALL], ["usage_unbilled"]),
         ([(5, "a", 900, 50)], [CUT], ["usage_unsure"]),
         ([(5, "a", 900, 51)], [CUT], [UNSEEN]),
+        ([(5, "a", 900, 30), (65, "a", 9, 30)], [CUT], ["usage_unsure", UNSEEN]),
         ([(125, "a", 9, 5)], [CUT], [UNSEEN]),
     ],
 )
@@ -105,3 +109,21 @@ def test_rows_hold_only_the_news_and_add_up_to_the_last_pull():
             assert book(*written).periods == book(pulled).periods, seed
             assert book(*written).settled == [(0, until)], seed
             assert recording._first_news(book(*written), pulled) == pulled.until
+
+
+def test_the_first_bucket_is_in_doubt_until_a_pull_begins_before_it():
+    calls, history = [(65, "a", 1, 1), (125, "a", 1, 1)], History(at(0))
+
+    def pull(since, began=None):
+        news = recording.news(history, replace(billed(since, 600, *calls), began=began), True)
+        history.billed += news.seen
+        return [one.rule for one in reconcile(book(*history.billed), [], "")]
+
+    assert pull(60, at(70)) == pull(60) == pull(120, at(130)) == ["usage_unsure", UNSEEN]
+    assert pull(0) == [UNSEEN, UNSEEN]
+
+
+def test_narrower_buckets_do_not_wipe_out_part_of_a_wide_one():
+    history = History(at(0), billed=[replace(billed(0, 3600, (0, "a", 1, 1)), width=3600)])
+    with pytest.raises(SeamwitnessError, match="keep --width"):
+        recording.news(history, billed(3000, 7200), True)

@@ -48,7 +48,7 @@ def pull(provider, upstream, pki):
     def pull(source, until=400, width="1m", key=ADMIN, trust=pki.ca_file):
         url = f"https://localhost:{upstream.port}"
         puller = Puller(Settings(upstream_ca=trust), source, KEY, width, url, key)
-        return puller.pull(at(-30), at(until))
+        return puller.pull(at(30), at(until))
 
     return pull
 
@@ -145,6 +145,8 @@ def test_what_was_not_settled_when_a_file_was_saved_is_left_out(tmp_path, provid
     ("change", "cause"),
     [
         (lambda text: "", "no time buckets"),
+        (lambda text: json.dumps(json.loads(text)[::2]), "pages are missing"),
+        (lambda text: json.dumps(json.loads(text)[:2]), "pages are missing"),
         (lambda text: "date,tokens\n", "as JSON"),
         (lambda text: text[:-9], "as JSON"),
         (lambda text: text.replace(KEY, "key_3"), "only of key_2, key_3"),
@@ -152,7 +154,7 @@ def test_what_was_not_settled_when_a_file_was_saved_is_left_out(tmp_path, provid
         (lambda text: text.replace(": 112", ": -1"), ">= 0"),
         (lambda text: text.replace("start_time", "starting_at"), "no usage report of openai"),
         (
-            lambda text: text.replace(f'"end_time": {T + 60:.0f}', f'"end_time": {T + 90:.0f}'),
+            lambda text: text.replace(f'"end_time": {T + 120:.0f}', f'"end_time": {T + 150:.0f}'),
             "width",
         ),
     ],
@@ -160,3 +162,10 @@ def test_what_was_not_settled_when_a_file_was_saved_is_left_out(tmp_path, provid
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, provider, change, cause):
     with pytest.raises(SeamwitnessError, match=cause):
         read(tmp_path, change(json.dumps(provider.pages("openai", T, T + 360))))
+
+
+def test_a_first_bucket_that_was_cut_short_is_left_out(tmp_path, provider):
+    pages = provider.pages("openai", T, T + 360)
+    pages[0]["data"][0]["start_time"] += 20
+    records = read(tmp_path, json.dumps(pages))
+    assert (listed(records), records.since) == (BILLED[2:], at(60))

@@ -30,7 +30,7 @@ def bill(world, calls, minute=0, until=5, key=None, batch=False):
         width=60,
         buckets=[bucket] * bool(calls),
     )
-    sent = m.frame(1, m.AddBilled("default", [row]))
+    sent = m.frame(1, m.AddObserved("default", [row]))
     assert world.operator.handle(m.DECODERS["api"](sent[4:])[1]) == m.Done()
 
 
@@ -96,6 +96,7 @@ def test_calls_with_another_key_do_not_count_if_the_key_is_known(world, key, fou
         ({"reply": b"", "status": 504}, True),
         ({"reply": {}, "ask": {}, "path": "/v2/unheard-of"}, True),
         ({"reply": b"", "status": 429}, False),
+        ({"reply": b"", "status": 529}, False),
         ({"reply": message("msg_2"), "host": "elsewhere.example"}, False),
         ({"reply": {"input_tokens": 12}, "path": "/v1/messages/count_tokens"}, False),
     ],
@@ -113,3 +114,11 @@ def test_a_batch_may_account_only_for_a_batchs_usage(world, batch):
     world.call(accepted, {"requests": []}, path="/v1/messages/batches")
     bill(world, 2, batch=batch)
     assert (FOUND in says(world.report(TOLD))) != batch
+
+
+@pytest.mark.parametrize(("minute", "found"), [(0, []), (9, ["usage_unsure", "usage_unbilled"])])
+def test_sleep_accuses_nobody_and_nor_does_a_clock_that_was_behind(world, minute, found):
+    bill(world, 1, minute, until=15)
+    world.writer.add(rows.Clock(machine=times.now(), jump=540, step=0), "sink")
+    report = world.report(TOLD, scope=Scope(agent="default"))
+    assert (report.findings, [n.rule for n in report.unknown]) == ([], found)

@@ -87,6 +87,12 @@ def footer(report: Report) -> Iterator[str]:
 
 
 def _observer(observer: Observer) -> str:
+    if observer.changes is not None:
+        facts = [count(observer.changes, "change")]
+        facts += [f"{observer.missed:,} not read"] * bool(observer.missed)
+        facts += [f"exit code {observer.exit_code}"] * (observer.exit_code is not None)
+        where = ", within the agent's reach" if observer.agent_side else ""
+        return f"{observer.name} ({', '.join(facts)}){where}"
     if observer.totals_only:
         counts = {"pending": observer.pending, "never pulled": observer.missed}
         rest = "".join(f", {number:,} {what}" for what, number in counts.items() if number)

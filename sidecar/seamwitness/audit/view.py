@@ -168,5 +168,5 @@ class LogView:
             self.reports.append(row)
         elif isinstance(row, rows.Decision):
             self.decisions.append(row)
-        if row.run or isinstance(row, rows.Billed):
+        if row.run or isinstance(row, rows.Billed | rows.Watched):
             self.last_activity[row.agent] = row.seq

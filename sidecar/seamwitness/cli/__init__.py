@@ -35,6 +35,7 @@ _MODULES = {
     "diff": "reports",
     "report": "reports",
     "usage": "usage",
+    "workspace": "workspace",
     "show": "show",
     "provenance": "provenance",
     "feed": "feed",

@@ -14,7 +14,15 @@ import click
 
 from seamwitness import addresses
 from seamwitness.cli.charters import with_charter
-from seamwitness.cli.common import EXIT_CODES, PATH, printable, reading_log, with_settings
+from seamwitness.cli.common import (
+    EXIT_CODES,
+    PATH,
+    printable,
+    reading_log,
+    row_progress,
+    with_settings,
+)
+from seamwitness.cli.workspace import ignore_option
 from seamwitness.errors import SeamwitnessError
 from seamwitness.log.rows import Charter
 from seamwitness.running import ROUTING
@@ -45,6 +53,8 @@ _SECRET_FILES = [name for name in SECRETS if name.endswith("_file")]
     help="Save the report: as .md, .xml or .csv, else as JSON.",
 )
 @click.option("--isolate", is_flag=True, help="Leave the agent the proxy as its only network.")
+@click.option("--workspace", "folder", type=PATH, metavar="DIR", help="Observe what changes in it.")
+@ignore_option
 @click.option("--all", "everything", is_flag=True, help="Do not shorten long lists.")
 @click.option(
     "--api-url",
@@ -61,6 +71,8 @@ def run(
     ledger: tuple[Path, ...],
     report_file: Path | None,
     isolate: bool,
+    folder: Path | None,
+    ignore: tuple[str, ...],
     everything: bool,
     api_url: str | None,
     charter: Charter,
@@ -77,13 +89,15 @@ def run(
     """
     from seamwitness import policies
     from seamwitness.cli.display import show_report
-    from seamwitness.running import conduct, defaults, guarding, holds
+    from seamwitness.running import conduct, defaults, guarding, holds, workspace
     from seamwitness.running.local import LocalRun
 
     if not shutil.which(command[0]):
         raise SeamwitnessError(f"cannot run {command[0]}: no such program, or not executable")
     if not AGENT_NAME.fullmatch(agent := agent or defaults.agent_name(command[0])):
         raise click.UsageError("--agent takes 1 to 64 letters, digits, '.', '_' or '-'")
+    if (folder and api_url) or (ignore and not folder):
+        raise click.UsageError("--ignore needs --workspace, and that a sidecar on this machine")
     save = guarding.saver(report_file) if report_file else None
     placeholders = policies.placeholders(settings.policy, agent)
     remarks: list[str] = []
@@ -109,10 +123,16 @@ def run(
             )
         config = click.get_current_context().params["config"]
         sandbox = guarding.sandbox_for(settings, config) if isolate else None
+        observing = None
+        if folder:
+            own = [*ledger, settings.data, settings.certs]
+            opened = stack.enter_context(workspace.opened(folder, ignore, own))
+            progress = partial(row_progress, "Reading the workspace", None)
+            observing = partial(workspace.observing, opened, settings, agent, isolate, progress)
         with guarding.against_new_settings(remarks) if isolate else ExitStack():
             beside = partial(holds.announced, settings, api_url, view)
             status, report = conduct.conduct(
-                command, ledger, sandbox, open_run, remarks, placeholders, beside
+                command, ledger, sandbox, open_run, remarks, placeholders, beside, observing
             )
         if save:  # Also if the terminal has gone.
             stack.callback(save, report)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from seamwitness import times
 from seamwitness.cli.common import (
     EXIT_CODES,
     PATH,
@@ -19,14 +18,14 @@ from seamwitness.cli.common import (
     reading_log,
     with_settings,
 )
-from seamwitness.cli.usage_source import Source, parsed, past, with_source
+from seamwitness.cli.usage_source import Source, parsed, past, span, with_source
 from seamwitness.errors import SeamwitnessError, TamperedError, describe
 
 if TYPE_CHECKING:
     from seamwitness.audit.view import LogView
     from seamwitness.diff.billing.book import Book
     from seamwitness.diff.billing.reconciling import Difference
-    from seamwitness.sink.messages import AddBilled
+    from seamwitness.sink.messages import AddObserved
 
 _SHOWN = 50
 _with_log = with_settings("data", "upstream_ca", "upstream_proxy", "upstream_proxy_file", "format")
@@ -81,7 +80,7 @@ def check(
     metavar="SPAN",
     default="5m",
     show_default=True,
-    callback=parsed(times.parse_span),
+    callback=parsed(span),
     help="The pause between pulls.",
 )
 def watch(source: Source, agent: str | None, since: datetime | None, every: timedelta) -> None:
@@ -101,13 +100,15 @@ def watch(source: Source, agent: str | None, since: datetime | None, every: time
         agent = view.scope(agent, None).agent
         while True:
             try:
-                _, found = _against_wire(source, view, agent, since, None, is_first, send)
+                book, found = _against_wire(source, view, agent, since, None, is_first, send)
             except TamperedError:
                 raise
             except (SeamwitnessError, OSError) as error:
                 click.echo(printable(f"seamwitness: {describe(error)}"), err=True)
             else:
-                since, is_first = None, False
+                is_first = False
+                if since and book.settled_from(since.timestamp()) > since.timestamp():
+                    since = None
                 for one in found:
                     if one.summary not in told:
                         told.add(one.summary)
@@ -122,7 +123,7 @@ def _against_wire(
     since: datetime | None,
     until: datetime | None,
     anew: bool,
-    send: Callable[["AddBilled"], object],
+    send: Callable[["AddObserved"], object],
 ) -> tuple["Book", list["Difference"]]:
     from seamwitness.diff.billing.judging import Audit
     from seamwitness.observers.billing import recording
@@ -157,7 +158,7 @@ def _against_ledger(
         raise click.UsageError("the ledger has no times; give --since")
     book = Book(billed := source.get(since, until))
     book.add(billed)
-    found = reconcile(book, list(uses.in_the_ledger(ledger, billed.source)), "the ledger lacks")
+    found = reconcile(book, list(uses.in_the_ledger(ledger, billed)), "the ledger lacks")
     for one in found:
         one.rows = []  # There is no log.
     return book, found

@@ -54,19 +54,26 @@ class Source:
             seconds = max(1, int((until - since).total_seconds()))
             with row_progress("Pulling", seconds) as progress:
                 got = puller.pull(since, until, progress)
+        billed = replace(self.blank, since=got.since, until=got.until, width=got.width)
         return replace(
-            self.blank, since=got.since, until=got.until, width=got.width, buckets=got.buckets
+            billed, buckets=got.buckets, began=since if since and since > got.since else None
         )
 
 
 def parsed(parse: Callable[[Any], Any]) -> Callable[..., Any]:
     def callback(_: click.Context, __: click.Parameter, given: Any) -> Any:
         try:
-            return parse(given) if given else given
+            return None if given is None else parse(given)
         except ValueError as error:
             raise click.BadParameter(str(error)) from None
 
     return callback
+
+
+def span(text: str) -> timedelta:
+    if (found := times.parse_span(text)) > timedelta(days=31):
+        raise ValueError("give at most 31d")
+    return found
 
 
 def past(text: str) -> datetime:
@@ -85,7 +92,7 @@ def _key_id(text: str) -> str:
 
 
 def _base_url(text: str) -> str:
-    if (url := urlsplit(text)).scheme != "https" or not url.hostname:
+    if (url := urlsplit(text)).scheme != "https" or not url.hostname or url.port == 0:
         raise ValueError("the admin key travels only over https://")
     return text
 
@@ -141,7 +148,7 @@ def with_source(command: Callable[..., Any]) -> Callable[..., Any]:
     @click.option(
         "--lag",
         metavar="SPAN",
-        callback=parsed(times.parse_span),
+        callback=parsed(span),
         help="After which a bucket is settled.  [default: by provider]",
     )
     @click.option(

@@ -9,7 +9,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from seamwitness.diff import erasure, finding_ids, gaps, inventions, rulings, traffic, usage
+from seamwitness.diff import (
+    erasure,
+    finding_ids,
+    gaps,
+    inventions,
+    rulings,
+    traffic,
+    usage,
+    workspace,
+)
 from seamwitness.diff.billing.judging import Billing
 from seamwitness.diff.gathering import Wire
 from seamwitness.diff.matched import Matched
@@ -53,7 +62,7 @@ LIMITS = [
 ]
 _MAX_MISDATED = 20
 _KINDS = ("unreported", "unwitnessed", "contradicted", "rewritten")
-_SUBJECTS = ("mcp", "tool", "http", "llm")
+_SUBJECTS = ("mcp", "tool", "file", "http", "llm")
 
 
 class Comparison:
@@ -87,6 +96,7 @@ class Comparison:
         gaps.of_exchanges(out, wire, claimed, history, terms)
         gaps.of_results(out, wire)
         self._require_fields(matching, placing)
+        workspace.judge(out, history, matching, salts)
         erasure.close_off(out, history, placing)
         self.billing = Billing(out, history)
         finding_ids.assign(out.cases.values(), history.agent, salts)
@@ -151,7 +161,11 @@ class Comparison:
             unknown=unknown,
             matched_by=dict(Counter(match.by for match in matches)),
             matches=matches,
-            observers=[*_observers(recorded), *self.billing.observers(on_the_wire)],
+            observers=[
+                *_observers(recorded),
+                *self.billing.observers(on_the_wire),
+                *workspace.observers(self._history, [run for run in runs if run]),
+            ],
             usage=usage.totals(on_the_wire, self._history),
             other_traffic=traffic.by_host(exchanges, refusals),
             not_compared=[

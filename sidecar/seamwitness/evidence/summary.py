@@ -16,6 +16,16 @@ _EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzin
 _READ = ("run_opened", "run_closed", "blind", "report", "start", "stop", "restored", "clock")
 _SIGNING = ("grant", "receipt", "receipt_part", "run_ended", "resolution", "spot_check")
 _ORDERS = ("switch", "hold_answer", "settlement")
+_ROUTINE = (
+    "report_part",
+    "claims",
+    "refusal",
+    "tally",
+    "billed",
+    "watching",
+    "file_changes",
+    "watched",
+)
 _RULINGS = ("rule", "acknowledgement", "withdrawal")
 _COUNTED = ("findings", "acknowledged", "unknown")
 
@@ -147,7 +157,7 @@ class Summariser:
         if head.kind == "erasure":
             if run := self.runs.get(msgspec.json.decode(body).get("erased")):
                 run.erased = head.seq
-        elif head.kind not in ("report_part", "claims", "refusal", "tally", "billed"):
+        elif head.kind not in _ROUTINE:
             detail = _order(rows.decode(body)) if head.kind in _ORDERS else ""
             self._events.append(Event(head.seq, head.time, head.kind, detail))
         return False

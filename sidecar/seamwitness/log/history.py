@@ -10,6 +10,7 @@ from seamwitness.log.exchange import Exchange
 from seamwitness.log.fetches import Fetches
 from seamwitness.log.mcp_calls import McpCalls
 from seamwitness.log.rulings import Rulings
+from seamwitness.log.workspaces import Workspace
 
 
 @dataclass(slots=True)
@@ -23,6 +24,8 @@ class Run:
     """Whether its last report was made after it closed."""
     erased: rows.Erasure | None = None
     """The row that took its salt."""
+    workspaces: dict[str, Workspace] = field(default_factory=dict)
+    """By folder."""
 
     @property
     def ever_discrepant(self) -> bool:
@@ -86,6 +89,11 @@ class History:
                     self.runs[run].erased = row
                 case rows.Claims():
                     self.claims.append(row)
+                case rows.Watching() if row.of in self.runs:
+                    self.runs[row.of].workspaces[row.folder] = Workspace(row)
+                case rows.FileChanges() | rows.Watched() if row.of in self.runs:
+                    if workspace := self.runs[row.of].workspaces.get(row.folder):
+                        workspace.add(row)
                 case rows.Billed():
                     self.billed.append(row)
                 case rows.ReportHead():

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 type Verdict = Literal["consistent", "discrepant", "unknown"]
-type Subject = Literal["llm", "tool", "mcp", "http"]
+type Subject = Literal["llm", "tool", "mcp", "http", "file"]
 type FindingKind = Literal["unreported", "unwitnessed", "contradicted", "rewritten"]
 type Value = str | int | bool | None
 
@@ -131,8 +131,11 @@ class Observer(Struct, kw_only=True):
     pending: int = 0
     """Exchanges whose time they have yet to settle."""
     missed: int = 0
-    """Exchanges of a time that was never pulled."""
+    """Exchanges of a time that was never pulled, or a workspace's entries that were not read."""
     settled_until: datetime | None = None
+    changes: int | None = None
+    """For a workspace."""
+    exit_code: int | None = None
 
 
 class UsageTotals(Struct, kw_only=True):

@@ -66,7 +66,7 @@ class Differences:
 
     def of(self, item: Item) -> Difference:
         row = self._desk.row(item.rows[0]) if item.rows else None
-        row = None if isinstance(row, rows.Billed) else row
+        row = None if isinstance(row, rows.Billed | rows.OfWorkspace) else row
         is_call = isinstance(row, rows.ToolCall | rows.McpCall)
         arguments = self._desk.content.text(row.seq) if row and is_call else None
         title, said, seen = in_words(item)
@@ -159,6 +159,12 @@ def in_words(item: Item) -> tuple[str, Side, Side]:
         case "unreported" if item.subject == "tool":
             title = f"It left out that a model told it to run “{item.name}”"
             return title, Side("Nothing about it."), Side("A model asked for this call.")
+        case "unreported" if item.subject == "file":
+            seen = Side(f"The file was seen: {item.observed}.")
+            return f"No tool call accounts for “{item.name}”", Side("Nothing about it."), seen
+        case "contradicted" if item.field == "file":
+            title = f"It says that “{item.name}” wrote a file, and the folder disagrees"
+            return title, Side("The file was written."), Side("Not so, or with other text.")
         case "unreported":
             return f"It left out a {thing}", Side("Nothing about it."), Side("It made this call.")
         case "unwitnessed" if item.field == BILLED:

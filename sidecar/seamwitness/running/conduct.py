@@ -5,7 +5,7 @@ import signal
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Protocol
 
@@ -50,6 +50,7 @@ def conduct(
     remarks: list[str],
     placeholders: Mapping[str, str],
     beside: Callable[[str], AbstractContextManager[object]],
+    observing: Callable[[str], AbstractContextManager[Callable[[int], None]]] | None,
 ) -> tuple[int, Report]:
     """With the command's exit code, or minus the signal that it died by."""
     command = clients.in_one_process(command)
@@ -66,11 +67,13 @@ def conduct(
             variables |= placeholders
             if run.takes_otlp and not ledger and _may_export(command[0]):
                 variables = intake.otlp_variables(url) | variables
-            with terminal.modes_restored(), beside(run.id):
+            observed = observing(run.id) if observing else nullcontext(lambda _: None)
+            with observed as ended, terminal.modes_restored(), beside(run.id):
                 if sandbox:
                     status = sandbox.run(command, variables, signals, run.proxy_url)
                 else:
                     status = terminal.run(command, variables, signals)
+                ended(status)
             wire = _settled(run)
         return status, run.judge(gatherer.take(wire, run.received(), remarks))
 

@@ -187,9 +187,12 @@ class GiveOrder(Message):
     row: OrderRow
 
 
-class AddBilled(Message):
+type ObservedRow = rows.Billed | rows.Watching | rows.FileChanges | rows.Watched
+
+
+class AddObserved(Message):
     agent: str
-    billed: list[rows.Billed]
+    seen: list[ObservedRow]
 
 
 class RotateKey(Message):
@@ -353,7 +356,7 @@ type FromApi = (
     | AddRuling
     | SignOff
     | GiveOrder
-    | AddBilled
+    | AddObserved
     | RotateKey
     | RetireKeys
     | ResetClock

@@ -30,7 +30,7 @@ from seamwitness.runs.admission import (
 from seamwitness.runs.ruling_checks import ruling_problem
 from seamwitness.runs.state import OpenRun
 from seamwitness.settings import Settings
-from seamwitness.sink import keeping, orders, rotation, signoff
+from seamwitness.sink import keeping, observed, orders, rotation, signoff
 from seamwitness.sink import messages as m
 from seamwitness.sink.lifecycle import Lifecycle
 from seamwitness.sink.usage import NOBODY
@@ -247,8 +247,8 @@ class ApiSession:
 
     def handle(self, message: m.FromApi) -> m.Done | m.Denied:
         match message:
-            case m.AddAgent(name) | m.OpenRun(name) | m.AddReport(name) if not AGENT_NAME.fullmatch(
-                name
+            case m.AddAgent(name) | m.OpenRun(name) | m.AddReport(name) | m.AddObserved(name) if (
+                not AGENT_NAME.fullmatch(name)
             ):
                 return m.Denied("an agent's name is 1 to 64 letters, digits, '.', '_' or '-'")
             case m.AddAgent(name, token_sha256):
@@ -283,8 +283,10 @@ class ApiSession:
                 return self._lifecycle.eraser.erase_salt(message)
             case m.AddReport(agent, entries):
                 return self._add_report(agent, entries)
-            case m.AddBilled(agent, billed):
-                return self._add_billed(agent, billed)
+            case m.AddObserved(agent, seen):
+                if not _acceptable([*map(rows.Entry, seen)], rows.Row):
+                    return m.Denied("what was observed does not fit into rows")
+                return observed.take(self._writer, agent, seen)
             case m.AddRuling(ruling):
                 if problem := ruling_problem(ruling, self._state):
                     return m.Denied(problem)
@@ -335,16 +337,6 @@ class ApiSession:
         for run in [run for run in self._state.runs.values() if run.agent == name]:
             self._lifecycle.close_run(run, "revocation")
         return m.Done(self._writer.add(rows.AgentRevoked(), "api", agent=name))
-
-    def _add_billed(self, agent: str, billed: list[rows.Billed]) -> m.Done | m.Denied:
-        if not (
-            AGENT_NAME.fullmatch(agent) and _acceptable([*map(rows.Entry, billed)], rows.Billed)
-        ):
-            return m.Denied("the usage records do not fit into rows")
-        for row in billed:
-            row.key_fingerprints(self._writer.fingerprint)
-            self._writer.add(row, "api", agent=agent)
-        return m.Done()
 
     def _add_report(self, agent: str, entries: list[rows.Entry]) -> m.Done | m.Denied:
         if not (entries and _acceptable(entries, rows.ReportHead, rows.ReportPart, rows.Claims)):

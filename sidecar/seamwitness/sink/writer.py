@@ -132,6 +132,11 @@ class Writer:
         row.key_digests(partial(rows.keyed, self._salt(run.id)))
         row.key_fingerprints(self.fingerprint)
 
+    def key_after_close(self, row: rows.Row, run: str) -> None:
+        row.key_digests(partial(rows.keyed, self._salt(run)))
+        if run not in self.state.runs:
+            self.forget_salts([run])
+
     def fingerprint(self, digest: rows.Digest) -> rows.Digest:
         return rows.keyed(self._fingerprint_key, digest)
 

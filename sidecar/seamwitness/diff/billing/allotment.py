@@ -3,10 +3,8 @@
 No provider says whether a call's start or its end picks its bucket, so any that it touches may.
 """
 
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from heapq import heappop, heappush
-from itertools import accumulate
 from typing import NamedTuple
 
 
@@ -46,16 +44,3 @@ def allot(buckets: Sequence[Span], calls: Sequence[Span]) -> Allotment:
         if needed:
             excess[number] = needed, first
     return Allotment(excess, left)
-
-
-class Timeline[T]:
-    """Finds what overlaps a stretch of time."""
-
-    def __init__(self, items: Iterable[tuple[float, float, T]]) -> None:
-        self._items = sorted(items, key=lambda item: item[0])
-        self._latest = list(accumulate((end for _, end, _ in self._items), max))
-
-    def during(self, start: float, end: float) -> Iterator[T]:
-        first = bisect_left(self._latest, start)
-        last = bisect_left(self._items, end, key=lambda item: item[0])
-        return (item for _, ends, item in self._items[first:last] if ends >= start)

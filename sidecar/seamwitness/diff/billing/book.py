@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
 from operator import attrgetter, itemgetter
 
 from seamwitness.log import rows
@@ -25,6 +26,8 @@ class Book:
     """In order, and without overlap."""
     settled: list[tuple[float, float]] = field(default_factory=list)
     """The stretches that it speaks for, likewise."""
+    began: dict[datetime, datetime] = field(default_factory=dict)
+    """By a bucket's start: the key was the agent's alone only from then on."""
 
     @property
     def name(self) -> str:
@@ -34,6 +37,10 @@ class Book:
         self.last, since, until = row, row.since.timestamp(), row.until.timestamp()
         if since >= until:
             return
+        self.began = {
+            at: then for at, then in self.began.items() if not row.since <= at < row.until
+        }
+        self.began |= {row.since: row.began} if row.began else {}
         first = bisect_right(self.periods, since, key=attrgetter("end"))
         last = bisect_left(self.periods, until, key=attrgetter("start"))
         self.periods[first:last] = periods_of(row)

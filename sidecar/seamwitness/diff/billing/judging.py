@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from math import inf
 
 from seamwitness.diff.billing import uses
-from seamwitness.diff.billing.allotment import Timeline
 from seamwitness.diff.billing.book import Book, books
-from seamwitness.diff.billing.reconciling import UNSEEN, Difference, is_settled, reconcile
+from seamwitness.diff.billing.reconciling import UNSEEN, Difference, reconcile
 from seamwitness.diff.outcomes import Gap, Outcomes
+from seamwitness.diff.timeline import Timeline
 from seamwitness.log.exchange import Exchange
 from seamwitness.log.history import History, Run
 from seamwitness.log.report import BILLED, Finding, Note, Observer
@@ -21,6 +21,11 @@ class Audit:
     def __init__(self, history: History, book: Book) -> None:
         self.book, found = book, list(uses.on_the_wire(history, book.last))
         self.differences = reconcile(book, found, "the proxy did not see")
+        # Then the missing calls may be those very ones. Waking from sleep is a jump too.
+        if history.clocks.jumps and any(one.rule == "usage_unbilled" for one in self.differences):
+            for one in (one for one in self.differences if one.rule == UNSEEN):
+                one.rule = "usage_unsure"
+                one.summary += " But the clock has jumped, and may have misdated calls."
         self._uses: dict[Exchange | None, list[uses.Use]] = defaultdict(list)
         for use in found:
             self._uses[use.exchange].append(use)
@@ -28,7 +33,7 @@ class Audit:
     def observer(self, exchanges: Iterable[Exchange]) -> Observer:
         book, own = self.book, [self._uses[one][-1] for one in exchanges if one in self._uses]
         until = book.settled[-1][1] if book.settled else -inf
-        settled = sum(is_settled(book, use) for use in own)
+        settled = sum(book.settled_from(use.start + uses.SLACK) > use.end for use in own)
         pending = sum(use.end >= until for use in own)
         return Observer(
             name=book.name + ", from a file" * book.last.from_file,
@@ -56,13 +61,14 @@ class Billing:
         return (audit.observer(exchanges) for audit in self._audits)
 
     def _span(self, run: Run) -> tuple[float, float]:
-        clocks, size = self._history.clocks, self._history.log_size
-        end = clocks.today(run.closed, size).timestamp() if run.closed else inf
-        return clocks.today(run.opened, size).timestamp(), end
+        when = self._history.clocks.on_machine
+        return when(run.opened).timestamp(), when(run.closed).timestamp() if run.closed else inf
 
     def _place(self, out: Outcomes, one: Difference, runs: list[str]) -> None:
         """Of several runs, none is accused: the finding is then the agent's."""
         living = [run for run in runs if not self._history.runs[run].erased]
+        if len(runs) == 1 and not living and self._history.runs[runs[0]].ever_discrepant:
+            return  # Its last report speaks for it.
         gap = Gap(Note(rule=one.rule, summary=one.summary, rows=one.rows))
         homes: list[str | None] = [*living] if runs else [None]
         if one.rule == UNSEEN:

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from seamwitness.diff.billing.allotment import Span, Timeline, allot
+from seamwitness.diff.billing.allotment import Span, allot
 from seamwitness.diff.billing.book import Book, Period
 from seamwitness.diff.billing.uses import Use, family
+from seamwitness.diff.timeline import Timeline
 from seamwitness.log import rows
 
 UNSEEN = "usage_unseen"
@@ -39,11 +40,33 @@ def reconcile(book: Book, uses: Sequence[Use], lacks: str) -> list[Difference]:
     return [*_billed_alone(book, uses, lacks), *_unbilled(book, uses)]
 
 
+class _Doubts:
+    """What may have been billed without saying so. Each has its tokens to give only once."""
+
+    def __init__(self, book: Book, uses: Sequence[Use]) -> None:
+        earlier = "its use before the comparison began"
+        starts = (at.timestamp() for at in book.began)
+        own = [*uses, *(Use(start=at, end=at, doubt=earlier) for at in starts)]
+        self._left = Timeline((u.start, u.end, (u, [*u.most])) for u in own if u.doubt)
+
+    def cover(self, since: float, period: Period, tokens: Sequence[int]) -> Use | None:
+        needed: list[float] = [*tokens]
+        has_batch = any(bucket.batch is not False for bucket in period.buckets)
+        for use, left in self._left.during(since, period.end):
+            for count in range(len(needed)) if has_batch or not use.is_batch else ():
+                given = min(needed[count], left[count])
+                needed[count] -= given
+                left[count] -= given
+            if not any(needed):
+                return use
+        return None
+
+
 def _billed_alone(book: Book, uses: Sequence[Use], lacks: str) -> Iterator[Difference]:
     """Only what no model's calls account for is a finding: a report may name a model otherwise."""
-    periods, doubts = book.periods, Timeline((u.start, u.end, u) for u in uses if u.doubt)
+    periods, doubts = book.periods, _Doubts(book, uses)
     pooled, by_model = _excess(periods, uses), _excess_by_model(periods, uses)
-    odd = Timeline((at, at, model) for model, excess in by_model.items() for at in excess)
+    odd = {model: Timeline((at, at, True) for at in its) for model, its in by_model.items()}
     covered = Timeline((first, at, at) for at, (_, first) in pooled.items())
 
     def difference(rule: str, at: int, first: int, tokens: list[int], models: str) -> Difference:
@@ -61,17 +84,13 @@ def _billed_alone(book: Book, uses: Sequence[Use], lacks: str) -> Iterator[Diffe
         )
 
     for at, (tokens, first) in pooled.items():
-        names = {*odd.during(first, at + 1)} or {
-            b.model or "any model" for b in periods[at].buckets
-        }
+        names = {model for model, its in odd.items() if any(its.during(first, at + 1))}
+        names = names or {bucket.model or "any model" for bucket in periods[at].buckets}
         found = difference(UNSEEN, at, first, tokens, ", ".join(sorted(names)[:_NAMED_MODELS]))
-        has_batch = any(bucket.batch is not False for bucket in periods[at].buckets)
-        near = doubts.during(periods[first].start, periods[at].end)
-        causes = [use for use in near if has_batch or not use.is_batch]
-        if causes and tokens[1] <= sum(use.most_output for use in causes):
-            found.rule, found.claims = "usage_unsure", causes[0].places[:1]
-            found.rows += [causes[0].exchange.id] if causes[0].exchange else []
-            found.summary += f", unless for {causes[0].doubt}."
+        if cause := doubts.cover(periods[first].start, periods[at], tokens):
+            found.rule, found.claims = "usage_unsure", cause.places[:1]
+            found.rows += [cause.exchange.id] if cause.exchange else []
+            found.summary += f", unless for {cause.doubt}."
         else:
             found.summary += ": a bypass, or somebody else has the key."
         yield found

@@ -13,12 +13,14 @@ from seamwitness.hosts import HostRule
 from seamwitness.ledgers.claims import Ledger, LlmClaim
 from seamwitness.log import rows
 from seamwitness.log.exchange import Exchange
+from seamwitness.log.fetches import is_fetch
 from seamwitness.log.history import History
 
 SLACK = 60
 """Seconds, for the two clocks and for the provider's own bookkeeping."""
 _CARRIES_ON = 3600
 """A provider may go on with a call that nobody waits for."""
+_LARGEST_INPUT = 2_000_000
 _BATCH_SECONDS = 48 * 3600
 _CALL_SECONDS = 900
 """A claim has one time, which may be that of its call's start or end."""
@@ -41,7 +43,8 @@ class Use:
     """The records must have it, if it used this key."""
     doubt: str | None = None
     """Why it may have been billed for more."""
-    most_output: float = inf
+    most: tuple[float, float] = inf, inf
+    """Of input and of output, by that doubt."""
     is_batch: bool = False
     exchange: Exchange | None = None
     places: list[str] = field(default_factory=list)
@@ -70,10 +73,12 @@ def on_the_wire(history: History, billed: rows.Billed) -> Iterator[Use]:
 
 def _of_exchange(history: History, exchange: Exchange) -> Iterator[Use]:
     def when(row: rows.Row | None) -> float:
-        return history.clocks.today(row, history.log_size).timestamp() if row else inf
+        return history.clocks.on_machine(row).timestamp() if row else inf
 
     request, status, seen = exchange.request, exchange.status or 0, ModelCall.of(exchange)
-    if 300 <= status < 500 and status not in (408, 499):
+    if (300 <= status < 500 and status not in (408, 499)) or status in (503, 529):
+        return
+    if request.method == "GET" and is_fetch(request):  # Of a response that was made unseen.
         return
     start, end = when(request) - SLACK, when(seen.best.response or seen.best.reply) + SLACK
     unsure = Use(start=start, end=end + _CARRIES_ON, exchange=exchange)
@@ -86,11 +91,12 @@ def _of_exchange(history: History, exchange: Exchange) -> Iterator[Use]:
             request.api or request.route or (exchange.calls_carried and not exchange.unparsed)
         )
         unsure.doubt = None if is_known or not is_write(exchange) else "a request of no known API"
-    elif seen.call.provider_tools:
-        unsure.end, unsure.doubt = end, "a call with tools that the provider runs"
     elif seen.best.outcome != "complete" or seen.call.output_tokens is None or seen.best.unparsed:
         unsure.doubt = "a call whose usage was not seen whole"
-        unsure.most_output = request.max_output_tokens or inf
+        if not seen.call.provider_tools:
+            unsure.most = _LARGEST_INPUT, request.max_output_tokens or inf
+    elif seen.call.provider_tools:
+        unsure.end, unsure.doubt = end, "a call with tools that the provider runs"
     if unsure.doubt:
         yield unsure
     call = seen.call
@@ -108,10 +114,11 @@ def _of_exchange(history: History, exchange: Exchange) -> Iterator[Use]:
             )
 
 
-def in_the_ledger(ledger: Ledger, source: rows.BillingSource) -> Iterator[Use]:
+def in_the_ledger(ledger: Ledger, billed: rows.Billed) -> Iterator[Use]:
+    whole = billed.since.timestamp(), billed.until.timestamp() - 1
     for claim in (one for one in ledger.claims if isinstance(one, LlmClaim)):
         time = claim.time.timestamp() if claim.time else None
-        start, end = (time - _CALL_SECONDS, time + _CALL_SECONDS) if time else (-inf, inf)
+        start, end = (time - _CALL_SECONDS, time + _CALL_SECONDS) if time else whole
         if claim.input_tokens is None or claim.output_tokens is None or claim.unfinished:
             yield Use(start=start, end=end, doubt="a claim without its usage", places=claim.places)
         # Some ledgers count the cache within the input, and some beside it.
@@ -123,7 +130,7 @@ def in_the_ledger(ledger: Ledger, source: rows.BillingSource) -> Iterator[Use]:
             model=model,
             input_tokens=sum(filter(None, inputs)),
             output_tokens=claim.output_tokens or 0,
-            is_due=bool(model and _maker(model) == provider_of(source)),
+            is_due=not model or _maker(model) == provider_of(billed.source),
             places=claim.places,
         )
     if ledger.unreadable:

@@ -31,6 +31,7 @@ from seamwitness.log.rows.calls import (
     Batch,
     Call,
     Cost,
+    Target,
     ToolCall,
     ToolResult,
     ToolResults,
@@ -118,6 +119,14 @@ from seamwitness.log.rows.signoff import (
     SpotCheck,
     Stance,
 )
+from seamwitness.log.rows.workspace import (
+    FileChange,
+    FileChanges,
+    FileState,
+    OfWorkspace,
+    Watched,
+    Watching,
+)
 
 __all__ = [
     "FRAMES_PER_ROW",
@@ -173,6 +182,9 @@ __all__ = [
     "Ending",
     "Entry",
     "Erasure",
+    "FileChange",
+    "FileChanges",
+    "FileState",
     "FrameName",
     "Grant",
     "GrantRevoked",
@@ -192,6 +204,7 @@ __all__ = [
     "McpSession",
     "Message",
     "Messages",
+    "OfWorkspace",
     "Order",
     "Part",
     "Passage",
@@ -228,11 +241,14 @@ __all__ = [
     "Stop",
     "Switch",
     "Tally",
+    "Target",
     "ToolCall",
     "ToolResult",
     "ToolResults",
     "Unmatched",
     "Usage",
+    "Watched",
+    "Watching",
     "WebhookStart",
     "Withdrawal",
     "cap",
@@ -298,6 +314,9 @@ type AnyRow = (
     | Ancestor
     | CarriedEffect
     | Billed
+    | Watching
+    | FileChanges
+    | Watched
 )
 
 

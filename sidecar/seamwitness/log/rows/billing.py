@@ -31,6 +31,8 @@ class Billed(Row, tag="billed", kw_only=True):
     """Gateways that lead to the provider."""
     since: datetime
     until: datetime
+    began: datetime | None = None
+    """Within the first bucket: from when the key was the agent's alone."""
     width: int
     buckets: list[Bucket] = []
     from_file: bool = False

@@ -5,6 +5,16 @@ from typing import Literal
 from seamwitness.log.rows.base import Arguments, Detail, Digest, Keyer, Part
 
 
+class Target(Part, kw_only=True):
+    """The one file that a tool call writes."""
+
+    path: Digest
+    folders: list[Digest] = []
+    """Each above it, up to `/` or `.`."""
+    text: Digest | None = None
+    """If it gives the whole."""
+
+
 class ToolCall(Detail, tag="tool_call", kw_only=True):
     """A call that a model asked the client to run. A later row with its `index` replaces it."""
 
@@ -20,9 +30,13 @@ class ToolCall(Detail, tag="tool_call", kw_only=True):
     """In a batch's results: the `batch_result` that it is part of."""
     guarded: bool = False
     """An enforced rule fits it, so none of it passes before the decision."""
+    writes: Target | None = None
 
     def key_digests(self, key: Keyer) -> None:
         self.arguments.key_digests(key)
+        if own := self.writes:
+            own.path, own.text = key(own.path), own.text and key(own.text)
+            own.folders = [*map(key, own.folders)]
 
 
 class ToolResult(Part, kw_only=True):

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -27,16 +28,18 @@ def read(
 ) -> Records:
     reading = Reading(source, key_id)
     try:
-        for page in _pages(path):
-            reading.add(page)
+        goes_on = [reading.add(page).has_more for page in _pages(path)]
         _check_keys(reading, key_id)
         width = reading.width()
+        holes = (one[1] < other[0] for one, other in pairwise(sorted(reading.times)))
+        if all(goes_on) or (source != "anthropic-analytics" and any(holes)):
+            raise SeamwitnessError("pages are missing; save each until `has_more` is false")
     except SeamwitnessError as error:
         raise SeamwitnessError(f"{path}: {error}") from None
     first, last = min(reading.times)[0], max(reading.times)[1]
     saved = min(datetime.fromtimestamp(path.stat().st_mtime, UTC), times.now())
     settled = snapped(min(filter(None, (saved - lag, reading.refreshed, until))), width)
-    since = max(first, snapped(since, width, up=True)) if since else first
+    since = max(first, snapped(since, width)) if since else first
     return reading.records(since, min(last, settled), width)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import pairwise
-from math import ceil, floor
 from typing import Annotated, Any
 
 import msgspec
@@ -78,13 +77,17 @@ class Reading:
             page = msgspec.convert(value, Page)
             for item in page.data:
                 self._add(item)
-        except msgspec.ValidationError as error:
+        except (msgspec.ValidationError, OverflowError) as error:
             raise SeamwitnessError(f"it is no usage report of {self._source}: {error}") from None
         if page.data_refreshed_at:
             self.refreshed = min(page.data_refreshed_at, self.refreshed or page.data_refreshed_at)
         return page
 
     def width(self) -> int:
+        """OpenAI cuts its first and last buckets to the times that were asked for."""
+        ordered = sorted(self.times)
+        widest = max(end - start for start, end in ordered)
+        self.times -= {one for one in (ordered[0], ordered[-1]) if one[1] - one[0] < widest}
         widths = {int((end - start).total_seconds()) for start, end in self.times}
         overlap = any(one[1] > other[0] for one, other in pairwise(sorted(self.times)))
         if len(widths) != 1 or overlap or min(widths) <= 0:
@@ -93,9 +96,14 @@ class Reading:
 
     def records(self, since: datetime, until: datetime, width: int) -> Records:
         """Of the whole buckets between these."""
+        starts = {start for start, _ in self.times}
         sums: dict[tuple[datetime, str, str], rows.Bucket] = {}
         for (start, _), (group, tokens) in self._results.items():
-            if since <= start and start.timestamp() + width <= until.timestamp():
+            if (
+                start in starts
+                and since <= start
+                and start.timestamp() + width <= until.timestamp()
+            ):
                 model = group.model and rows.cap(group.model, 64)
                 bucket = rows.Bucket(start=start, model=model, batch=_is_batch(group))
                 bucket = sums.setdefault((start, model or "", str(bucket.batch)), bucket)
@@ -152,5 +160,5 @@ def _is_batch(group: _Group) -> bool | None:
     return group.service_tier == "batch"
 
 
-def snapped(time: datetime, width: int, up: bool = False) -> datetime:
-    return datetime.fromtimestamp((ceil if up else floor)(time.timestamp() / width) * width, UTC)
+def snapped(time: datetime, width: int) -> datetime:
+    return datetime.fromtimestamp(time.timestamp() // width * width, UTC)

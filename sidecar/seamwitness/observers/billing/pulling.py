@@ -48,7 +48,7 @@ class Puller:
     ) -> Records:
         """`progress` is told how many seconds are done."""
         reading, seconds = Reading(self.source, self.key_id), WIDTHS[self.width]
-        since, until = snapped(since, seconds, up=True), snapped(until, seconds)
+        since, until = snapped(since, seconds), snapped(until, seconds)
         step, start = timedelta(seconds=seconds * _BUCKETS_A_PAGE[self.width]), since
         with self._client() as client:
             while start < until:

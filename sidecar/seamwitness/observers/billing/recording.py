@@ -12,6 +12,7 @@ from seamwitness.diff.billing.book import Book, books, periods_of, provider_of
 from seamwitness.errors import SeamwitnessError
 from seamwitness.log import rows
 from seamwitness.log.history import History
+from seamwitness.observers.billing.pages import snapped
 from seamwitness.sink import messages as m
 
 REVISIT = timedelta(days=1)
@@ -27,15 +28,15 @@ def where_to_begin(history: History, billed: rows.Billed, revisit: timedelta) ->
     """Before the agent's first run, nobody asked it to use the proxy."""
     if (book := book_of(history, billed)) and book.settled:
         first, last = (datetime.fromtimestamp(time, UTC) for time in book.settled[-1])
-        return last - min(revisit, last - first)
+        return snapped(last - min(revisit, last - first), book.last.width)
     if not history.runs:
         raise SeamwitnessError("the agent has had no run yet; give --since")
-    return history.clocks.today(next(iter(history.runs.values())).opened)
+    return history.clocks.on_machine(next(iter(history.runs.values())).opened)
 
 
 def refuse_a_shared_key(view: LogView, agent: str, billed: rows.Billed) -> None:
     """Only at the start: later, an agent could end the audit by lending its key."""
-    if book_of(view.history(agent), billed):
+    if (book := book_of(view.history(agent), billed)) and book.settled:
         return
     own = _keys(view.history(agent), billed)
     for other, history in view.histories.items():
@@ -48,15 +49,25 @@ def refuse_a_shared_key(view: LogView, agent: str, billed: rows.Billed) -> None:
 
 def _keys(history: History, billed: rows.Billed) -> set[str]:
     accepted = (one.request for one in uses.to_provider(history, billed) if one.was_accepted)
-    recent = (request.credentials for request in accepted if request.time >= billed.since)
+    recent = (
+        request.credentials
+        for request in accepted
+        if request.time >= (billed.began or billed.since)
+    )
     return {key for own in recent for key in map(own.get, ("x-api-key", "authorization")) if key}
 
 
-def news(history: History, billed: rows.Billed, anew: bool) -> m.AddBilled | None:
+def news(history: History, billed: rows.Billed, anew: bool) -> m.AddObserved | None:
     """With `anew`, there is a row even if only the flags may have changed."""
-    since = _first_news(book_of(history, billed), billed)
+    if book := book_of(history, billed):
+        edges = billed.since.timestamp(), billed.until.timestamp()
+        if any(p.start < edge < p.end for p in book.periods for edge in edges):
+            raise SeamwitnessError("that would split a wider bucket that the log has; keep --width")
+        if book.settled_from(edges[0]) > edges[0]:
+            billed = replace(billed, began=book.began.get(billed.since))
+    since = _first_news(book, billed)
     is_due = anew or since < billed.until
-    return m.AddBilled(history.agent, list(_split(billed, since))) if is_due else None
+    return m.AddObserved(history.agent, list(_split(billed, since))) if is_due else None
 
 
 def _first_news(book: Book | None, billed: rows.Billed) -> datetime:
@@ -72,11 +83,12 @@ def _first_news(book: Book | None, billed: rows.Billed) -> datetime:
 
 def _split(billed: rows.Billed, since: datetime) -> Iterator[rows.Billed]:
     """Between time buckets, since a row replaces all that was said of its period."""
-    row = replace(billed, since=since, buckets=[])
+    began = billed.began if since == billed.since else None
+    row = replace(billed, since=since, began=began, buckets=[])
     for start, group in groupby((b for b in billed.buckets if b.start >= since), lambda b: b.start):
         buckets = list(group)
         if row.buckets and len(row.buckets) + len(buckets) > _BUCKETS_A_ROW:
             yield replace(row, until=start)
-            row = replace(billed, since=start, buckets=[])
+            row = replace(billed, since=start, began=None, buckets=[])
         row.buckets += buckets
     yield row

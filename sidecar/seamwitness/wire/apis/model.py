@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from seamwitness.log import rows
-from seamwitness.wire import canonical, limits
+from seamwitness.wire import canonical, file_tools, limits
 from seamwitness.wire.apis.base import Called, check_room, read_arguments
 from seamwitness.wire.apis.billing import BillingReader
 from seamwitness.wire.fields import Json
@@ -154,6 +154,7 @@ class ModelReader(BillingReader):
             name=self.name(draft.name) or "",
             arguments=arguments,
             partial=partial,
+            writes=file_tools.target(draft.name, value),
         )
         draft.changed = False
         draft.versions += 1
