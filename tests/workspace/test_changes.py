@@ -4,6 +4,7 @@ import os
 import subprocess
 import time
 from contextlib import closing
+from math import inf
 
 import pytest
 
@@ -15,6 +16,8 @@ from world import rules, says
 
 
 class Work:
+    span = 0, inf
+
     def __init__(self, world, root, watcher):
         self.world, self.root, self.watcher, self.lines = world, root, watcher, []
         self.baseline = watcher.baseline()
@@ -38,7 +41,7 @@ class Work:
         self.watcher.events.finish(events.Touches())  # Reads what is queued.
 
     def report(self):
-        self.watcher.end(self.world.run, self.baseline, exit_code=0)
+        self.watcher.send(self.watcher.end(self.world.run, self.baseline, self.span, exit_code=0))
         self.world.close_run()
         return judge(self.world, *self.lines)
 
@@ -87,10 +90,10 @@ def test_a_change_without_a_tool_call_is_a_finding(work, script, changed):
 
 
 def test_a_quiet_run_is_consistent_and_names_its_observer(work):
-    work.sh("cat src/a.txt > /dev/null; mkdir cache __pycache__; echo > cache/x")
+    work.sh("cat src/a.txt > /dev/null; mkdir -p cache new/__pycache__; echo > cache/x")
     report = work.report()
     assert (report.verdict, rules(report)) == ("consistent", ["file_ignored"])
-    assert (report.observers[-1].changes, report.observers[-1].exit_code) == (3, 0)
+    assert (report.observers[-1].changes, report.observers[-1].exit_code) == (4, 0)
 
 
 def test_changes_during_a_shell_command_are_listed_under_it_and_later_ones_are_not(work):
@@ -207,3 +210,45 @@ def test_no_symlink_is_followed_and_a_reset_mtime_hides_nothing(tmp_path, monkey
         second = snapshot.take(folder.descriptor, first)
     assert (len(second), second.differing(first)) == (3, {"f"})
     assert second.entry("f").state.digest != first.entry("f").state.digest
+
+
+def test_honest_work_that_only_looks_like_a_lie(work):
+    work.tool("Write", "echo one > src/b", file_path="src/b", content="one")
+    work.tool("Write", "echo two > b", file_path="b", content="two")
+    time.sleep(0.3)
+    work.tool("Bash", "mv src lib; ln -s lib via", command="mv")
+    work.tool("Write", "echo three > via/c", file_path="via/c", content="three")
+    work.tool("Bash", "rm via", command="rm via")
+    assert says(work.report()) == []
+
+
+def test_a_name_does_not_account_for_its_namesake_in_another_folder(work):
+    work.tool("Write", "echo two | tee a.txt > src/a.txt", file_path="a.txt", content="two")
+    assert [finding.name for finding in work.report().findings] == ["src/a.txt"]
+
+
+def test_each_write_must_have_happened(work):
+    work.tool("Write", "echo one > b", file_path="b", content="one")
+    time.sleep(0.3)
+    work.tool("Edit", "true", file_path="b", old_string="one", new_string="two")
+    assert says(work.report()) == [WRONG]
+
+
+def test_what_happens_just_outside_the_run_is_not_held_against_it(work):
+    work.sh("echo > b; chmod 755 b; echo > before")
+    time.sleep(0.2)
+    began = time.time()
+    work.tool("Write", "echo one > b", file_path="b", content="one")
+    work.tool("Write", "echo one > c", file_path="c", content="one")
+    work.span = began, time.time()
+    time.sleep(0.2)
+    work.sh("rm c")
+    assert (says(work.report()), {*work.changes()}) == ([], {"b", "c"})
+
+
+def test_ignored_changes_and_symlinks_in_any_number_leave_a_run_consistent(work, monkeypatch):
+    monkeypatch.setattr(changes, "MAX_CHANGES", 70)
+    (work.root / "cache").mkdir()
+    for number in range(1500):
+        (work.root / "cache" / str(number)).symlink_to("x")
+    assert work.report().verdict == "consistent"

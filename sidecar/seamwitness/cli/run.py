@@ -125,10 +125,10 @@ def run(
         sandbox = guarding.sandbox_for(settings, config) if isolate else None
         observing = None
         if folder:
-            own = [*ledger, settings.data, settings.certs]
-            opened = stack.enter_context(workspace.opened(folder, ignore, own))
-            progress = partial(row_progress, "Reading the workspace", None)
-            observing = partial(workspace.observing, opened, settings, agent, isolate, progress)
+            progress = row_progress("Reading the workspace", None)
+            observing = stack.enter_context(
+                workspace.observing(folder, ignore, ledger, settings, agent, isolate, progress)
+            )
         with guarding.against_new_settings(remarks) if isolate else ExitStack():
             beside = partial(holds.announced, settings, api_url, view)
             status, report = conduct.conduct(

@@ -63,7 +63,7 @@ def watch(
     if seen_as and not seen_as.startswith("/"):
         raise click.UsageError("--seen-as takes a path that starts with /")
     view, known_as = StateView(settings.folder), [posixpath.normpath(seen_as)] if seen_as else []
-    with observer.opened(folder, ignore, known_as) as opened:
+    with observer.opened(folder, ignore, [settings.data, settings.certs], known_as) as opened:
         watcher = observer.Observer(opened, settings.folder, agent, agent_side=not apart)
         with closing(watcher.events):
             with row_progress("Reading the workspace", None) as progress:

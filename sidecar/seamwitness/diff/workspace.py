@@ -24,8 +24,10 @@ from seamwitness.wire.file_tools import WRITE_NOTHING
 _BEFORE, _AFTER = 0.1, 1.0
 """Seconds around a call. An event is dated when it is read."""
 _LISTED = 10
+_ALL_TIMES = 8
+"""A change with as many may have had more."""
 _IN_BACKGROUND = ("run_in_background", "is_background")
-_OUTLIVE = ("exec_command", "write_stdin")
+_OUTLIVE = ("exec", "exec_command", "write_stdin")
 """Codex's, which return while their command goes on."""
 _TRUE, _MAY_RUN = canonical.digest(True), 0o7111
 
@@ -45,7 +47,7 @@ def judge(out: Outcomes, history: History, matching: Matching, salts: Salts) -> 
     wire, calls = matching.wire, defaultdict(list)
     uses: list[ToolUse | McpUse] = [*wire.tool_uses, *wire.mcp_uses, *wire.wrapped_uses]
     for seen in uses:
-        if seen.call.name not in WRITE_NOTHING:
+        if seen.call.name not in WRITE_NOTHING or "isolation" in seen.call.arguments.each:
             calls[seen.run].append(_call(seen, history, salts))
     claims = {use: claim for claim, use, _ in matching.tools.pairs}
     for id, run in history.runs.items():
@@ -89,9 +91,15 @@ class _Judge:
         self, out: Outcomes, run: str, workspace: Workspace, ended: rows.Watched, calls: list[_Call]
     ) -> None:
         self._out, self._run, self._workspace, self._ended = out, run, workspace, ended
-        links = {*ended.links}
+        # What came and went may have been a symlink too.
+        gone = (one for _, one in workspace.changes.values() if not (one.before or one.after))
+        links = {*ended.links, *(name for one in gone for name in one.names)}
         self._writers = [
-            c for c in calls if c.writes and links.isdisjoint((c.writes.path, *c.writes.folders))
+            call
+            for call in calls
+            if call.writes
+            and call.writes.path not in ended.links
+            and links.isdisjoint(call.writes.folders)
         ]
         known = {*self._writers}
         self._opaque = Timeline((c.start, c.end, c) for c in calls if c not in known)
@@ -118,16 +126,16 @@ class _Judge:
         self._check_writes(claims)
 
     def _accounted_for(self, change: rows.FileChange) -> list[_Call] | None:
-        """The opaque calls that it needs beside the tools that name it. None if there are none."""
+        """The calls that it needs beside those that name it. None if there are none."""
         before, after = change.before, change.after
         own = self._own(change, self._below if after and after.type == "folder" else self._naming)
         spans = [(time.timestamp(),) * 2 for time in change.times] or [(-inf, inf)]
         is_passing, needed = not (before or after), []
         for start, end in spans:
-            writing = self._writing.during(start, end + 1e-6) if is_passing else own
-            if not any(call.start <= end and start <= call.end for call in writing):
-                needed.append(self._newest_opaque(start, end))
-        if not (needed or _is_a_plain_write(change)):
+            if not any(call.start <= end and start <= call.end for call in own):
+                beside = self._writing.during(start, end + 1e-6) if is_passing else iter(())
+                needed.append(self._newest_opaque(start, end) or next(beside, None))
+        if not (needed or change.blurred or _is_a_plain_write(change)):
             found = (self._newest_opaque(*span) for span in spans)
             needed.append(next(filter(None, found), None))
         return None if None in needed else [*filter(None, needed)]
@@ -164,19 +172,26 @@ class _Judge:
         self._out.add(self._run, Explained(note))
 
     def _check_writes(self, claims: dict[ToolUse, ToolClaim]) -> None:
-        ended, written = self._ended, set()
+        ended, written = self._ended, set[_Call]()
         for row, change in self._workspace.changes.values():
-            written.update(own := self._own(change, self._naming))
-            if own and not (ended.overflow or ended.shared or change.ignored):
+            own = self._own(change, self._naming)
+            written.update(call for call in own if _may_have_written(call, change))
+            if own and not (ended.overflow or ended.shared or change.ignored or change.blurred):
                 self._check_text(row, change, own, claims)
         is_whole = not (
-            ended.overflow or ended.unread or ended.left_out or self._workspace.began.late
+            ended.overflow
+            or ended.unread
+            or ended.left_out
+            or ended.unlisted
+            or self._workspace.began.late
         )
         for call in self._writers if is_whole else ():
             assert call.writes
             is_inside = any(root in call.writes.folders for root in ended.roots)
             if is_inside and call not in written and (claim := _claimed(call, claims)):
-                self._contradicted(call, claim, ended.seq, "wrote a file, which was never touched")
+                self._contradicted(
+                    call, claim, ended.seq, "wrote a file, which was not touched then"
+                )
 
     def _check_text(
         self, row: int, change: rows.FileChange, own: list[_Call], claims: dict[ToolUse, ToolClaim]
@@ -189,7 +204,7 @@ class _Judge:
         beside = (
             call for call in own if call is not last and call.end - _AFTER > last.start + _BEFORE
         )
-        if at > last.end or self._newest_opaque(at, at) or any(beside):
+        if not last.start <= at <= last.end or self._newest_opaque(at, at) or any(beside):
             return
         if not change.after or change.text not in (None, last.writes.text):
             state = "holds other text" if change.after else "is gone"
@@ -201,6 +216,13 @@ class _Judge:
         finding.name, finding.rows = call.seen.call.name, [call.seen.row, row]
         finding.claims = places(claim)
         self._out.about(call.seen, finding)
+
+
+def _may_have_written(call: _Call, change: rows.FileChange) -> bool:
+    times = [time.timestamp() for time in change.times]
+    is_complete = 0 < len(times) < _ALL_TIMES and not change.blurred
+    holds_it = bool(change.text and call.writes and call.writes.text == change.text)
+    return holds_it or not is_complete or any(call.start <= time <= call.end for time in times)
 
 
 def _claimed(call: _Call, claims: dict[ToolUse, ToolClaim]) -> ToolClaim | None:

@@ -5,7 +5,7 @@ import signal
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Protocol
 
@@ -16,6 +16,7 @@ from seamwitness.running import clients, gathering, terminal
 from seamwitness.running.earlier import Taken
 from seamwitness.running.sandbox import Sandbox
 from seamwitness.running.sessions import Seen
+from seamwitness.running.workspace import Observing
 
 _SETTLE_SECONDS = 3
 """For the proxy to record how the agent's last connections ended, before the close cuts them."""
@@ -50,7 +51,7 @@ def conduct(
     remarks: list[str],
     placeholders: Mapping[str, str],
     beside: Callable[[str], AbstractContextManager[object]],
-    observing: Callable[[str], AbstractContextManager[Callable[[int], None]]] | None,
+    observing: Observing | None,
 ) -> tuple[int, Report]:
     """With the command's exit code, or minus the signal that it died by."""
     command = clients.in_one_process(command)
@@ -67,13 +68,15 @@ def conduct(
             variables |= placeholders
             if run.takes_otlp and not ledger and _may_export(command[0]):
                 variables = intake.otlp_variables(url) | variables
-            observed = observing(run.id) if observing else nullcontext(lambda _: None)
-            with observed as ended, terminal.modes_restored(), beside(run.id):
+            if observing:
+                observing.begin(run.id)
+            with terminal.modes_restored(), beside(run.id):
                 if sandbox:
                     status = sandbox.run(command, variables, signals, run.proxy_url)
                 else:
                     status = terminal.run(command, variables, signals)
-                ended(status)
+            if observing:
+                observing.end(run.id, status, remarks)
             wire = _settled(run)
         return status, run.judge(gatherer.take(wire, run.received(), remarks))
 

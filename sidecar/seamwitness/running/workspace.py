@@ -1,36 +1,47 @@
 """`run --workspace`."""
 
-import glob
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
+from seamwitness.errors import SeamwitnessError
 from seamwitness.observers.workspace import observer
-from seamwitness.observers.workspace.changes import Folder
 from seamwitness.settings import Settings
 
-type Progress = Callable[[], AbstractContextManager[Callable[[int], None]]]
+_OUTPUT = (Path("/proc/self/fd/1"), Path("/proc/self/fd/2"))
 
 
-def opened(
-    path: Path, ignore: Sequence[str], own: Sequence[Path]
-) -> AbstractContextManager[Folder]:
-    """`own` has what we write, and the ledger. A `-wal` file goes with its database."""
-    root = path.resolve()
-    inside = [one for one in map(Path.resolve, own) if one != root and one.is_relative_to(root)]
-    names = [glob.escape(str(one.relative_to(root))) for one in inside]
-    ours = [name + end for name in names for end in ("", "-wal", "-shm", "-journal")]
-    return observer.opened(path, [*ignore, *ours], works_in=str(Path.cwd()))
+@dataclass
+class Observing:
+    watcher: observer.Observer
+    baseline: observer.Baseline
+
+    def begin(self, run: str) -> None:
+        self.watcher.begin(run, self.baseline)
+
+    def end(self, run: str, status: int, remarks: list[str]) -> None:
+        try:
+            self.watcher.send(self.watcher.end(run, self.baseline, exit_code=status))
+        except SeamwitnessError as error:
+            remarks.append(f"The workspace's changes were not recorded: {error}")
 
 
 @contextmanager
 def observing(
-    folder: Folder, settings: Settings, agent: str, isolated: bool, progress: Progress, run: str
-) -> Iterator[Callable[[int], None]]:
-    """Gives what to call with the command's exit code."""
-    watcher = observer.Observer(folder, settings.folder, agent, agent_side=not isolated)
-    with closing(watcher.events):
-        with progress() as advance:
-            baseline = watcher.baseline(progress=advance)
-        watcher.begin(run, baseline)
-        yield lambda status: watcher.end(run, baseline, exit_code=status)
+    path: Path,
+    ignore: Sequence[str],
+    ledger: Sequence[Path],
+    settings: Settings,
+    agent: str,
+    isolated: bool,
+    progress: AbstractContextManager[Callable[[int], None]],
+) -> Iterator[Observing]:
+    """The first snapshot comes before the run, while Ctrl-C still ends this process."""
+    own = [*ledger, settings.data, settings.certs, *_OUTPUT]
+    with observer.opened(path, ignore, own, works_in=str(Path.cwd())) as folder:
+        watcher = observer.Observer(folder, settings.folder, agent, agent_side=not isolated)
+        with closing(watcher.events):
+            with progress as advance:
+                baseline = watcher.baseline(progress=advance)
+            yield Observing(watcher, baseline)

@@ -14,11 +14,14 @@ WRITE_NOTHING = frozenset(
         *("Read", "Glob", "Grep", "LS", "WebFetch", "WebSearch", "TodoWrite", "Task", "Agent"),
         *("read_file", "read_many_files", "list_directory", "glob", "grep_search"),
         *("search_file_content", "web_fetch", "google_web_search", "write_todos"),
+        *("ToolSearch", "EnterPlanMode", "ExitPlanMode", "AskUserQuestion"),
         *("update_plan", "view_image"),
     }
 )
 """A sub-agent's own calls are on the wire too."""
 _PATHS = ("file_path", "notebook_path", "path")
+_OTHERWISE = ("append", "mode", "encoding", "offset", "base64")
+"""With one of these, the file may not hold just the text that is given."""
 _MAX_PATH, _MAX_DEPTH = 4096, 32
 
 
@@ -37,7 +40,8 @@ def target(name: str, arguments: Any) -> rows.Target | None:
     folders, folder = [], path
     while folder not in ("/", "."):
         folders.append(path_digest(folder := posixpath.dirname(folder) or "."))
-    content = given.get("content") if name in _WRITE_WHOLE and len(given) == 2 else None
+    is_whole = name in _WRITE_WHOLE and given.keys().isdisjoint(_OTHERWISE)
+    content = given.get("content") if is_whole else None
     text = text_digest(content) if isinstance(content, str) else None
     return rows.Target(path=path_digest(path), folders=folders, text=text)
 

@@ -29,6 +29,8 @@ class FileChange(Part, kw_only=True):
     text: Digest | None = None
     """As a tool call's `writes` would have it."""
     ignored: bool = False
+    blurred: bool = False
+    """It also changed just before or after the run, so its states may not be the run's."""
 
 
 class OfWorkspace(Row, kw_only=True):
@@ -71,6 +73,8 @@ class Watched(OfWorkspace, tag="watched", kw_only=True):
     """Entries that could not be read, or watched."""
     left_out: int = 0
     """Changes past the limit."""
+    unlisted: int = 0
+    """Further ones, which would have been ignored."""
     shared: bool = False
     """Another of the agent's runs was open meanwhile."""
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
+from hashlib import sha256
 from heapq import nsmallest
 
 from msgspec.structs import replace
@@ -20,10 +21,11 @@ from seamwitness.wire.masking import Masker
 MAX_CHANGES = 20_000
 OF_CLIENTS = (
     *("__pycache__", "*/__pycache__"),
-    *(".git/index", ".git/index.lock", ".claude/settings.local.json*"),
+    *("*.git/index", "*.git/index.lock", "*.git/*/index", "*.git/*/index.lock"),
+    ".claude/settings.local.json*",
 )
 """What an agent's own program writes, with no tool call."""
-_LINKS, _SUFFIXES, _TIMES = 200, 6, 4
+_LINK_NAMES, _TIMES = 800, 4
 _MAX_TEXT_BYTES = 4 << 20
 
 
@@ -41,17 +43,20 @@ class Folder:
         patterns = (*OF_CLIENTS, *(pattern.strip("/") for pattern in self.ignore))
         return any(fnmatchcase(path, p) or fnmatchcase(path, f"{p}/*") for p in patterns)
 
-    def roots(self) -> list[rows.Digest]:
-        is_within = any(f"{self.works_in}/".startswith(f"{root}/") for root in self.seen_as)
-        return [*map(path_digest, (*self.seen_as, *["."] * is_within))]
+    @property
+    def _is_worked_in(self) -> bool:
+        return any(f"{self.works_in}/".startswith(f"{root}/") for root in self.seen_as)
 
-    def names(self, path: str, suffixes: int = _SUFFIXES) -> list[rows.Digest]:
-        """A tool may take a relative path from a folder of its own."""
+    def roots(self) -> list[rows.Digest]:
+        return [*map(path_digest, (*self.seen_as, *["."] * self._is_worked_in))]
+
+    def names(self, path: str) -> list[rows.Digest]:
+        """An agent that works elsewhere may have tools that take paths from the root."""
         whole = [posixpath.join(root, path) for root in self.seen_as]
-        parts = path.split("/")
-        ends = ["/".join(parts[-count:]) for count in range(1, suffixes + 1)]
         own = [posixpath.relpath(one, self.works_in) for one in whole if self.works_in]
-        return [*map(path_digest, dict.fromkeys([*whole, path, *ends, *own]))]
+        return [
+            *map(path_digest, dict.fromkeys([*whole, *own, *[path] * (not self._is_worked_in)]))
+        ]
 
     def links(self, *snapshots: Snapshot) -> list[rows.Digest]:
         found = {
@@ -61,29 +66,22 @@ class Folder:
             for name, entry in listing.items()
             if entry.state.type == "symlink"
         }
-        first = nsmallest(_LINKS, found, key=_shallow_first)
-        return [name for path in first for name in self.names(path, 0)]
+        first = nsmallest(_LINK_NAMES, found, key=_shallow_first)
+        return [name for path in first for name in self.names(path)][:_LINK_NAMES]
 
 
 def between(
     folder: Folder, before: Snapshot, after: Snapshot, touches: Touches, span: tuple[float, float]
-) -> tuple[list[rows.FileChange], int]:
-    """With the number left out. What has events only outside `span` is not the run's."""
-    found, unread = [], before.unread | after.unread
-    for path in before.differing(after) | touches.times.keys():
-        old, new = before.entry(path), after.entry(path)
-        above = [*_upwards(path)]
-        if any(f"{one}/" in unread for one in above[1:]) or "" in unread:
-            continue
-        if path not in touches.times and _are_alike(old, new):
-            continue
-        # What is in a folder that was moved has no events of its own.
-        times = next((touches.times[one] for one in above if one in touches.times), [])
-        if (within := [time for time in times if span[0] <= time <= span[1]]) or not times:
-            found.append((folder.is_ignored(path), _shallow_first(path), old, new, within))
-    found.sort(key=lambda one: one[:2])
+) -> tuple[list[rows.FileChange], int, int]:
+    """With the numbers left out: of those to be judged, and of those ignored."""
+    found = dict(_changed(before, after, touches, span))
+    ignored = {path for path in found if folder.is_ignored(path)}
+    above = {one for path in ignored for one in _upwards(path) if one in found}
+    ignored |= {path for path in above if not before.entry(path)}  # Made only to hold them.
+    paths = sorted(found, key=lambda path: (path in ignored, _shallow_first(path)))
     changes, masker = [], Masker()
-    for is_ignored, (_, path), old, new, within in found[:MAX_CHANGES]:
+    for path in paths[:MAX_CHANGES]:
+        old, new, (within, is_blurred) = before.entry(path), after.entry(path), found[path]
         within[_TIMES:-_TIMES] = []
         change = rows.FileChange(
             path=_shown(path, masker),
@@ -91,12 +89,32 @@ def between(
             after=new and replace(new.state),
             times=[datetime.fromtimestamp(time, UTC) for time in within],
             names=folder.names(path),
-            ignored=is_ignored,
+            ignored=path in ignored,
+            blurred=is_blurred,
         )
         if new and new.state.type == "file" and new.state.size <= _MAX_TEXT_BYTES:
-            change.text = _text(folder, path)
+            change.text = _text(folder, path, new.state.digest)
         changes.append(change)
-    return changes, len(found) - len(changes)
+    unlisted = len(ignored.intersection(paths[MAX_CHANGES:]))
+    return changes, len(paths) - len(changes) - unlisted, unlisted
+
+
+def _changed(
+    before: Snapshot, after: Snapshot, touches: Touches, span: tuple[float, float]
+) -> Iterator[tuple[str, tuple[list[float], bool]]]:
+    """Each with its times in `span`, and whether it has others. With only those it is left out."""
+    unread, events = before.unread | after.unread, touches.times
+    for path in before.differing(after) | {path for path in events if not path.endswith("/")}:
+        above = [*_upwards(path)]
+        if any(f"{one}/" in unread for one in above[1:]) or "" in unread:
+            continue
+        if path not in events and _are_alike(before.entry(path), after.entry(path)):
+            continue
+        times = next((events[one] for one in above if one in events), [])
+        # What is in a folder that was moved away has no event for that.
+        times = sorted({*times, *(time for one in above[1:] for time in events.get(f"{one}/", ()))})
+        if (within := [time for time in times if span[0] <= time <= span[1]]) or not times:
+            yield path, (within, len(within) < len(times))
 
 
 def _shown(path: str, masker: Masker) -> str:
@@ -122,13 +140,15 @@ def _shallow_first(path: str) -> tuple[int, str]:
     return path.count("/"), path
 
 
-def _text(folder: Folder, path: str) -> rows.Digest | None:
+def _text(folder: Folder, path: str, digest: str | None) -> rows.Digest | None:
+    """None if it has changed again since the snapshot."""
     above, _, name = path.rpartition("/")
     with suppress(OSError):
         parent = open_folder(folder.descriptor, above)
         try:
             with os.fdopen(open_file(parent, name), "rb") as file:
-                return text_digest(file.read(_MAX_TEXT_BYTES).decode(errors="replace"))
+                if sha256(data := file.read(_MAX_TEXT_BYTES)).hexdigest() == digest:
+                    return text_digest(data.decode(errors="replace"))
         finally:
             os.close(parent)
     return None

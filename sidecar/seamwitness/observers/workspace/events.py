@@ -23,6 +23,7 @@ _BURST_SECONDS, _BURSTS = 0.1, 64
 @dataclass
 class Touches:
     times: dict[str, list[float]] = field(default_factory=dict)
+    """By path. With a slash at its end: when that folder was moved away."""
     overflow: bool = False
 
     def add(self, path: str, now: float) -> None:
@@ -104,6 +105,7 @@ class Events:
         elif name and (folder := self._path(watch)) is not None:
             self._touched(folder + name, now)
             if mask & _ISDIR and mask & _MOVED_FROM:
+                self._touched(f"{folder}{name}/", now)
                 self._places.pop(self._watches.pop((watch, name), 0), None)
             elif mask & _ISDIR and mask & (_CREATE | _MOVED_TO):
                 self._watch_new(watch, folder, name, now)

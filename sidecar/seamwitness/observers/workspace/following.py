@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from seamwitness.audit.state_view import StateView
 from seamwitness.errors import SeamwitnessError, SinkDownError, TamperedError
 from seamwitness.observers.workspace.observer import Baseline, Observer
+from seamwitness.sink.messages import ObservedRow
 
 _POLL_SECONDS = 0.2
 _EVENT_DELAY = 0.02
@@ -21,6 +22,7 @@ class _Run:
     late: bool
     shared: bool
     has_begun: bool = False
+    unsent: list[ObservedRow] | None = None
 
 
 class Follower:
@@ -88,5 +90,9 @@ class Follower:
         ):
             edges = (self._view.row(seq) for seq in (standing.first_row, standing.closing_row))
             start, end = (state.clocks.on_machine(row).timestamp() + _EVENT_DELAY for row in edges)
-            self._observer.end(id, run.baseline, (start, end), shared=run.shared)
+            ended = run.unsent or self._observer.end(
+                id, run.baseline, (start, end), shared=run.shared
+            )
+            run.unsent = ended
+            self._observer.send(ended)
             del self._runs[id]

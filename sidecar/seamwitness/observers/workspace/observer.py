@@ -1,5 +1,6 @@
 """Observes a folder for runs, and has the sink write what it saw."""
 
+import glob
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ from seamwitness.observers.workspace.events import Events, Touches
 from seamwitness.sink import client
 from seamwitness.sink import messages as m
 
-_CHANGES_A_ROW, _ROWS_AT_ONCE = 30, 50
+_CHANGES_A_ROW, _ROWS_AT_ONCE = 25, 50
 
 
 @dataclass
@@ -29,17 +30,25 @@ class Baseline:
 
 @contextmanager
 def opened(
-    path: Path, ignore: Sequence[str], seen_as: Sequence[str] = (), works_in: str | None = None
+    path: Path,
+    ignore: Sequence[str],
+    own: Sequence[Path] = (),
+    seen_as: Sequence[str] = (),
+    works_in: str | None = None,
 ) -> Iterator[Folder]:
-    """The operator's own path may be a symlink."""
+    """The operator's path may be a symlink. `own` has what we write, and the ledger."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     except OSError as error:
         raise SeamwitnessError(f"cannot watch the folder {path}: {error.strerror}") from None
     given = os.path.normpath(path.absolute())
-    own = dict.fromkeys(seen_as or (given, str(path.resolve())))
+    root = path.resolve()
+    known_as = [*dict.fromkeys(seen_as or (given, str(root)))]
+    inside = (one for one in map(Path.resolve, own) if root in one.parents)
+    names = [glob.escape(str(one.relative_to(root))) for one in inside]
+    ours = [name + end for name in names for end in ("", "-wal", "-shm", "-journal")]
     try:
-        yield Folder(given, descriptor, [*own], works_in, ignore)
+        yield Folder(given, descriptor, known_as, works_in, [*ignore, *ours])
     finally:
         os.close(descriptor)
 
@@ -60,7 +69,7 @@ class Observer:
     def begin(self, run: str, baseline: Baseline, late: bool = False) -> None:
         row = rows.Watching(of=run, folder=self._name, entries=len(baseline.snapshot), late=late)
         row.agent_side = self._agent_side
-        self._send([row])
+        self.send([row])
 
     def end(
         self,
@@ -69,11 +78,12 @@ class Observer:
         span: tuple[float, float] = (-inf, inf),
         exit_code: int | None = None,
         shared: bool = False,
-    ) -> None:
+    ) -> list[m.ObservedRow]:
+        """What to `send`."""
         folder, before, touches = self._folder, baseline.snapshot, baseline.touches
         after = snapshot.take(folder.descriptor, before, touches.times)
         self.events.finish(touches)
-        found, left_out = changes.between(folder, before, after, touches, span)
+        found, left_out, unlisted = changes.between(folder, before, after, touches, span)
         unread = [path for path in before.unread | after.unread if not folder.is_ignored(path)]
         last = rows.Watched(
             of=run,
@@ -84,12 +94,11 @@ class Observer:
             overflow=touches.overflow,
             unread=len(unread) + self.events.unwatched + self._has_moved(),
             left_out=left_out,
+            unlisted=unlisted,
             shared=shared,
         )
         groups = batched(found, _CHANGES_A_ROW, strict=False)
-        self._send(
-            [*(rows.FileChanges(of=run, folder=self._name, changes=[*g]) for g in groups), last]
-        )
+        return [*(rows.FileChanges(of=run, folder=self._name, changes=[*g]) for g in groups), last]
 
     def _has_moved(self) -> bool:
         """Then what stands in its place was not watched."""
@@ -100,6 +109,6 @@ class Observer:
         except OSError:
             return True
 
-    def _send(self, seen: Sequence[m.ObservedRow]) -> None:
+    def send(self, seen: Sequence[m.ObservedRow]) -> None:
         for some in batched(seen, _ROWS_AT_ONCE, strict=False):
             client.ask(self._data, m.AddObserved(self._agent, [*some]))
