@@ -16,7 +16,7 @@ from evidence.bundling import bundle_of, judge
 from harness import cli
 from recordings import needs_recordings
 from replies import message
-from running.test_run import PROMPTED, old_session
+from slow.test_run import PROMPTED, old_session
 
 SHARE = float(os.environ.get("SHARE_OF_LIES", "0.03"))
 AUDITOR = """

@@ -19,7 +19,7 @@ from running.support import as_ordinary_user, needs_bubblewrap
 from seamwitness import cli
 from seamwitness.running import local
 
-AGENT = (sys.executable, "-I", "-S", str(Path(__file__).with_name("agent.py")))
+AGENT = (sys.executable, "-I", "-S", str(Path(__file__).parents[1] / "running" / "agent.py"))
 
 PROMPTED = ("sh", "-c", 'echo Hello | "$@"', "-", *AGENT)
 
