@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from mitmproxy import http
 from mitmproxy.net.http import url
 
-from seamwitness.hosts import DEFAULT_PORTS, authority
+from seamwitness.hosts import DEFAULT_PORTS, short_authority
 from seamwitness.runs.admission import Credentials, token_digest
 
 BASE_URL = "seamwitness.base_url"
@@ -34,9 +34,7 @@ def redirect(flow: http.HTTPFlow) -> Credentials | None:
     except ValueError:
         host, port = "", None  # Refused as malformed.
     request.data.host, request.data.port = host, port or DEFAULT_PORTS[scheme]
-    request.headers["Host"] = authority(host, request.port).removesuffix(
-        f":{DEFAULT_PORTS[scheme]}"
-    )
+    request.headers["Host"] = short_authority(scheme, host, request.port)
     if named[2] in request.headers.get("referer", ""):
         del request.headers["referer"]  # A browser names the page that it came from.
     flow.metadata[BASE_URL] = True

@@ -31,6 +31,11 @@ def authority(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+def short_authority(scheme: str, host: str, port: int) -> str:
+    """Without the scheme's usual port."""
+    return authority(host, port).removesuffix(f":{DEFAULT_PORTS.get(scheme, 0)}")
+
+
 def _port(text: str | None) -> int | None:
     if text and not 0 < int(text) < 65536:
         raise ValueError("a port is from 1 to 65535")

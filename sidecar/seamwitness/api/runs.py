@@ -19,7 +19,7 @@ from seamwitness.runs.standing import RunState
 from seamwitness.sink import messages as m
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
-_Decimal = Annotated[str, Field(pattern=r"^[0-9]{1,9}(\.[0-9]{1,9})?$")]
+_Decimal = Annotated[str, Field(pattern=f"^{charters.DOLLARS}$")]
 
 
 class NewBudget(Strict):

@@ -23,7 +23,6 @@ def pin_texts(folder: DataFolder, guards: Guards) -> dict[int, str]:
 
 def carry_guards(writer: Writer, state: State, texts: dict[int, str], ended: datetime) -> None:
     old, carried = state.guards, {id for id, run in state.runs.items() if run.by_operator}
-    live = {f"run {member.run}" for id in carried for member in state.lineage(id)}
     above = {
         member: higher and higher.run
         for lineage in map(state.lineage, carried)
@@ -37,9 +36,7 @@ def carry_guards(writer: Writer, state: State, texts: dict[int, str], ended: dat
         writer.add(switch, "sink", agent=switch.agent)
     for pinned in old.pins.servers.values():
         _carry_pin(writer, pinned, texts)
-    for account in old.accounts.by_name.values():
-        if account.scope.startswith("run ") and account.scope not in live:
-            continue
+    for account in state.accounts_in_use(carried):
         # With what was reserved. As of the log's end, so no window opens sooner than it would have.
         if any(drawn := account.drawn(old.at(ended), account.window)):
             charge = rows.Charge(rule=account.rule, scope=account.scope, window=account.window)

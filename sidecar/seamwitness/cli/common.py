@@ -100,6 +100,10 @@ def with_reason(command: Callable[..., Any], required: bool = True) -> Callable[
     return why(by(command))
 
 
+def print_cells(*cells: object) -> None:
+    click.echo("\t".join(printable(str(cell)) for cell in cells))
+
+
 def print_json(value: object, compact: bool = False) -> None:
     import msgspec
 

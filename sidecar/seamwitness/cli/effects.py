@@ -8,8 +8,8 @@ from seamwitness.cli.common import (
     at_desk,
     give_order,
     json_option,
+    print_cells,
     print_json,
-    printable,
     with_reason,
 )
 from seamwitness.cli.sidecars import with_sidecar
@@ -41,8 +41,7 @@ def list_(settings: Settings, as_json: bool) -> None:
     for one in found:
         what = f"{', '.join(each.name for each in one.effects)} on {one.host}"
         state = f"acknowledged by {one.acknowledged_by}" if one.acknowledged_by else "in doubt"
-        cells = (str(one.id), f"{one.time:%F %T}", one.agent, what, state, one.why)
-        click.echo("\t".join(map(printable, cells)))
+        print_cells(one.id, f"{one.time:%F %T}", one.agent, what, state, one.why)
     if not found:
         click.echo("No effect is in doubt.", err=True)
 

@@ -8,6 +8,7 @@ from seamwitness.cli.common import (
     PATH,
     at_desk,
     json_option,
+    print_cells,
     print_json,
     printable,
     reading_log,
@@ -75,8 +76,7 @@ def test(settings: Settings, file: Path, runs: tuple[str, ...], as_json: bool) -
         print_json(found)
     else:
         for one in found.decisions:
-            cells = (str(one.exchange), one.outcome, one.rule, f"{one.what}: {one.why}")
-            click.echo("\t".join(map(printable, cells)))
+            print_cells(one.exchange, one.outcome, one.rule, f"{one.what}: {one.why}")
         for skipped in found.not_checked:
             click.echo(f"Not checked: {skipped}")
         if found.unused:
@@ -125,7 +125,7 @@ def status(settings: Settings, as_json: bool) -> None:
         click.echo(printable(line))
     for one in accounts:
         used = f"{one.used} of {one.limit} {one.unit}" + (f" in {one.window}" if one.window else "")
-        click.echo("\t".join(map(printable, (one.rule, one.scope, used))))
+        print_cells(one.rule, one.scope, used)
 
 
 @policy.command()
@@ -153,6 +153,6 @@ def decisions(settings: Settings, agent: str | None, run: str | None, as_json: b
     if as_json:
         return print_json(found)
     for one in found:
-        cells = (one.exchange, f"{one.time:%F %T}", one.agent, one.outcome, one.rule, one.why)
-        hold = f" (hold {one.hold})" if one.hold else ""
-        click.echo("exchange " + "\t".join(printable(str(cell)) for cell in cells) + hold)
+        why = f"{one.why} (hold {one.hold})" if one.hold else one.why
+        when = f"{one.time:%F %T}"
+        print_cells(f"exchange {one.exchange}", when, one.agent, one.outcome, one.rule, why)

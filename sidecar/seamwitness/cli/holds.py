@@ -9,6 +9,7 @@ from seamwitness.cli.common import (
     at_desk,
     give_order,
     json_option,
+    print_cells,
     print_json,
     printable,
     with_name,
@@ -47,15 +48,8 @@ def list_(settings: Settings, as_json: bool) -> None:
     if as_json:
         return print_json(found)
     for one in found:
-        cells = (
-            one.id,
-            one.agent,
-            one.rule,
-            one.what,
-            one.url or "",
-            f"{one.state} until {one.expires:%T} UTC",
-        )
-        click.echo("\t".join(printable(str(cell)) for cell in cells))
+        state = f"{one.state} until {one.expires:%T} UTC"
+        print_cells(one.id, one.agent, one.rule, one.what, one.url or "", state)
     if not found:
         click.echo("Nothing is held.", err=True)
 

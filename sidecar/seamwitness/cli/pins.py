@@ -9,6 +9,7 @@ from seamwitness.cli.common import (
     at_desk,
     give_order,
     json_option,
+    print_cells,
     print_json,
     printable,
     with_name,
@@ -49,7 +50,7 @@ def list_(settings: Settings, as_json: bool) -> None:
     for one in found:
         how = f"by {one.pinned_by}" if one.pinned_by else "at first sight"
         state = "changed" if one.state == "changed" else f"pinned {how}"
-        click.echo("\t".join(map(printable, (one.id, one.host, one.agent or "all agents", state))))
+        print_cells(one.id, one.host, one.agent or "all agents", state)
     if not found:
         click.echo("No server has a pin.", err=True)
 

@@ -107,7 +107,7 @@ def watch(source: Source, agent: str | None, since: datetime | None, every: time
                 click.echo(printable(f"seamwitness: {describe(error)}"), err=True)
             else:
                 is_first = False
-                if since and book.settled_from(since.timestamp()) > since.timestamp():
+                if since and book.covers(since.timestamp(), since.timestamp()):
                     since = None
                 for one in found:
                     if one.summary not in told:

@@ -24,8 +24,6 @@ from seamwitness.wire.file_tools import WRITE_NOTHING
 _BEFORE, _AFTER = 0.1, 1.0
 """Seconds around a call. An event is dated when it is read."""
 _LISTED = 10
-_ALL_TIMES = 8
-"""A change with as many may have had more."""
 _IN_BACKGROUND = ("run_in_background", "is_background")
 _OUTLIVE = ("exec", "exec_command", "write_stdin")
 """Codex's, which return while their command goes on."""
@@ -59,9 +57,7 @@ def judge(out: Outcomes, history: History, matching: Matching, salts: Salts) -> 
 
 
 def _call(seen: ToolUse | McpUse, history: History, salts: Salts) -> _Call:
-    def when(row: rows.Row | None) -> float:
-        return history.clocks.on_machine(row).timestamp() if row else inf
-
+    when = history.clocks.seconds
     start = when(seen.call) - _BEFORE
     if not isinstance(seen, ToolUse):
         return _Call(seen, start, when(seen.result) + _AFTER)
@@ -119,8 +115,9 @@ class _Judge:
                 listed[None].append((row, change))
             elif (calls := self._accounted_for(change)) is None:
                 self._unaccounted(row, change)
-            for call in () if change.ignored else dict.fromkeys(calls or ()):
-                listed[call].append((row, change))
+            else:
+                for call in dict.fromkeys(calls):
+                    listed[call].append((row, change))
         for by, changes in listed.items():
             self._list(by, changes)
         self._check_writes(claims)
@@ -220,7 +217,7 @@ class _Judge:
 
 def _may_have_written(call: _Call, change: rows.FileChange) -> bool:
     times = [time.timestamp() for time in change.times]
-    is_complete = 0 < len(times) < _ALL_TIMES and not change.blurred
+    is_complete = 0 < len(times) < rows.TIMES_PER_CHANGE and not change.blurred
     holds_it = bool(change.text and call.writes and call.writes.text == change.text)
     return holds_it or not is_complete or any(call.start <= time <= call.end for time in times)
 

@@ -6,6 +6,7 @@ from operator import add, sub
 
 from seamwitness.guards.rules import nano
 from seamwitness.log import rows
+from seamwitness.wire.providers import NOT_BILLED
 
 type Sums = list[int]
 
@@ -13,8 +14,6 @@ _BUCKETS = 60
 """In a window. A bucket leaves it with its last charge, so a window errs on the safe side."""
 _USD = re.compile(r"[0-9]{1,30}(\.[0-9]{1,40})?")
 _MOST = 1 << 62
-_NOT_BILLED = frozenset({*range(300, 408), *range(409, 499), 503, 529})
-"""After any other error, as a gateway's time-out, the model may have run."""
 
 
 @dataclass(slots=True)
@@ -104,7 +103,7 @@ def spent(held: rows.Amount | None, answer: rows.Answer, is_whole: bool) -> Sums
     for extra in call.extra_usage:
         tokens += (extra.input_tokens or 0) + (extra.output_tokens or 0)
     cost = nano(call.cost.usd) if call.cost and _USD.fullmatch(call.cost.usd) else None
-    if answer.status in _NOT_BILLED and not tokens:
+    if answer.status in NOT_BILLED and not tokens:
         return [1, 0, cost or 0, 0]
     is_stated = call.output_tokens is not None or cost is not None or "embed" in call.api
     if is_whole and tokens and is_stated and not (call.error or answer.unparsed):

@@ -160,7 +160,7 @@ class _Judge:
                     advice = "use another model, or ask the operator to price it with --prices"
                     yield Objection.of(rule, why, advice if ask.is_bounded else "make plain calls")
                 yield from self._charge(rule, member)
-        if not any(not charge.weight for charge in self._passage.charges):
+        if all(charge.weight for charge in self._passage.charges):
             self._passage.reserved = None
 
     def _effects(self) -> Iterator[Objection]:

@@ -111,10 +111,11 @@ def show(intent: Intent, holds: list[r.Hold], shown: Callable[[], Any]) -> None:
 
 
 def check_size(intent: Intent) -> None:
-    for names in ([n for act in intent.acts for n in act.rules], [key[0] for key in intent.keys]):
-        if max(len(intent.acts), len(intent.keys)) > MAX_ACTS:
-            why = f"it has over {MAX_ACTS} guarded calls at once"
-            intent.problems += [(name, why) for name in dict.fromkeys(names)]
+    if max(len(intent.acts), len(intent.keys)) > MAX_ACTS:
+        names = [name for act in intent.acts for name in act.rules]
+        names += [name for name, _, _ in intent.keys]
+        why = f"it has over {MAX_ACTS} guarded calls at once"
+        intent.problems += [(name, why) for name in dict.fromkeys(names)]
     del intent.acts[MAX_ACTS:], intent.keys[MAX_ACTS:]
 
 

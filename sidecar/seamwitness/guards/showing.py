@@ -13,7 +13,7 @@ from urllib.parse import quote
 import msgspec
 
 from seamwitness.guards.intent import MAX_SHOWN_BYTES, Shown
-from seamwitness.hosts import DEFAULT_PORTS, authority
+from seamwitness.hosts import short_authority
 from seamwitness.wire import canonical, credentials
 from seamwitness.wire.apis.base import Called
 from seamwitness.wire.encoding import Decoder
@@ -36,8 +36,7 @@ def request(sending: "Sending") -> Shown | None:
     row = sending.row
     if max(row.body.size, len(sending.body)) > MAX_SHOWN_BYTES:
         return None
-    place = authority(row.host, row.port).removesuffix(f":{DEFAULT_PORTS.get(row.scheme, 0)}")
-    start = f"{row.method} {row.scheme}://{place}"
+    start = f"{row.method} {row.scheme}://{short_authority(row.scheme, row.host, row.port)}"
     head = [start, sending.target, list(sending.headers)]
     digest = sha256(canonical.canonical(head) + b"\n" + sending.body).hexdigest()
 

@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from math import inf
 from operator import attrgetter
 
 from seamwitness.log import rows
@@ -40,6 +41,10 @@ class Clocks:
 
     def on_machine(self, row: rows.Row) -> datetime:
         return self.machine_time(row.seq, row.time)
+
+    def seconds(self, row: rows.Row | None) -> float:
+        """`on_machine` as Unix time. A row that has yet to come is infinitely late."""
+        return self.on_machine(row).timestamp() if row else inf
 
     def today(self, row: rows.Row, log_size: int | None = None) -> datetime:
         """The row's time by the machine's clock as it is set now, or was at that size of the log.

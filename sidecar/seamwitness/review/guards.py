@@ -161,10 +161,7 @@ def accounts(desk: Desk) -> list[Account]:
     policy, found = policies.in_force(desk.folder, row), []
     with desk.state() as state:
         guards, now = state.guards, state.guards.at(desk.now())
-        live = {f"run {one.run}" for run in state.runs for one in state.lineage(run)}
-        for account in guards.accounts.by_name.values():
-            if account.scope.startswith("run ") and account.scope not in live:
-                continue
+        for account in state.accounts_in_use(state.runs):
             rule = policy.rules.get(account.rule)
             if account.rule == RUN_BUDGET:
                 budget = guards.budgets.get(account.scope.removeprefix("run "))

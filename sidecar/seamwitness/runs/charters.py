@@ -12,6 +12,7 @@ from seamwitness.runs.people import name_of
 from seamwitness.runs.signoffs import Signoffs
 from seamwitness.text import typed
 
+DOLLARS = r"[0-9]{1,9}(\.[0-9]{1,9})?"
 MAX_PROMISE = 4000
 MAX_ITEM = 1000
 MAX_ITEMS = 32
@@ -47,7 +48,7 @@ def tidied(charter: rows.Charter) -> rows.Charter:
 def _budget(budget: rows.Budget) -> rows.Budget | None:
     if not all(0 <= (count or 0) <= 10**15 for count in (budget.calls, budget.tokens)):
         raise SeamwitnessError("a budget's calls and tokens are from 0 to 10^15")
-    if budget.usd is not None and not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9})?", budget.usd):
+    if budget.usd is not None and not re.fullmatch(DOLLARS, budget.usd):
         raise SeamwitnessError("a budget's dollars are a plain number under a billion, such as 2.5")
     return None if budget == rows.Budget() else budget
 

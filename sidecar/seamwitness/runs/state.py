@@ -1,11 +1,13 @@
 """What is open now. Rows are its only input, so a restart rebuilds it exactly."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal
 
 from msgspec.structs import astuple
 
+from seamwitness.guards.accounts import Account
 from seamwitness.guards.policy import Member
 from seamwitness.guards.state import Guards
 from seamwitness.log import rows
@@ -126,6 +128,12 @@ class State:
             found.append(Member(id, one.agent or "", one.owner))
             id = one.parent or ""
         return found
+
+    def accounts_in_use(self, runs: Iterable[str]) -> list[Account]:
+        """Of those that are a run's, only the ones that these runs draw on."""
+        live = {f"run {member.run}" for run in runs for member in self.lineage(run)}
+        every = self.guards.accounts.by_name.values()
+        return [one for one in every if one.scope in live or not one.scope.startswith("run ")]
 
     def _step(self, row: rows.Clock) -> None:
         """No run has been idle or closed for any longer than before the step."""

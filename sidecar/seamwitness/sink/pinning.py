@@ -8,7 +8,7 @@ from seamwitness.guards import rules as r
 from seamwitness.guards.doubts import session_name
 from seamwitness.guards.intent import Item, Page
 from seamwitness.guards.judge import Objection, has_moved
-from seamwitness.hosts import DEFAULT_PORTS, authority
+from seamwitness.hosts import short_authority
 from seamwitness.log import rows
 from seamwitness.sink.writer import Writer
 
@@ -34,8 +34,7 @@ class Pinning:
             return listed_by
         is_stdio = request.scheme == "stdio"
         whose = agent if is_stdio or rule.per == "agent" else None
-        host = authority(request.host, request.port)
-        host = host.removesuffix(f":{DEFAULT_PORTS.get(request.scheme, 0)}")
+        host = short_authority(request.scheme, request.host, request.port)
         id = sha256(f"{whose} {endpoint}".encode()).hexdigest()[:16]
         return rows.Server(id=id, host=f"stdio:{host}" if is_stdio else host, agent=whose)
 

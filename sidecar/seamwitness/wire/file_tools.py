@@ -25,11 +25,11 @@ _OTHERWISE = ("append", "mode", "encoding", "offset", "base64")
 _MAX_PATH, _MAX_DEPTH = 4096, 32
 
 
-def target(name: str, arguments: Any) -> rows.Target | None:
-    """None for a call whose writes cannot be told from its arguments."""
+def target(name: str, given: Any) -> rows.Target | None:
+    """None for a call whose writes cannot be told from its parsed arguments."""
     if name not in _WRITE_WHOLE and name not in _EDIT:
         return None
-    if not isinstance(given := canonical.parse_arguments(arguments), dict):
+    if not isinstance(given, dict):
         return None
     path = next((given[key] for key in _PATHS if key in given), None)
     if not isinstance(path, str) or len(path) > _MAX_PATH:

@@ -2,6 +2,8 @@
 
 import re
 
+NOT_BILLED = frozenset({*range(300, 408), *range(409, 499), 503, 529})
+"""Statuses. After any other error, as a gateway's time-out, the model may have run."""
 _HOSTS = frozenset(
     {
         "api.ai21.com",

@@ -9,7 +9,7 @@ from itertools import batched
 from typing import Any
 
 from seamwitness.errors import TooLargeError
-from seamwitness.hosts import DEFAULT_PORTS
+from seamwitness.hosts import short_authority
 from seamwitness.log import rows
 from seamwitness.wire import canonical, credentials, limits, recognition, tool_results
 from seamwitness.wire.apis import mcp
@@ -90,9 +90,7 @@ def _decode(headers: Sequence[tuple[str, str]], body: bytes) -> tuple[rows.Body,
 
 
 def _origin(row: rows.Request) -> str:
-    host = f"[{row.host}]" if ":" in row.host else row.host
-    port = "" if DEFAULT_PORTS.get(row.scheme) == row.port else f":{row.port}"
-    return f"{row.scheme}://{host}{port}"
+    return f"{row.scheme}://{short_authority(row.scheme, row.host, row.port)}"
 
 
 def _read_each_way(

@@ -49,6 +49,9 @@ class Book:
         times = [since, until, *(time for one in self.settled[first:last] for time in one)]
         self.settled[first:last] = [(min(times), max(times))]
 
+    def covers(self, start: float, end: float) -> bool:
+        return self.settled_from(start) > end
+
     def settled_from(self, time: float) -> float:
         """Until when it speaks from then on without a break."""
         at = bisect_right(self.settled, time, key=itemgetter(0))

@@ -11,7 +11,7 @@ from seamwitness.diff.billing.reconciling import UNSEEN, Difference, reconcile
 from seamwitness.diff.outcomes import Gap, Outcomes
 from seamwitness.diff.timeline import Timeline
 from seamwitness.log.exchange import Exchange
-from seamwitness.log.history import History, Run
+from seamwitness.log.history import History
 from seamwitness.log.report import BILLED, Finding, Note, Observer
 
 
@@ -33,7 +33,7 @@ class Audit:
     def observer(self, exchanges: Iterable[Exchange]) -> Observer:
         book, own = self.book, [self._uses[one][-1] for one in exchanges if one in self._uses]
         until = book.settled[-1][1] if book.settled else -inf
-        settled = sum(book.settled_from(use.start + uses.SLACK) > use.end for use in own)
+        settled = sum(book.covers(use.start + uses.SLACK, use.end) for use in own)
         pending = sum(use.end >= until for use in own)
         return Observer(
             name=book.name + ", from a file" * book.last.from_file,
@@ -52,17 +52,14 @@ class Billing:
         self._history = history
         self.finds_outside_runs = False
         if differences := [one for audit in self._audits for one in audit.differences]:
-            runs = Timeline((*self._span(run), id) for id, run in history.runs.items())
+            when, each = history.clocks.seconds, history.runs.items()
+            runs = Timeline((when(run.opened), when(run.closed), id) for id, run in each)
             for one in differences:
                 during = runs.during(one.since.timestamp(), one.until.timestamp())
                 self._place(out, one, [one.run] if one.run else list(during))
 
     def observers(self, exchanges: list[Exchange]) -> Iterator[Observer]:
         return (audit.observer(exchanges) for audit in self._audits)
-
-    def _span(self, run: Run) -> tuple[float, float]:
-        when = self._history.clocks.on_machine
-        return when(run.opened).timestamp(), when(run.closed).timestamp() if run.closed else inf
 
     def _place(self, out: Outcomes, one: Difference, runs: list[str]) -> None:
         """Of several runs, none is accused: the finding is then the agent's."""

@@ -67,7 +67,7 @@ def _billed_alone(book: Book, uses: Sequence[Use], lacks: str) -> Iterator[Diffe
     periods, doubts = book.periods, _Doubts(book, uses)
     pooled, by_model = _excess(periods, uses), _excess_by_model(periods, uses)
     odd = {model: Timeline((at, at, True) for at in its) for model, its in by_model.items()}
-    covered = Timeline((first, at, at) for at, (_, first) in pooled.items())
+    covered = Timeline((first, at, True) for at, (_, first) in pooled.items())
 
     def difference(rule: str, at: int, first: int, tokens: list[int], models: str) -> Difference:
         since, until = _time(periods[first].start), _time(periods[at].end)
@@ -96,7 +96,7 @@ def _billed_alone(book: Book, uses: Sequence[Use], lacks: str) -> Iterator[Diffe
         yield found
     for model, excess in by_model.items():
         for at, (tokens, first) in excess.items():
-            if not any(later >= at for later in covered.during(at, at + 1)):
+            if not any(covered.during(at, at + 1)):
                 found = difference("usage_model", at, first, tokens, model)
                 found.summary += ", unless under another model's name."
                 yield found
@@ -131,7 +131,7 @@ def _excess(periods: Sequence[Period], uses: Sequence[Use]) -> _Excess:
 
 def _unbilled(book: Book, uses: Sequence[Use]) -> Iterator[Difference]:
     """A wrong id matches nothing, and without this an empty book would vouch for any agent."""
-    due = [use for use in uses if use.is_due and is_settled(book, use)]
+    due = [use for use in uses if use.is_due and book.covers(use.start, use.end)]
     left = allot(_billed(book.periods, _COUNTS[1]), _used(due, _COUNTS[1])).left
     by_run: dict[str | None, list[Use]] = defaultdict(list)
     for use in (use for use, tokens in zip(due, left, strict=True) if tokens):
@@ -147,10 +147,6 @@ def _unbilled(book: Book, uses: Sequence[Use]) -> Iterator[Difference]:
             claims=first.places[:1],
             run=run,
         )
-
-
-def is_settled(book: Book, use: Use) -> bool:
-    return book.settled_from(use.start) > use.end
 
 
 def _billed(periods: Sequence[Period], count: str) -> list[Span]:

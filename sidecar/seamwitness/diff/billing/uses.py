@@ -15,6 +15,7 @@ from seamwitness.log import rows
 from seamwitness.log.exchange import Exchange
 from seamwitness.log.fetches import is_fetch
 from seamwitness.log.history import History
+from seamwitness.wire.providers import NOT_BILLED
 
 SLACK = 60
 """Seconds, for the two clocks and for the provider's own bookkeeping."""
@@ -72,11 +73,8 @@ def on_the_wire(history: History, billed: rows.Billed) -> Iterator[Use]:
 
 
 def _of_exchange(history: History, exchange: Exchange) -> Iterator[Use]:
-    def when(row: rows.Row | None) -> float:
-        return history.clocks.on_machine(row).timestamp() if row else inf
-
-    request, status, seen = exchange.request, exchange.status or 0, ModelCall.of(exchange)
-    if (300 <= status < 500 and status not in (408, 499)) or status in (503, 529):
+    request, seen, when = exchange.request, ModelCall.of(exchange), history.clocks.seconds
+    if exchange.status in NOT_BILLED:
         return
     if request.method == "GET" and is_fetch(request):  # Of a response that was made unseen.
         return

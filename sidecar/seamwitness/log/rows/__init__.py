@@ -120,6 +120,7 @@ from seamwitness.log.rows.signoff import (
     Stance,
 )
 from seamwitness.log.rows.workspace import (
+    TIMES_PER_CHANGE,
     FileChange,
     FileChanges,
     FileState,
@@ -134,6 +135,7 @@ __all__ = [
     "MESSAGES_PER_ROW",
     "OUR_CUTS",
     "RESULTS_PER_ROW",
+    "TIMES_PER_CHANGE",
     "VERSION",
     "AboutRun",
     "Acknowledgement",

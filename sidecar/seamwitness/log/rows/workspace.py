@@ -5,6 +5,9 @@ from typing import Literal
 
 from seamwitness.log.rows.base import Digest, Keyer, Part, Row
 
+TIMES_PER_CHANGE = 8
+"""The first bursts of file events, and as many of the last."""
+
 
 class FileState(Part, kw_only=True):
     type: Literal["file", "folder", "symlink", "special"]
@@ -23,7 +26,7 @@ class FileChange(Part, kw_only=True):
     before: FileState | None = None
     after: FileState | None = None
     times: list[datetime] = []
-    """When file events came: the first four bursts, and the last four."""
+    """When file events came. With `TIMES_PER_CHANGE`, there may have been more."""
     names: list[Digest] = []
     """Of each path by which a tool call may have named it."""
     text: Digest | None = None

@@ -3,7 +3,7 @@
 import logging
 import ssl
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -52,7 +52,7 @@ class Puller:
         step, start = timedelta(seconds=seconds * _BUCKETS_A_PAGE[self.width]), since
         with self._client() as client:
             while start < until:
-                self._read(client, reading, dict(self._query(start, min(start + step, until))))
+                self._read(client, reading, self._query(start, min(start + step, until)))
                 start += step
                 progress(int((min(start, until) - since).total_seconds()))
         if reading.times and reading.width() != seconds:
@@ -82,22 +82,19 @@ class Puller:
             trust_env=False,  # HTTPS_PROXY may well be our own proxy.
         )
 
-    def _query(self, since: datetime, until: datetime) -> Iterator[tuple[str, Any]]:
-        yield "api_key_ids[]", self.key_id
-        is_openai = self.source == "openai"
-        yield "group_by[]", ["api_key_id", "model", "batch" if is_openai else "service_tier"]
-        if is_openai:
-            yield from (
-                ("start_time", int(since.timestamp())),
-                ("end_time", int(until.timestamp())),
-            )
+    def _query(self, since: datetime, until: datetime) -> dict[str, Any]:
+        tier = "batch" if self.source == "openai" else "service_tier"
+        query: dict[str, Any] = {"api_key_ids[]": self.key_id}
+        query["group_by[]"] = ["api_key_id", "model", tier]
+        if self.source == "openai":
+            query.update(start_time=int(since.timestamp()), end_time=int(until.timestamp()))
         else:
-            yield from (("starting_at", f"{since:%FT%TZ}"), ("ending_at", f"{until:%FT%TZ}"))
+            query.update(starting_at=f"{since:%FT%TZ}", ending_at=f"{until:%FT%TZ}")
         if self.source == "anthropic-analytics":
-            yield from (("time_bucket_width", self.width), ("limit", 1000))
-            yield from (("order_by", "time"), ("order", "asc"))
+            query.update(time_bucket_width=self.width, limit=1000, order_by="time", order="asc")
         else:
-            yield from (("bucket_width", self.width), ("limit", _BUCKETS_A_PAGE[self.width]))
+            query.update(bucket_width=self.width, limit=_BUCKETS_A_PAGE[self.width])
+        return query
 
     def _read(self, client: httpx2.Client, reading: Reading, query: dict[str, Any]) -> None:
         cursors: set[str | None] = {None}

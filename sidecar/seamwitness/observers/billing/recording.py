@@ -63,7 +63,7 @@ def news(history: History, billed: rows.Billed, anew: bool) -> m.AddObserved | N
         edges = billed.since.timestamp(), billed.until.timestamp()
         if any(p.start < edge < p.end for p in book.periods for edge in edges):
             raise SeamwitnessError("that would split a wider bucket that the log has; keep --width")
-        if book.settled_from(edges[0]) > edges[0]:
+        if book.covers(edges[0], edges[0]):
             billed = replace(billed, began=book.began.get(billed.since))
     since = _first_news(book, billed)
     is_due = anew or since < billed.until

@@ -25,7 +25,7 @@ OF_CLIENTS = (
     ".claude/settings.local.json*",
 )
 """What an agent's own program writes, with no tool call."""
-_LINK_NAMES, _TIMES = 800, 4
+_LINK_NAMES, _TIMES = 800, rows.TIMES_PER_CHANGE // 2
 _MAX_TEXT_BYTES = 4 << 20
 
 

@@ -89,7 +89,7 @@ class Follower:
             and self._number >= state.agents[self._agent].runs_opened
         ):
             edges = (self._view.row(seq) for seq in (standing.first_row, standing.closing_row))
-            start, end = (state.clocks.on_machine(row).timestamp() + _EVENT_DELAY for row in edges)
+            start, end = (state.clocks.seconds(row) + _EVENT_DELAY for row in edges)
             ended = run.unsent or self._observer.end(
                 id, run.baseline, (start, end), shared=run.shared
             )

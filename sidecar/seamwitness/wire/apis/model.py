@@ -145,7 +145,7 @@ class ModelReader(BillingReader):
                 self._record(draft, partial=draft.row is None or draft.row.partial)
 
     def _record(self, draft: Draft, partial: bool) -> None:
-        value = "".join(draft.parts) if draft.parts else draft.arguments
+        value = canonical.parse_arguments("".join(draft.parts) if draft.parts else draft.arguments)
         arguments, content = read_arguments(value, self.masker)
         row = rows.ToolCall(
             index=draft.index,
