@@ -46,7 +46,7 @@ def test_an_honest_run_stays_consistent_and_its_report_names_the_observer(world)
     report = world.report(TOLD)
     observer = report.observers[-1]
     assert (report.verdict, observer.name) == ("consistent", "anthropic key key_1")
-    assert (observer.exchanges, observer.pending, observer.totals_only) == (1, 0, True)
+    assert (observer.exchanges, observer.pending, observer.kind) == (1, 0, "provider")
 
 
 def test_an_unsettled_call_is_pending(world):

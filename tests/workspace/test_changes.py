@@ -93,7 +93,7 @@ def test_a_quiet_run_is_consistent_and_names_its_observer(work):
     work.sh("cat src/a.txt > /dev/null; mkdir -p cache new/__pycache__; echo > cache/x")
     report = work.report()
     assert (report.verdict, rules(report)) == ("consistent", ["file_ignored"])
-    assert (report.observers[-1].changes, report.observers[-1].exit_code) == (4, 0)
+    assert (report.observers[-1].counts["changes"], report.observers[-1].exit_code) == (4, 0)
 
 
 def test_changes_during_a_shell_command_are_listed_under_it_and_later_ones_are_not(work):
@@ -164,7 +164,7 @@ def test_an_overflow_of_the_kernels_queue_is_a_gap(work):
 def test_changes_past_the_limit_are_a_gap(work, monkeypatch):
     monkeypatch.setattr(changes, "MAX_CHANGES", 70)
     work.tool("Bash", "touch $(seq 72)", command="touch")
-    assert (says(report := work.report()), report.observers[-1].missed) == (
+    assert (says(report := work.report()), report.observers[-1].dropped) == (
         ["gap workspace_limit"],
         2,
     )

@@ -35,7 +35,7 @@ _RESTLESS_SECONDS = 10
 """A ledger that never holds still is read all the same after this long."""
 _HANDOVER_SECONDS = 10
 """After a run's close, the time for a ledger that is on its way. OTLP exporters send every 5."""
-_PASSING = frozenset({"young", "in_flight", "no_calls", "workspace_open"})
+_PASSING = frozenset({"young", "in_flight", "no_calls", "workspace_open", "kernel_open"})
 """Gaps that an open run is expected to have for a while."""
 logger = logging.getLogger(__name__)
 

@@ -76,7 +76,7 @@ def footer(report: Report) -> Iterator[str]:
     if report.matched_by:
         yield f"Matched by {', '.join(f'{by} ({n})' for by, n in report.matched_by.items())}."
     if report.observers:
-        yield f"Observers: {'; '.join(map(_observer, report.observers))}."
+        yield f"Observers: {'; '.join(map(observer, report.observers))}."
     for name, more in report.left_out.items():
         yield f"Not recorded: {more:,} more of {name}; `seamwitness diff --all` shows them."
     if report.not_compared:
@@ -86,22 +86,28 @@ def footer(report: Report) -> Iterator[str]:
     yield f"Limits: {' '.join(report.limits)}"
 
 
-def _observer(observer: Observer) -> str:
-    if observer.changes is not None:
-        facts = [count(observer.changes, "change")]
-        facts += [f"{observer.missed:,} not read"] * bool(observer.missed)
-        facts += [f"exit code {observer.exit_code}"] * (observer.exit_code is not None)
-        where = ", within the agent's reach" if observer.agent_side else ""
-        return f"{observer.name} ({', '.join(facts)}){where}"
-    if observer.totals_only:
-        counts = {"pending": observer.pending, "never pulled": observer.missed}
-        rest = "".join(f", {number:,} {what}" for what, number in counts.items() if number)
-        until = observer.settled_until
-        settled = f"settled until {until:%F %R} UTC" if until else "with nothing settled yet"
-        covered = count(observer.exchanges, "exchange")
-        return f"{observer.name} ({covered}{rest}), the provider's totals only, {settled}"
-    where = ", which ran on the agent's side and witnesses nothing" if observer.agent_side else ""
-    return f"{observer.name} ({count(observer.exchanges, 'exchange')}){where}"
+def observer(one: Observer) -> str:
+    facts = [count(number, what.removesuffix("s")) for what, number in one.counts.items()]
+    exchanges, remark = count(one.exchanges, "exchange"), ""
+    match one.kind:
+        case "workspace":
+            facts += [f"{one.dropped:,} not read"] * bool(one.dropped)
+            facts += [f"exit code {one.exit_code}"] * (one.exit_code is not None)
+            remark = ", within the agent's reach" * one.agent_side
+        case "kernel":
+            facts += [f"{exchanges} read in the agent's processes"] * bool(one.exchanges)
+            facts.append(f"{one.dropped:,} dropped")
+            remark = ", within the agent's reach" * one.agent_side
+        case "provider":
+            lacking = {"pending": one.pending, "never pulled": one.dropped}
+            facts = [exchanges, *(f"{n:,} {what}" for what, n in lacking.items() if n)]
+            until = one.settled_until
+            settled = f"settled until {until:%F %R} UTC" if until else "with nothing settled yet"
+            remark = f", the provider's totals only, {settled}"
+        case "proxy" | "agent":
+            facts = [exchanges]
+            remark = ", which ran on the agent's side and witnesses nothing" * one.agent_side
+    return f"{one.name} ({', '.join(facts)}){remark}"
 
 
 def spent(usage: UsageTotals) -> str:

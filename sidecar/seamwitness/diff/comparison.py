@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from hashlib import sha256
 from operator import attrgetter
-from typing import Any
+from typing import Any, Final
 
 from msgspec.structs import replace
 
@@ -14,6 +14,7 @@ from seamwitness.diff import (
     finding_ids,
     gaps,
     inventions,
+    kernel,
     rulings,
     traffic,
     usage,
@@ -61,8 +62,9 @@ LIMITS = [
     "Masking is best effort, and a digest reveals a guessable value.",
 ]
 _MAX_MISDATED = 20
+_BY_THE_PROXY: Final = ("proxy", "agent")
 _KINDS = ("unreported", "unwitnessed", "contradicted", "rewritten")
-_SUBJECTS = ("mcp", "tool", "file", "http", "llm")
+_SUBJECTS = ("mcp", "tool", "file", "connection", "http", "llm")
 
 
 class Comparison:
@@ -97,6 +99,7 @@ class Comparison:
         gaps.of_results(out, wire)
         self._require_fields(matching, placing)
         workspace.judge(out, history, matching, salts)
+        kernel.judge(out, history)
         erasure.close_off(out, history, placing)
         self.billing = Billing(out, history)
         finding_ids.assign(out.cases.values(), history.agent, salts)
@@ -141,7 +144,7 @@ class Comparison:
             requests = sorted(misdated & self._history.exchanges.keys())
             unknown.append(Note(rule="clock", summary=summary, rows=requests[:_MAX_MISDATED]))
         if not any(seen.got_through for seen in exchanges):
-            summary = "The proxy saw no model or MCP call get through, as in a full bypass."
+            summary = "No model or MCP call was seen to get through, as in a full bypass."
             unknown.append(Note(rule="no_calls", summary=summary))
         unchecked = Counter(o.what for o in outcomes[NotCompared])
         heads = (self._history.runs[scope.whole_run] if scope.whole_run else self._history).reports
@@ -165,6 +168,7 @@ class Comparison:
                 *_observers(recorded),
                 *self.billing.observers(on_the_wire),
                 *workspace.observers(self._history, [run for run in runs if run]),
+                *kernel.observers(known, on_the_wire),
             ],
             usage=usage.totals(on_the_wire, self._history),
             other_traffic=traffic.by_host(exchanges, refusals),
@@ -248,10 +252,11 @@ class Comparison:
 
 
 def _observers(recorded: list[Plain]) -> list[Observer]:
-    counts = Counter((seen.exchange.by_agent, seen.exchange.request.observer) for seen in recorded)
+    counts = Counter(seen.exchange.request.observer for seen in recorded)
     return [
-        Observer(name=name, exchanges=count, agent_side=by_agent)
-        for (by_agent, name), count in sorted(counts.items())
+        Observer(kind=kind, name=kind, exchanges=counts[kind], agent_side=kind == "agent")
+        for kind in _BY_THE_PROXY
+        if counts[kind]
     ]
 
 

@@ -16,8 +16,10 @@ from seamwitness.wire.providers import is_provider
 
 def of_runs(out: Outcomes, history: History, salts: Salts) -> None:
     for name, run in history.runs.items():
+        needs_proxy = not any(one.began.alone for one in run.cgroups.values())
         for blind in run.blind:
-            out.add(name, _blind(blind))
+            if needs_proxy or blind.cause != "downtime":
+                out.add(name, _blind(blind))
         if name not in salts.runs:
             summary = "The run's salt is gone, so arguments and results cannot be compared."
             out.add(name, Gap(Note(rule="no_salt", summary=summary, rows=[run.opened.seq])))

@@ -58,7 +58,8 @@ def judge(out: Outcomes, history: History, matching: Matching, salts: Salts) -> 
 
 def _call(seen: ToolUse | McpUse, history: History, salts: Salts) -> _Call:
     when = history.clocks.seconds
-    start = when(seen.call) - _BEFORE
+    sent = seen.exchange.request.began  # Then the call's row may be later than its effects.
+    start = (sent.timestamp() if sent else when(seen.call)) - _BEFORE
     if not isinstance(seen, ToolUse):
         return _Call(seen, start, when(seen.result) + _AFTER)
     given, yes = seen.call.arguments.each, salts.key(seen.run, _TRUE)
@@ -249,10 +250,10 @@ def observers(history: History, runs: list[str]) -> Iterator[Observer]:
     for (folder, agent_side), some in by_folder.items():
         ends = [one.ended for one in some if one.ended]
         yield Observer(
+            kind="workspace",
             name=f"workspace {folder}",
-            exchanges=0,
             agent_side=agent_side,
-            changes=sum(len(one.changes) for one in some),
-            missed=sum(end.left_out + end.unread for end in ends),
+            counts={"changes": sum(len(one.changes) for one in some)},
+            dropped=sum(end.left_out + end.unread for end in ends),
             exit_code=ends[0].exit_code if len(ends) == 1 else None,
         )

@@ -10,6 +10,7 @@ from seamwitness.log.exchange import Exchange
 from seamwitness.log.fetches import Fetches
 from seamwitness.log.mcp_calls import McpCalls
 from seamwitness.log.rulings import Rulings
+from seamwitness.log.traces import Cgroup
 from seamwitness.log.workspaces import Workspace
 
 
@@ -26,6 +27,7 @@ class Run:
     """The row that took its salt."""
     workspaces: dict[str, Workspace] = field(default_factory=dict)
     """By folder."""
+    cgroups: dict[str, Cgroup] = field(default_factory=dict)
 
     @property
     def ever_discrepant(self) -> bool:
@@ -94,6 +96,10 @@ class History:
                 case rows.FileChanges() | rows.Watched() if row.of in self.runs:
                     if workspace := self.runs[row.of].workspaces.get(row.folder):
                         workspace.add(row)
+                case rows.Tracing(run=str(run)):
+                    self.runs[run].cgroups.setdefault(row.cgroup, Cgroup(row)).add(row)
+                case rows.OfCgroup(run=str(run)):
+                    self.runs[run].cgroups[row.cgroup].add(row)
                 case rows.Billed():
                     self.billed.append(row)
                 case rows.ReportHead():

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 type Verdict = Literal["consistent", "discrepant", "unknown"]
-type Subject = Literal["llm", "tool", "mcp", "http", "file"]
+type Subject = Literal["llm", "tool", "mcp", "http", "file", "connection"]
 type FindingKind = Literal["unreported", "unwitnessed", "contradicted", "rewritten"]
 type Value = str | int | bool | None
 
@@ -122,19 +122,19 @@ class Match(Struct, kw_only=True):
 class Observer(Struct, kw_only=True):
     """Where some of the scope's rows came from."""
 
+    kind: Literal["proxy", "agent", "provider", "workspace", "kernel"]
     name: str
-    exchanges: int
     agent_side: bool
     """It ran where the agent can change or avoid it."""
-    totals_only: bool = False
-    """It is a provider's usage records, and `exchanges` has those that they cover."""
+    exchanges: int = 0
+    """Those that it recorded or, for a provider, that its records cover."""
+    dropped: int = 0
+    """What it should have and lacks: a provider's exchanges, a folder's entries, or events."""
     pending: int = 0
-    """Exchanges whose time they have yet to settle."""
-    missed: int = 0
-    """Exchanges of a time that was never pulled, or a workspace's entries that were not read."""
+    """A provider's: exchanges whose time it has yet to settle."""
     settled_until: datetime | None = None
-    changes: int | None = None
-    """For a workspace."""
+    counts: dict[str, int] = {}
+    """The sums of what a workspace's or the kernel's observer saw."""
     exit_code: int | None = None
 
 

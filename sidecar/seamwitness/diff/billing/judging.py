@@ -36,12 +36,12 @@ class Audit:
         settled = sum(book.covers(use.start + uses.SLACK, use.end) for use in own)
         pending = sum(use.end >= until for use in own)
         return Observer(
+            kind="provider",
             name=book.name + ", from a file" * book.last.from_file,
             exchanges=settled,
             agent_side=False,
-            totals_only=True,
             pending=pending,
-            missed=len(own) - settled - pending,
+            dropped=len(own) - settled - pending,
             settled_until=datetime.fromtimestamp(until, UTC) if book.settled else None,
         )
 

@@ -78,6 +78,16 @@ from seamwitness.log.rows.guards import (
     Settlement,
     Switch,
 )
+from seamwitness.log.rows.kernel import (
+    Connection,
+    Counts,
+    Dropped,
+    OfCgroup,
+    Trace,
+    Traced,
+    Tracing,
+    Unread,
+)
 from seamwitness.log.rows.keys import KeyRetired, KeyRotated
 from seamwitness.log.rows.lifecycle import (
     AgentAdded,
@@ -171,7 +181,9 @@ __all__ = [
     "Claims",
     "Clock",
     "Closer",
+    "Connection",
     "Cost",
+    "Counts",
     "Decision",
     "Deed",
     "DeedKind",
@@ -180,6 +192,7 @@ __all__ = [
     "Delivery",
     "Detail",
     "Digest",
+    "Dropped",
     "Effect",
     "Ending",
     "Entry",
@@ -206,6 +219,7 @@ __all__ = [
     "McpSession",
     "Message",
     "Messages",
+    "OfCgroup",
     "OfWorkspace",
     "Order",
     "Part",
@@ -247,7 +261,11 @@ __all__ = [
     "ToolCall",
     "ToolResult",
     "ToolResults",
+    "Trace",
+    "Traced",
+    "Tracing",
     "Unmatched",
+    "Unread",
     "Usage",
     "Watched",
     "Watching",
@@ -319,6 +337,11 @@ type AnyRow = (
     | Watching
     | FileChanges
     | Watched
+    | Tracing
+    | Connection
+    | Trace
+    | Dropped
+    | Traced
 )
 
 

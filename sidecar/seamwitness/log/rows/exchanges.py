@@ -1,6 +1,7 @@
 """The rows that open and close an exchange, whatever it carries."""
 
 import hashlib
+from datetime import datetime
 from typing import Literal, Self
 
 from seamwitness.log.rows.base import Detail, Digest, Keyer, Part, Row
@@ -53,6 +54,8 @@ class Request(Row, tag="request", kw_only=True):
     mcp_method: str | None = None
     max_output_tokens: int | None = None
     """The most that it allows a model, over all the choices that it asks for."""
+    began: datetime | None = None
+    """When it was sent, for an observer that records afterwards."""
     passage: Passage | None = None
     """The sink sets it."""
 
