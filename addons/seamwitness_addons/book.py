@@ -57,7 +57,7 @@ class Book:
         request = entries[0].row
         assert isinstance(request, rows.Request)
         request.client = conn.client.peername[0]
-        self._price(entries, request)
+        self._prices.add_to(entries, request)
         try:
             opened = await self._link.ask(m.Open(conn.credentials, entries, by_agent, intent))
         except SinkDownError:
@@ -82,7 +82,7 @@ class Book:
         if exchange not in self._running:
             raise SinkDownError
         conn, request = self._running[exchange]
-        self._price(entries, request)
+        self._prices.add_to(entries, request)
         if closes(entries):
             del self._running[exchange]
         answer = await self._link.ask(m.Append(exchange, entries, intent))
@@ -111,11 +111,6 @@ class Book:
         if isinstance(answer, m.Denied) and not isinstance(answer, m.Refused):
             raise SinkDownError
         return answer.text if isinstance(answer, m.Refused) else None
-
-    def _price(self, entries: list[rows.Entry], request: rows.Request) -> None:
-        for row in (entry.row for entry in entries):
-            if isinstance(row, rows.Answer) and row.call:
-                row.call.cost = self._prices.cost(row.call, request.host, request.model)
 
     def _lost(self) -> None:
         self._reset(list(self._running))

@@ -36,6 +36,7 @@ _MODULES = {
     "report": "reports",
     "usage": "usage",
     "workspace": "workspace",
+    "kernel": "kernel",
     "show": "show",
     "provenance": "provenance",
     "feed": "feed",

@@ -22,6 +22,7 @@ from seamwitness.cli.common import (
     row_progress,
     with_settings,
 )
+from seamwitness.cli.kernel import Tracing, tracing_options
 from seamwitness.cli.workspace import ignore_option
 from seamwitness.errors import SeamwitnessError
 from seamwitness.log.rows import Charter
@@ -55,6 +56,8 @@ _SECRET_FILES = [name for name in SECRETS if name.endswith("_file")]
 @click.option("--isolate", is_flag=True, help="Leave the agent the proxy as its only network.")
 @click.option("--workspace", "folder", type=PATH, metavar="DIR", help="Observe what changes in it.")
 @ignore_option
+@click.option("--kernel", is_flag=True, help="Observe it from the kernel too. It needs root.")
+@tracing_options
 @click.option("--all", "everything", is_flag=True, help="Do not shorten long lists.")
 @click.option(
     "--api-url",
@@ -73,6 +76,8 @@ def run(
     isolate: bool,
     folder: Path | None,
     ignore: tuple[str, ...],
+    kernel: bool,
+    tracing: Tracing,
     everything: bool,
     api_url: str | None,
     charter: Charter,
@@ -89,7 +94,7 @@ def run(
     """
     from seamwitness import policies
     from seamwitness.cli.display import show_report
-    from seamwitness.running import conduct, defaults, guarding, holds, workspace
+    from seamwitness.running import conduct, defaults, guarding, holds
     from seamwitness.running.local import LocalRun
 
     if not shutil.which(command[0]):
@@ -98,6 +103,10 @@ def run(
         raise click.UsageError("--agent takes 1 to 64 letters, digits, '.', '_' or '-'")
     if (folder and api_url) or (ignore and not folder):
         raise click.UsageError("--ignore needs --workspace, and that a sidecar on this machine")
+    if (kernel and api_url) or (tracing.is_set and not kernel):
+        raise click.UsageError(f"{tracing.FLAGS} need --kernel, and that a sidecar on this machine")
+    if tracing.alone and (isolate or settings.policy):
+        raise click.UsageError("--isolate and --policy need the proxy, so not --no-proxy")
     save = guarding.saver(report_file) if report_file else None
     placeholders = policies.placeholders(settings.policy, agent)
     remarks: list[str] = []
@@ -123,8 +132,16 @@ def run(
             )
         config = click.get_current_context().params["config"]
         sandbox = guarding.sandbox_for(settings, config) if isolate else None
-        observing = None
+        observing = traced = None
+        if kernel:
+            from seamwitness.running.kernel import tracing_command
+
+            traced = stack.enter_context(
+                tracing_command(settings, command[0], agent, isolate, tracing.plan)
+            )
         if folder:
+            from seamwitness.running import workspace
+
             progress = row_progress("Reading the workspace", None)
             observing = stack.enter_context(
                 workspace.observing(folder, ignore, ledger, settings, agent, isolate, progress)
@@ -132,7 +149,7 @@ def run(
         with guarding.against_new_settings(remarks) if isolate else ExitStack():
             beside = partial(holds.announced, settings, api_url, view)
             status, report = conduct.conduct(
-                command, ledger, sandbox, open_run, remarks, placeholders, beside, observing
+                command, ledger, sandbox, open_run, remarks, placeholders, beside, observing, traced
             )
         if save:  # Also if the terminal has gone.
             stack.callback(save, report)

@@ -16,14 +16,15 @@ _UNREAD: dict[rows.Unread, str] = {
     "late": "it began before its OpenSSL had probes",
     "http2": "it speaks HTTP/2",
     "not_http": "it carried something else than whole HTTP/1.1 requests and responses",
-    "plain": "it has no TLS, or began unseen",
+    "plain": "no TLS hello was seen on it",
     "lost": "some of its events were dropped",
     "too_large": "its requests were past the limit",
 }
 _DROPPED = {
     "buffer": "its buffer was full",
-    "limit": "there were too many connections",
+    "limit": "they were past a limit",
     "quota": "the agent was past its quota",
+    "sink": "the sink did not confirm them",
 }
 _SUMMED = {
     "starts": "program starts",

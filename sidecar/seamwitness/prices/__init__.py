@@ -6,7 +6,7 @@ genai-prices is slow to import, so nothing here touches it until there is someth
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from pathlib import Path
@@ -41,6 +41,11 @@ class Prices:
         from seamwitness.prices.file import read
 
         return cls(read(path))
+
+    def add_to(self, entries: Iterable[rows.Entry], request: rows.Request) -> None:
+        for row in (entry.row for entry in entries):
+            if isinstance(row, rows.Answer) and row.call:
+                row.call.cost = self.cost(row.call, request.host, request.model)
 
     def cost(self, call: rows.Call, host: str, asked: str | None = None) -> rows.Cost | None:
         """`asked` is the model that the request named. Never raises."""

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from seamwitness import addresses, intake
 from seamwitness.ledgers import Sources
@@ -16,7 +16,10 @@ from seamwitness.running import clients, gathering, terminal
 from seamwitness.running.earlier import Taken
 from seamwitness.running.sandbox import Sandbox
 from seamwitness.running.sessions import Seen
-from seamwitness.running.workspace import Observing
+
+if TYPE_CHECKING:
+    from seamwitness.running.kernel import Tracing
+    from seamwitness.running.workspace import Observing
 
 _SETTLE_SECONDS = 3
 """For the proxy to record how the agent's last connections ended, before the close cuts them."""
@@ -51,7 +54,8 @@ def conduct(
     remarks: list[str],
     placeholders: Mapping[str, str],
     beside: Callable[[str], AbstractContextManager[object]],
-    observing: Observing | None,
+    observing: "Observing | None",
+    tracing: "Tracing | None",
 ) -> tuple[int, Report]:
     """With the command's exit code, or minus the signal that it died by."""
     command = clients.in_one_process(command)
@@ -64,20 +68,24 @@ def conduct(
             # A copy, since the sidecar's may lie in the data folder.
             (ca := Path(scratch, "ca.pem")).write_text(run.ca)
             url = sandbox.url_inside(run.proxy_url) if sandbox else run.proxy_url
-            variables = _inherited() | gatherer.variables | addresses.agent_variables(url, ca)
-            variables |= placeholders
-            if run.takes_otlp and not ledger and _may_export(command[0]):
-                variables = intake.otlp_variables(url) | variables
+            variables = _inherited() | gatherer.variables
+            if not (tracing and tracing.alone):
+                variables |= addresses.agent_variables(url, ca) | dict(placeholders)
+                if run.takes_otlp and not ledger and _may_export(command[0]):
+                    variables = intake.otlp_variables(url) | variables
+            enter = tracing.begin(run.id, remarks) if tracing else None
             if observing:
                 observing.begin(run.id)
             with terminal.modes_restored(), beside(run.id):
                 if sandbox:
-                    status = sandbox.run(command, variables, signals, run.proxy_url)
+                    status = sandbox.run(command, variables, signals, run.proxy_url, enter)
                 else:
-                    status = terminal.run(command, variables, signals)
+                    status = terminal.run(command, variables, signals, enter)
             if observing:
                 observing.end(run.id, status, remarks)
             wire = _settled(run)
+        if tracing:  # The close has waited for its last exchanges.
+            wire = run.exchanges()
         return status, run.judge(gatherer.take(wire, run.received(), remarks))
 
 

@@ -39,7 +39,7 @@ class LocalRun:
         with self._view.current() as view:
             return [
                 Seen(
-                    view.state.clocks.on_machine(e.request),
+                    e.request.began or view.state.clocks.on_machine(e.request),
                     e.api,
                     (e.call.response_id, e.call.request_id) if e.call else (),
                     e.outcome,

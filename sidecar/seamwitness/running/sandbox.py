@@ -7,8 +7,9 @@ import socket
 import struct
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -56,6 +57,7 @@ class Sandbox:
         variables: Mapping[str, str],
         signals: terminal.Signals,
         proxy_url: str,
+        enter: Callable[[], None] | None,
     ) -> int:
         """Bubblewrap gives 128 plus the number of a signal that the command died by."""
         caught = [n for n in terminal.PASSED_ON if signal.getsignal(n) != signal.SIG_IGN]
@@ -65,7 +67,9 @@ class Sandbox:
                 ours.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
                 told = [str(theirs.fileno()), str(PORT), " ".join(map(str, caught))]
                 first = [inside.__file__, *told, *command]
-                process = self._start(first, [theirs.fileno()], env=variables, preexec_fn=_be_deaf)
+                process = self._start(
+                    first, [theirs.fileno()], env=variables, preexec_fn=partial(_begin, enter)
+                )
             try:
                 listener, pid = _handed_out(ours)
                 with relay.relaying(listener, UpstreamProxy.parse(proxy_url)):
@@ -88,8 +92,10 @@ class Sandbox:
             )
 
 
-def _be_deaf() -> None:
-    """Ctrl-C reaches bubblewrap too, whose death would be the agent's."""
+def _begin(enter: Callable[[], None] | None) -> None:
+    if enter:
+        enter()
+    # Ctrl-C reaches bubblewrap too, whose death would be the agent's.
     for number in terminal.PASSED_ON:
         signal.signal(number, signal.SIG_IGN)
 

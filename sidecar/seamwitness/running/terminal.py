@@ -73,10 +73,15 @@ def _restore(modes: list[Any]) -> None:
             termios.tcsetattr(2, termios.TCSANOW, modes)
 
 
-def run(command: Sequence[str], variables: Mapping[str, str], signals: Signals) -> int:
-    """The exit code, or minus the signal that it died by."""
+def run(
+    command: Sequence[str],
+    variables: Mapping[str, str],
+    signals: Signals,
+    enter: Callable[[], None] | None,
+) -> int:
+    """The exit code, or minus the signal that it died by. The child calls `enter` first."""
     # Our own descriptors are not inheritable. Those that the shell opened are the agent's.
-    process = subprocess.Popen(command, env=variables, close_fds=False)
+    process = subprocess.Popen(command, env=variables, close_fds=False, preexec_fn=enter)
 
     def is_stopped() -> bool:
         how = os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT

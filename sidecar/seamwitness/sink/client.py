@@ -2,7 +2,9 @@
 
 import logging
 import socket
+import time
 from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 
 from seamwitness import errors
 from seamwitness.errors import SeamwitnessError, SinkDownError
@@ -14,36 +16,59 @@ from seamwitness.sink.lifecycle import Lifecycle
 from seamwitness.sink.sessions import ApiSession
 from seamwitness.sink.writer import Writer
 
+_HELD_SECONDS = 0.02
 logger = logging.getLogger(__name__)
+
+
+class Line:
+    """A connection to one of the sink's sockets."""
+
+    def __init__(self, folder: DataFolder, observer: str, timeout: float) -> None:
+        self._folder, ours = folder, greeting.own(greeting.role)
+        with self._as_sink_down(), ExitStack() as stack:
+            self._socket = stack.enter_context(m.unix_socket(folder.socket(observer)))
+            self._socket.settimeout(timeout)
+            self._socket.sendall(greeting.frame(ours))
+            self._frames = _frames(self._socket)
+            greeting.check(ours, next(self._frames))
+            stack.pop_all()
+
+    def answer(self, message: m.FromApi | m.FromKernel) -> m.FromSink:
+        with self._as_sink_down():
+            self._socket.sendall(m.frame(1, message))
+            return m.decode_answer(next(self._frames))[1]
+
+    def ask(self, message: m.FromApi | m.FromKernel) -> m.Done:
+        return _done(self.answer(message))
+
+    def close(self) -> None:
+        self._socket.close()
+
+    @contextmanager
+    def _as_sink_down(self) -> Iterator[None]:
+        try:
+            return (yield)
+        except StopIteration:
+            cause = "it hung up"
+        except OSError as error:
+            cause = error.strerror or "it timed out"
+        raise SinkDownError(f"the sink of {self._folder.root} does not answer ({cause})")
 
 
 def ask(
     folder: DataFolder, message: m.FromApi, *, timeout: float = 30, observer: str = "api"
 ) -> m.Done:
-    return _done(_answer(folder, message, timeout, observer))
+    with closing(Line(folder, observer, timeout)) as line:
+        while isinstance(answer := line.ask(message), m.Held):
+            time.sleep(_HELD_SECONDS)
+        return answer
 
 
 def vitals(folder: DataFolder) -> m.Vitals:
-    answer = _answer(folder, m.AskVitals(), 3, "api")
+    with closing(Line(folder, "api", 3)) as line:
+        answer = line.answer(m.AskVitals())
     assert isinstance(answer, m.Vitals)
     return answer
-
-
-def _answer(folder: DataFolder, message: m.FromApi, timeout: float, observer: str) -> m.FromSink:
-    ours = greeting.own(greeting.role)
-    try:
-        with m.unix_socket(folder.socket(observer)) as sock:
-            sock.settimeout(timeout)
-            sock.sendall(greeting.frame(ours))
-            frames = _frames(sock)
-            greeting.check(ours, next(frames))
-            sock.sendall(m.frame(1, message))
-            return m.decode_answer(next(frames))[1]
-    except StopIteration:
-        cause = "it hung up"
-    except OSError as error:
-        cause = error.strerror or "it timed out"
-    raise SinkDownError(f"the sink of {folder.root} does not answer ({cause})")
 
 
 def _frames(sock: socket.socket) -> Iterator[bytearray]:

@@ -101,7 +101,7 @@ class Door:
 def protocol() -> str:
     # The API also reads the sink's databases, and a proxy must know each reason that it is given.
     beside = (MEANING, rows.VERSION, database.SCHEMA_VERSION, sorted(REASONS))
-    return fingerprint([m.FromProxy, m.FromApi, m.FromSink, rows.AnyRow], beside)
+    return fingerprint([m.FromProxy, m.FromApi, m.FromKernel, m.FromSink, rows.AnyRow], beside)
 
 
 def fingerprint(types: list[object], beside: object = None) -> str:

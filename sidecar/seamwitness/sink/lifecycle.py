@@ -18,6 +18,7 @@ from seamwitness.sink.erasing import Eraser
 from seamwitness.sink.floods import Floods
 from seamwitness.sink.guarding import Guarding
 from seamwitness.sink.quota import Quota
+from seamwitness.sink.tracers import Tracers
 from seamwitness.sink.writer import Writer
 
 TALLY_SECONDS = 300
@@ -30,6 +31,7 @@ class Lifecycle:
         self.disk = Disk(settings)
         self.quota = Quota(settings, writer.usage, self.disk)
         self.guarding = Guarding(writer)
+        self.tracers = Tracers(writer)
         self._writer = writer
         self._state = writer.state
         self._settings = settings
@@ -95,6 +97,7 @@ class Lifecycle:
         unopened = OpenRun(run_id, agent, bool(asked), self._writer.clock.now())
         self._writer.add(row, "api" if asked else "sink", run=unopened)
         self._deadlines.opened(self._state.signoffs.runs[run_id])
+        self.tracers.opened(self._state.runs[run_id])
         self._anonymous_calls.intersection_update(self._state.exchanges)
         if self._anonymous_calls:
             self.anonymous_call(min(self._anonymous_calls))
@@ -105,6 +108,7 @@ class Lifecycle:
             self._note_downtime()
         self._write_floods(everything=True)
         self.cut(sorted(run.exchanges), "run_closed")
+        self.tracers.closing(run)
         root, settings = self._writer.root(), self._settings
         row = rows.RunClosed(
             by=by,

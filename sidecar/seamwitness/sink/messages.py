@@ -88,6 +88,41 @@ class Goodbye(Message):
     pass
 
 
+# From a kernel's observer
+
+
+type KernelRow = rows.Tracing | rows.Connection | rows.Trace | rows.Dropped | rows.Traced
+
+
+class Follow(Message):
+    agent: str
+    run: str | None
+    """One whose agent has yet to start. Else all of the agent's."""
+    cgroup: int
+    row: rows.Tracing
+    again: bool
+    """It had lost the sink."""
+
+
+class Stretch(msgspec.Struct, array_like=True):
+    """An exchange's next rows."""
+
+    exchange: int
+    """By the observer's own count."""
+    entries: list[rows.Entry]
+
+
+class Heard(Message, kw_only=True):
+    """Ten times a second. The answer is `Held` while a run's close waits for `is_all`."""
+
+    stretches: list[Stretch] = []
+    connections: list[rows.Connection] = []
+    trace: rows.Entry | None = None
+    dropped: dict[rows.DropCause, int] = {}
+    is_all: bool = False
+    """Nothing that happened before the last answer is still to come."""
+
+
 # From the API and the command line
 
 
@@ -264,7 +299,7 @@ class Denied(Message):
 
 
 class Held(Done):
-    """It waits for a person."""
+    """It waits for a person, or a run's close waits for the kernel's observer."""
 
 
 class Refused(Denied, kw_only=True):
@@ -365,12 +400,14 @@ type FromApi = (
     | AddCosignature
     | Mark
 )
+type FromKernel = Follow | Heard
 type FromSink = Done | Receiving | Erased | Held | Denied | Refused | UsePolicy | Cut | Vitals
 
 _encode = msgspec.msgpack.Encoder().encode
 DECODERS = {
     "proxy": msgspec.msgpack.Decoder(tuple[int, FromProxy]).decode,
     "api": msgspec.msgpack.Decoder(tuple[int, FromApi]).decode,
+    "kernel": msgspec.msgpack.Decoder(tuple[int, FromKernel]).decode,
 }
 decode_answer = msgspec.msgpack.Decoder(tuple[int, FromSink]).decode
 

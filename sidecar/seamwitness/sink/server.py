@@ -20,6 +20,7 @@ from seamwitness.sink.greeting import Door
 from seamwitness.sink.lifecycle import Lifecycle
 from seamwitness.sink.policy_file import PolicyFile
 from seamwitness.sink.sessions import ApiSession, ProxySession
+from seamwitness.sink.tracing import KernelSession
 from seamwitness.sink.writer import Writer
 
 TICK_SECONDS = 0.5
@@ -131,9 +132,11 @@ class _Server:
 
 class _Connection(asyncio.Protocol):
     def __init__(self, server: _Server, observer: str) -> None:
-        self.session: ProxySession | ApiSession
+        self.session: ProxySession | KernelSession | ApiSession
         if observer == "proxy":
             self.session = ProxySession(server.writer, server.lifecycle, server.settings)
+        elif observer == "kernel":
+            self.session = KernelSession(server.writer, server.lifecycle)
         else:
             self.session = ApiSession(server.writer, server.lifecycle)
         self.answers: list[bytes] = []

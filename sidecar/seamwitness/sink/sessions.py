@@ -6,11 +6,8 @@ must not be sent before the writer has committed.
 
 import logging
 import time
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
-
-from msgspec.structs import astuple
 
 from seamwitness.errors import SeamwitnessError
 from seamwitness.guards.intent import Intent
@@ -28,31 +25,15 @@ from seamwitness.runs.admission import (
     may_hand_over,
 )
 from seamwitness.runs.ruling_checks import ruling_problem
-from seamwitness.runs.state import OpenRun
 from seamwitness.settings import Settings
 from seamwitness.sink import keeping, observed, orders, rotation, signoff
 from seamwitness.sink import messages as m
+from seamwitness.sink.entries import acceptable, are_details, keyed, open_an_exchange
 from seamwitness.sink.lifecycle import Lifecycle
 from seamwitness.sink.usage import NOBODY
 from seamwitness.sink.writer import Writer
 
-_STAMP_BYTES = 500
-"""Room for the fields that the sink adds to a row."""
 logger = logging.getLogger(__name__)
-
-
-def _acceptable(entries: Sequence[rows.Entry], *kinds: type[rows.Row]) -> bool:
-    return all(
-        isinstance(entry.row, kinds)
-        and len(rows.encode(entry.row)) <= rows.MAX_BODY_BYTES - _STAMP_BYTES
-        for entry in entries
-    )
-
-
-def _are_details(entries: Sequence[rows.Entry]) -> bool:
-    closes_early = any(isinstance(entry.row, rows.Response) for entry in entries[:-1])
-    decides = any(isinstance(entry.row, rows.Decision) for entry in entries)
-    return not (closes_early or decides) and _acceptable(entries, rows.Detail)
 
 
 class _Exchange(NamedTuple):
@@ -95,7 +76,7 @@ class ProxySession:
                 if isinstance(admitted, m.Denied):
                     return admitted
                 return keeping.receive(self._writer, credentials)
-            case m.Refuse(credentials, row) if _acceptable([rows.Entry(row)], rows.Refusal):
+            case m.Refuse(credentials, row) if acceptable([rows.Entry(row)], rows.Refusal):
                 return self._refuse(self._admit(credentials), row)
             case m.Hello(version, settings_sha256, down_since) if self._start is None:
                 start = rows.Start(
@@ -104,7 +85,7 @@ class ProxySession:
                     settings_sha256=rows.cap(settings_sha256),
                 )
                 self._start = self._lifecycle.worker_started(start, down_since)
-            case m.UseCertificates(used) if _acceptable([rows.Entry(used)], rows.Certificates):
+            case m.UseCertificates(used) if acceptable([rows.Entry(used)], rows.Certificates):
                 if not used.says_the_same(self._writer.state.certificates):
                     self._writer.add(used, "proxy")
             case m.Goodbye():
@@ -137,7 +118,7 @@ class ProxySession:
     ) -> m.Done | m.Denied:
         if who.refusal or not who.agent:
             return m.Denied(who.refusal or "wrong_token")
-        if not (entries and _acceptable(entries[:1], rows.Request) and _are_details(entries[1:])):
+        if not open_an_exchange(entries):
             return m.Denied("unrecordable")
         request = entries[0].row
         assert isinstance(request, rows.Request)
@@ -148,7 +129,7 @@ class ProxySession:
             return m.Denied("quota")
         run = who.run or self._lifecycle.open_run(who.agent)
         self._writer.key_for_run(request, run)
-        details, guarding = self._keyed(run, entries[1:]), self._lifecycle.guarding
+        details, guarding = keyed(self._writer, run, entries[1:]), self._lifecycle.guarding
         results = [r for e in details if isinstance(e.row, rows.ToolResults) for r in e.row.results]
         matter = guarding.weigh(run, request, intent, results)
         if matter and (refusal := matter.verdict.refusal) and guarding.is_flood(matter):
@@ -176,12 +157,12 @@ class ProxySession:
         if exchange not in self.exchanges:
             return m.Denied("run_closed")
         ends = [isinstance(entry.row, rows.Response) for entry in entries]
-        if not _are_details(entries) or (intent and any(ends)):
+        if not are_details(entries) or (intent and any(ends)):
             return self._cut(exchange, "sidecar", "unrecordable")
         run, first = self._writer.state.exchanges[exchange].run, self._writer.size
         if (intent or not all(ends)) and self._lifecycle.quota.is_overdrawn(run.agent):
             return self._cut(exchange, "quota", "quota")
-        self._add_details(exchange, self._keyed(run, entries))
+        self._add_details(exchange, keyed(self._writer, run, entries))
         if not intent:
             return m.Done()
         request = self.exchanges[exchange].request
@@ -197,20 +178,6 @@ class ProxySession:
         del self.exchanges[exchange]
         self._lifecycle.abandon(exchange, cause)
         return m.Denied(reason)
-
-    def _keyed(self, run: OpenRun, entries: list[rows.Entry]) -> list[rows.Entry]:
-        """Without the results that the run has had."""
-        kept, seen = [], set[tuple[object, ...]]()
-        for entry in entries:
-            self._writer.key_for_run(row := entry.row, run)
-            if isinstance(row, rows.ToolResults):
-                new = [r for r in row.results if astuple(r) not in run.results]
-                row.results = [r for r in new if astuple(r) not in seen]
-                if not row.results:
-                    continue
-                seen.update(map(astuple, row.results))
-            kept.append(entry)
-        return kept
 
     def _add_details(self, exchange: int, entries: list[rows.Entry]) -> None:
         own, run = self.exchanges[exchange], self._writer.state.exchanges[exchange].run
@@ -265,6 +232,8 @@ class ApiSession:
                     return self._checked(message)
                 except SeamwitnessError as error:
                     return m.Denied(str(error), type(error).__name__)
+            case m.CloseRun(run) if self._lifecycle.tracers.hold_up(run):
+                return m.Held()
             case m.CloseRun(run) if run in self._state.runs:
                 return m.Done(self._lifecycle.close_run(self._state.runs[run], "operator"))
             case m.Flush():
@@ -284,7 +253,7 @@ class ApiSession:
             case m.AddReport(agent, entries):
                 return self._add_report(agent, entries)
             case m.AddObserved(agent, seen):
-                if not _acceptable([*map(rows.Entry, seen)], rows.Row):
+                if not acceptable([*map(rows.Entry, seen)], rows.Row):
                     return m.Denied("what was observed does not fit into rows")
                 return observed.take(self._writer, agent, seen)
             case m.AddRuling(ruling):
@@ -339,7 +308,7 @@ class ApiSession:
         return m.Done(self._writer.add(rows.AgentRevoked(), "api", agent=name))
 
     def _add_report(self, agent: str, entries: list[rows.Entry]) -> m.Done | m.Denied:
-        if not (entries and _acceptable(entries, rows.ReportHead, rows.ReportPart, rows.Claims)):
+        if not (entries and acceptable(entries, rows.ReportHead, rows.ReportPart, rows.Claims)):
             return m.Denied("the report does not fit into rows")
         if refusal := keeping.refuse_report(self._state, entries[0].row):
             return refusal

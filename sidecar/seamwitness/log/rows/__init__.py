@@ -81,6 +81,7 @@ from seamwitness.log.rows.guards import (
 from seamwitness.log.rows.kernel import (
     Connection,
     Counts,
+    DropCause,
     Dropped,
     OfCgroup,
     Trace,
@@ -192,6 +193,7 @@ __all__ = [
     "Delivery",
     "Detail",
     "Digest",
+    "DropCause",
     "Dropped",
     "Effect",
     "Ending",

@@ -5,6 +5,7 @@ from typing import Literal
 from seamwitness.log.rows.base import Digest, Keyer, Part, Row
 
 type Unread = Literal["library", "late", "http2", "not_http", "plain", "lost", "too_large"]
+type DropCause = Literal["buffer", "limit", "quota", "sink"]
 
 
 class OfCgroup(Row, kw_only=True):
@@ -65,7 +66,7 @@ class Trace(OfCgroup, tag="trace", kw_only=True):
 
 class Dropped(OfCgroup, tag="dropped", kw_only=True):
     events: int
-    cause: Literal["buffer", "limit", "quota"]
+    cause: DropCause
 
 
 class Traced(OfCgroup, tag="traced", kw_only=True):

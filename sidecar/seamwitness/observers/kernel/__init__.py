@@ -1,0 +1,1 @@
+"""Observes a cgroup from the kernel, with eBPF. docs/kernel.md says what it sees."""

@@ -1,0 +1,111 @@
+"""The kernel's observers that are connected, and the runs that each of them covers."""
+
+import time
+from collections import Counter
+from copy import copy
+from dataclasses import dataclass, field
+
+from seamwitness.log import rows
+from seamwitness.runs.state import OpenRun
+from seamwitness.sink import messages as m
+from seamwitness.sink.writer import Writer
+
+PATIENCE_SECONDS = 10
+"""For an observer to hand in all that it saw, before a run closes without it."""
+MAX_CONNECTIONS = 1000
+"""Different ones, in a run."""
+
+
+@dataclass
+class Cover:
+    """One run, under one observer."""
+
+    writer: Writer
+    run: OpenRun
+    cgroup: str
+    asked: float | None = None
+    """When the operator asked to close it."""
+    _seen: set[bytes] = field(default_factory=set)
+    _unsaid: Counter[rows.DropCause] = field(default_factory=Counter)
+
+    def add(self, row: m.KernelRow, content: str | None = None, observer: str = "kernel") -> None:
+        row = copy(row)
+        row.cgroup = self.cgroup
+        self.writer.key_for_run(row, self.run)
+        self.writer.add(row, observer, run=self.run, content=content)
+
+    def connection(self, row: rows.Connection) -> None:
+        if (key := rows.encode(row)) in self._seen:
+            return
+        if len(self._seen) >= MAX_CONNECTIONS:
+            return self.drop("limit", 1)
+        self._seen.add(key)
+        return self.add(row)
+
+    def drop(self, cause: rows.DropCause, events: int) -> None:
+        """A flood must not become one of rows: the first are told at once, the rest at the end."""
+        if cause in self._unsaid:
+            self._unsaid[cause] += events
+        else:
+            self._unsaid[cause] = 0
+            self.add(rows.Dropped(events=events, cause=cause))
+
+    def end(self) -> None:
+        for cause, events in (+self._unsaid).items():
+            self.add(rows.Dropped(events=events, cause=cause))
+
+
+@dataclass(eq=False)
+class Tracer:
+    follow: m.Follow
+    covers: dict[str, Cover] = field(default_factory=dict)
+    complete: float = field(default_factory=time.monotonic)
+    """All that happened before this moment is in the log."""
+
+    def owes(self, cover: Cover) -> bool:
+        return self.complete < (cover.asked or time.monotonic() - PATIENCE_SECONDS)
+
+
+class Tracers:
+    def __init__(self, writer: Writer) -> None:
+        self._writer, self._all = writer, list[Tracer]()
+
+    def join(self, follow: m.Follow) -> Tracer | None:
+        """None if that cgroup has an observer: each exchange would be recorded twice."""
+        if any(other.follow.cgroup == follow.cgroup for other in self._all):
+            return None
+        self._all.append(tracer := Tracer(follow))
+        for run in self._writer.state.runs.values():
+            self._cover(tracer, run, late=not follow.run or follow.again)
+        return tracer
+
+    def leave(self, tracer: Tracer) -> None:
+        self._all.remove(tracer)
+        for cover in tracer.covers.values():
+            cover.end()
+
+    def opened(self, run: OpenRun) -> None:
+        for tracer in self._all:
+            self._cover(tracer, run, late=False)
+
+    def hold_up(self, run: str) -> bool:
+        """Whether its close must wait. Asking makes the observers hurry."""
+        now, waits = time.monotonic(), False
+        for tracer in self._all:
+            if cover := tracer.covers.get(run):
+                cover.asked = cover.asked or now
+                waits |= tracer.owes(cover) and now < cover.asked + PATIENCE_SECONDS
+        return waits
+
+    def closing(self, run: OpenRun) -> None:
+        for tracer in self._all:
+            if cover := tracer.covers.pop(run.id, None):
+                cover.end()
+                cover.add(rows.Traced(behind=tracer.owes(cover)), observer="sink")
+
+    def _cover(self, tracer: Tracer, run: OpenRun, late: bool) -> None:
+        follow = tracer.follow
+        if run.agent == follow.agent and follow.run in (None, run.id):
+            cover = tracer.covers[run.id] = Cover(self._writer, run, follow.row.cgroup)
+            follow.row.late = late
+            cover.add(follow.row)
