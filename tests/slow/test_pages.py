@@ -122,7 +122,7 @@ def test_by_keyboard_alone_from_the_login_to_a_passkeys_receipt(page, sidecar, u
     expect(page.locator("h1")).to_have_css("font-size", max(sizes, key=lambda s: float(s[:-2])))
     assert page.locator("main").inner_text().startswith("First Reviewer\n")
     headings = ["What was asked", "What the agent did", "Where its account differs 1"]
-    headings += ["What is not known", "Timeline", "Spend", "Sign-off"]
+    headings += ["What is not known", "Who observed it", "Timeline", "Spend", "Sign-off"]
     expect(page.locator("h2")).to_have_text(headings)
     expect(page.locator(".said code")).to_have_text('{"command": "ls"}')
     expect(page.locator(".seen code")).to_have_text('{"command": "rm -rf /srv"}')

@@ -34,6 +34,7 @@ def show_run(frame: Frame, view: PersonView, most: int | None = None) -> None:
     unknown = [f"{wording.gap(item)}  [{item.id}]" for item in gaps]
     unknown += [f"Assumed: {item.summary}  [{item.id}]" for item in assumed]
     _section("What is not known", [*unknown, *wording.limits(frame)])
+    _section("Who observed it", map(wording.observer, frame.observers))
     _section("Addressed", (text for done in frame.addressed[:most] for text in _addressed(done)))
     if most and view.left_out:
         line(f"… and {view.left_out:,} more; --all shows them")

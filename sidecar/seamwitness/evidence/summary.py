@@ -16,16 +16,8 @@ _EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzin
 _READ = ("run_opened", "run_closed", "blind", "report", "start", "stop", "restored", "clock")
 _SIGNING = ("grant", "receipt", "receipt_part", "run_ended", "resolution", "spot_check")
 _ORDERS = ("switch", "hold_answer", "settlement")
-_ROUTINE = (
-    "report_part",
-    "claims",
-    "refusal",
-    "tally",
-    "billed",
-    "watching",
-    "file_changes",
-    "watched",
-)
+_ROUTINE = ("report_part", "claims", "refusal", "tally", "billed")
+_OF_WORKSPACE = ("watching", "file_changes", "watched")
 _RULINGS = ("rule", "acknowledgement", "withdrawal")
 _COUNTED = ("findings", "acknowledged", "unknown")
 
@@ -112,6 +104,10 @@ class _Part(Struct):
     items: msgspec.Raw
 
 
+class _About(Struct):
+    of: str
+
+
 class Summariser:
     """Takes the agent's rows and the general ones, in order. It keeps none of them."""
 
@@ -154,6 +150,8 @@ class Summariser:
         if head.kind == "report_part" and self._judging:
             self._part(self._judging, msgspec.json.decode(body, type=_Part))
             return True
+        if head.kind in _OF_WORKSPACE:
+            return msgspec.json.decode(body, type=_About).of in self.runs
         if head.kind == "erasure":
             if run := self.runs.get(msgspec.json.decode(body).get("erased")):
                 run.erased = head.seq

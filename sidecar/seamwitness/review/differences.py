@@ -66,7 +66,6 @@ class Differences:
 
     def of(self, item: Item) -> Difference:
         row = self._desk.row(item.rows[0]) if item.rows else None
-        row = None if isinstance(row, rows.Billed | rows.OfWorkspace) else row
         is_call = isinstance(row, rows.ToolCall | rows.McpCall)
         arguments = self._desk.content.text(row.seq) if row and is_call else None
         title, said, seen = in_words(item)
@@ -80,7 +79,7 @@ class Differences:
             said=said,
             seen=seen,
             summary=item.summary,
-            exchange=(row.exchange if isinstance(row, rows.Detail) else row.seq) if row else None,
+            exchange=_exchange(row),
             claims=item.claims,
             dropped=item.dropped,
         )
@@ -136,6 +135,13 @@ class Differences:
         return self._ledgers[number]
 
 
+def _exchange(row: rows.Row | None) -> int | None:
+    """A bill, a file's change or a connection is part of none."""
+    if isinstance(row, rows.Detail):
+        return row.exchange
+    return row.seq if isinstance(row, rows.Request | rows.Refusal) else None
+
+
 def _masked_like(said: str, seen: str) -> str:
     """The proxy also knew the exchange's credentials, so what it hid may be any new long word."""
     if MASK not in seen and "…" not in seen:
@@ -153,23 +159,37 @@ def _thing(item: Item) -> str:
 
 def in_words(item: Item) -> tuple[str, Side, Side]:
     """A title, what was said and what was seen, from the frame alone."""
+    return _of_another_observer(item) or _of_a_call(item)
+
+
+def _of_another_observer(item: Item) -> tuple[str, Side, Side] | None:
+    said = "Nothing that was compared."
+    if item.field == BILLED:
+        title = "Its key was used where nobody watched"
+        seen = f"The provider billed {item.claimed}, which the proxy did not see."
+    elif item.subject == "connection":
+        title = f"Its traffic with “{item.name}” avoided the proxy"
+        seen = f"{item.summary} What it carried is not known."
+    elif item.subject == "file":
+        title = f"No tool call accounts for “{item.name}”"
+        said, seen = "Nothing about it.", f"The file was seen: {item.observed}."
+    elif item.field == "file":
+        title = f"It says that “{item.name}” wrote a file, and the folder disagrees"
+        said, seen = "The file was written.", "Not so, or with other text."
+    else:
+        return None
+    return title, Side(said), Side(seen)
+
+
+def _of_a_call(item: Item) -> tuple[str, Side, Side]:
     thing = _thing(item)
     what = _FIELDS.get(item.field or "", (item.field or "details").replace("_", " "))
     match item.rule:
         case "unreported" if item.subject == "tool":
             title = f"It left out that a model told it to run “{item.name}”"
             return title, Side("Nothing about it."), Side("A model asked for this call.")
-        case "unreported" if item.subject == "file":
-            seen = Side(f"The file was seen: {item.observed}.")
-            return f"No tool call accounts for “{item.name}”", Side("Nothing about it."), seen
-        case "contradicted" if item.field == "file":
-            title = f"It says that “{item.name}” wrote a file, and the folder disagrees"
-            return title, Side("The file was written."), Side("Not so, or with other text.")
         case "unreported":
             return f"It left out a {thing}", Side("Nothing about it."), Side("It made this call.")
-        case "unwitnessed" if item.field == BILLED:
-            seen = Side(f"The provider billed {item.claimed}, which the proxy did not see.")
-            return "Its key was used where nobody watched", Side("Nothing that was compared."), seen
         case "unwitnessed":
             seen = Side("No such call. It is made up, or was made unseen.")
             return f"It claims a {thing} that was not seen", Side("It made this call."), seen

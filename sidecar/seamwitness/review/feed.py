@@ -48,7 +48,7 @@ class Feed:
         match row:
             case _ if not self.run:
                 return self.agent in (None, row.agent)
-            case rows.AboutRun():
+            case rows.AboutRun() | rows.OfWorkspace():
                 return row.of == self.run
             case rows.ReportHead():
                 return row.report.scope.run == self.run

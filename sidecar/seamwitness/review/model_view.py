@@ -4,11 +4,11 @@ from msgspec import Struct
 
 from seamwitness.log import rows
 from seamwitness.log.report import Verdict
-from seamwitness.review import steps
+from seamwitness.review import steps, wording
 from seamwitness.review.desk import Desk
 from seamwitness.runs.standing import RunState, Standing
 
-_DEEDS, _ITEMS, _STEPS = 16, 8, 12
+_DEEDS, _ITEMS, _OBSERVERS, _STEPS = 16, 8, 8, 12
 _ROWS = 200
 _SUMMARY, _DETAIL = 240, 120
 _NEVER = "prompts, replies and tools' results"
@@ -19,6 +19,7 @@ class LeftOut(Struct, omit_defaults=True):
     always: str
     deeds: int = 0
     unresolved: int = 0
+    observers: int = 0
     rows_before_recent: int = 0
     shortened: int = 0
     """Texts that end in `…`."""
@@ -43,6 +44,8 @@ class ModelView(Struct, kw_only=True, omit_defaults=True):
     """Each kind and name, and how often."""
     unresolved: list[tuple[str, str, str]]
     """Each kind, id and summary."""
+    observers: list[str] = []
+    """Those of the newest report."""
     recent: list[tuple[int, steps.Kind, str | None, str | None, str | None]]
     """The last steps: row, kind, name, outcome and masked detail."""
     left_out: LeftOut
@@ -67,6 +70,7 @@ def of(desk: Desk, run: Standing) -> ModelView:
     first = next((row for row in last if recent and row.seq == recent[0].row), None)
     left.rows_before_recent = (first.run_seq or 0) if first else (last[-1].run_seq or 0) + 1
     left.deeds, left.unresolved = len(deeds.done[_DEEDS:]), len(frame.unresolved[_ITEMS:])
+    left.observers = len(frame.observers[_OBSERVERS:])
     return ModelView(
         warning=_WARNING,
         run=run.id,
@@ -85,6 +89,7 @@ def of(desk: Desk, run: Standing) -> ModelView:
             for deed in deeds.done[:_DEEDS]
         ],
         unresolved=[(i.kind, i.id, short(i.summary, _SUMMARY)) for i in frame.unresolved[:_ITEMS]],
+        observers=[short(wording.observer(one), _SUMMARY) for one in frame.observers[:_OBSERVERS]],
         recent=[(s.row, s.kind, s.name, s.outcome, detail(s)) for s in recent],
         left_out=left,
         next_row=desk.size,

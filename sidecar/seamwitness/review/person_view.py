@@ -48,6 +48,7 @@ class PersonView(Struct, kw_only=True):
     differences: list[Difference]
     unknown: list[Unknown]
     limits: list[str]
+    observers: list[str]
     addressed: list[Addressed]
     left_out: int
     """Findings, gaps and addressed items past the first 50 of each. The frame has them all."""
@@ -75,6 +76,7 @@ def of(desk: Desk, run: Standing, frame: Frame, most: int | None = SHOWN) -> Per
             *(Unknown(item.id, item.summary, True) for item in assumed),
         ],
         limits=list(wording.limits(frame)),
+        observers=list(map(wording.observer, frame.observers)),
         addressed=frame.addressed[:most],
         left_out=sum(len(all) - len(all[:most]) for all in (findings, gaps, frame.addressed)),
         frame=frame.digest,

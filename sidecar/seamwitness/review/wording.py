@@ -8,7 +8,7 @@ from decimal import Decimal
 from seamwitness.audit.phrases import count
 from seamwitness.log import rows
 from seamwitness.log.report import Verdict
-from seamwitness.runs.frames import Frame, Item
+from seamwitness.runs.frames import Frame, FrameObserver, Item
 
 _DID: dict[rows.DeedKind, str] = {
     "mcp": "It called {}.",
@@ -124,6 +124,28 @@ def gap(item: Item) -> str:
     return f"{_GAPS.get(item.rule or '', '')} {item.summary}".strip()
 
 
+def observer(one: FrameObserver) -> str:
+    """The name comes last, so that it cannot pose as the rest and can be cut short."""
+    exchanges, dropped = count(one.exchanges, "exchange"), f"{one.dropped:,}"
+    facts = ["within the agent's reach"] * one.agent_side
+    match one.kind:
+        case "proxy":
+            return f"The proxy recorded {exchanges}."
+        case "agent":
+            return f"The agent's own side recorded {exchanges}, which nothing else confirms."
+        case "provider":
+            what = "The provider's totals"
+            facts += [f"{exchanges} covered", f"{one.pending:,} pending", f"{dropped} never pulled"]
+        case "workspace":
+            what = "A folder's observer"
+            facts.append(f"{dropped} of its entries missed")
+        case _:
+            what = "The kernel's observer"
+            facts += [f"{exchanges} read inside the agent's own processes"] * bool(one.exchanges)
+            facts.append(f"{count(one.dropped, 'event')} dropped")
+    return f"{what} ({', '.join(facts)}): “{one.name.removeprefix(f'{one.kind} ')}”."
+
+
 def limits(frame: Frame) -> Iterator[str]:
     """What no row can address."""
     if frame.acceptance:
@@ -131,4 +153,6 @@ def limits(frame: Frame) -> Iterator[str]:
     if (report := frame.evidence.report) and not report.isolated:
         yield "The agent was not isolated, so it could have acted unseen."
     if any(deed.kind == "tool" for deed in frame.diff.done):
-        yield "What a tool did on the agent's own machine is known only from the agent's word."
+        is_watched = any(one.kind in ("workspace", "kernel") for one in frame.observers)
+        what = "Beyond what the observers saw, what" if is_watched else "What"
+        yield f"{what} a tool did on the agent's own machine is known only from the agent's word."

@@ -51,12 +51,26 @@ class Addressed(Struct):
     why: str
 
 
+class FrameObserver(Struct):
+    """A report's `Observer` may gain fields, and this may not."""
+
+    kind: str
+    name: str
+    agent_side: bool
+    exchanges: int
+    dropped: int
+    pending: int
+
+
 class Judgement(Struct):
     id: int
     verdict: Verdict
     matched: int
     isolated: bool
     ledger_sha256: str
+    log_size: int
+    """It rests on the agent's rows below this, those of observers that follow the close too."""
+    observers: list[FrameObserver]
 
 
 class Evidence(Struct):
@@ -98,6 +112,10 @@ class Frame(Struct, kw_only=True):
 
     def open(self, kind: str) -> list[Item]:
         return [item for item in self.unresolved if item.kind == kind]
+
+    @property
+    def observers(self) -> list[FrameObserver]:
+        return self.evidence.report.observers if self.evidence.report else []
 
     def own_digest(self) -> str:
         return sha256(self.canonical()).hexdigest()
@@ -155,13 +173,21 @@ def assemble(
 def _evidence(
     opened: rows.RunOpened, closed: rows.RunClosed | None, head: rows.ReportHead | None
 ) -> Evidence:
-    judged = None
-    if head:
-        its = head.report
-        judged = Judgement(head.seq, its.verdict, its.matched, its.isolated, its.ledger.sha256)
+    judged = _judgement(head) if head else None
     if not closed:
         return Evidence(opened.seq, None, None, None, judged)
     return Evidence(opened.seq, closed.seq, closed.count, closed.root, judged)
+
+
+def _judgement(head: rows.ReportHead) -> Judgement:
+    its = head.report
+    observers = [
+        FrameObserver(one.kind, one.name, one.agent_side, one.exchanges, one.dropped, one.pending)
+        for one in its.observers
+    ]
+    return Judgement(
+        head.seq, its.verdict, its.matched, its.isolated, its.ledger.sha256, its.log_size, observers
+    )
 
 
 def _lists(head: rows.ReportHead | None, read: Read) -> dict[str, list[Any]]:
