@@ -5,10 +5,14 @@ from hashlib import sha256
 import pytest
 
 import samples
+from billing.test_reports import bill
 from recordings import needs_recordings
 from replies import mcp_call, mcp_result, message, message_events, tool_use, with_result
 from review import kit
+from review.observing import read_by_the_kernel, traced
+from seamwitness import times
 from seamwitness.errors import SeamwitnessError, TooLargeError
+from seamwitness.log import rows
 from seamwitness.review import desk as desks
 from seamwitness.review import provenance
 from seamwitness.review.facts import Fact
@@ -23,7 +27,7 @@ def check(world, **fact):
     with kit.desk(world) as desk:
         run, terms = desk.standing(world.run), world.settings.terms()
         terms.mcp_servers = {"tools": "tools.example"}
-        return provenance.check(desk, run, Fact(**fact), terms)
+        return provenance.check(desk, run, Fact(**fact), terms, world.view)
 
 
 def says(world, **fact):
@@ -90,7 +94,11 @@ def test_it_gives_the_rows(worked, monkeypatch):
 
 @pytest.mark.parametrize(
     "fact",
-    [{}, {"tool": ""}, {"reply": ""}, {"tool": "a", "reply": "b"}, {"reply": "a", "result": "b"}],
+    [
+        *({}, {"tool": ""}, {"reply": ""}, {"tool": "a", "reply": "b"}, {"result": "b"}),
+        *({"reply": "a", "result": "b"}, {"written": ""}, {"written": "a", "deleted": "a"}),
+        *({"written": "a", "tool": "b"}, {"deleted": "a", "result": "b"}, {"deleted": "a" * 4097}),
+    ],
 )
 def test_a_fact_that_says_nothing_is_not_backed_by_everything(worked, fact):
     with pytest.raises(SeamwitnessError, match=r"give one|empty"):
@@ -205,6 +213,86 @@ def test_after_an_erasure_no_digest_matches(world):
     assert says(world, tool="drop_table") == ["backed", "server"]
     for more in ({"arguments": {"table": "old"}}, {"some_arguments": {"no": 1}}, {"result": "x"}):
         assert says(world, tool="drop_table", **more) == ["unknown", "no_salt"]
+
+
+SSH = {"protocol": "tcp", "address": "192.0.2.9", "port": 22}
+
+
+@pytest.mark.parametrize(
+    ("made", "gaps"),
+    [
+        (lambda: [rows.Traced()], []),
+        (lambda: [], ["kernel_open"]),
+        (lambda: [rows.Dropped(events=1, cause="buffer"), rows.Traced()], ["kernel_dropped"]),
+        (lambda: [rows.Connection(**SSH), rows.Traced()], ["bypass"]),
+        (lambda: [rows.Connection(**SSH, shared=True), rows.Traced()], ["kernel_unsure"]),
+        (lambda: [rows.Connection(**SSH, unread="http2"), rows.Traced()], ["kernel_unread"]),
+    ],
+)
+def test_what_the_kernel_missed_or_saw_go_around_may_be_the_call(world, made, gaps):
+    world.mcp("drop_table")
+    traced(world, rows.Tracing(), *made())
+    world.close_run()
+    assert says(world, tool="deploy") == ["unknown" if gaps else "absent", *gaps]
+    assert [one.kind for one in check(world, tool="deploy").observers] == ["proxy", "kernel"]
+    found = check(world, tool="drop_table")
+    assert (found.answer, [one.kind for one in found.observers]) == ("backed", ["proxy"])
+    assert "kernel" not in found.summary
+
+
+@pytest.mark.parametrize(("alone", "said"), [(False, "absent"), (True, "unknown kernel_open")])
+def test_in_an_open_run_only_the_proxy_can_say_so_far(world, alone, said):
+    world.mcp("drop_table")
+    traced(world, rows.Tracing(alone=alone))
+    assert says(world, tool="deploy") == said.split()
+
+
+@pytest.mark.parametrize("agent_side", [False, True])
+def test_what_the_kernel_read_is_said_to_be_weaker(world, agent_side):
+    traced(world, rows.Tracing(alone=True, agent_side=agent_side))
+    world.call(message("msg_1", tool_use(**TESTS)))
+    with read_by_the_kernel(world):
+        world.call(message("msg_2"), with_result("toolu_1", "passed"))
+    for fact in ({"tool": "bash"}, {"response_id": "msg_2"}):
+        found = check(world, **fact)
+        assert (found.answer, found.observers[-1].kind) == ("backed", "kernel")
+        assert "inside the agent's own process" in found.summary
+        assert ("within the agent's reach" in found.summary) == agent_side
+
+
+@pytest.mark.parametrize(
+    ("records", "said"),
+    [
+        ({"calls": 1}, "absent"),
+        ({"calls": 0}, "absent"),
+        ({"calls": 0, "until": -5}, "absent"),
+        ({"calls": 1, "minute": -20}, "absent"),
+        ({"calls": 2}, "unknown usage_unseen"),
+    ],
+)
+def test_usage_that_was_billed_during_the_run_and_not_seen(world, records, said):
+    world.call(message())
+    bill(world, **records)
+    world.close_run()
+    assert says(world, tool="deploy") == said.split()
+    assert [one.kind for one in check(world, tool="deploy").observers] == ["proxy", "provider"]
+    assert says(world, response_id="msg_1") == ["backed", "provider"]
+
+
+def test_another_runs_call_accounts_for_its_share_of_a_bill(world, set_clock):
+    set_clock(times.now().timestamp() + 1)
+    world.call(message())
+    world.next_run()
+    world.call(message("msg_2"))
+    bill(world, 2)
+    assert says(world, tool="deploy") == ["absent"]
+    bill(world, 3)
+    assert says(world, tool="deploy") == ["unknown", "usage_unseen"]
+
+
+def test_without_a_providers_records_no_history_is_loaded(worked, monkeypatch):
+    monkeypatch.setattr(worked, "view", None)
+    assert says(worked, tool="deploy") == ["absent"]
 
 
 @needs_recordings

@@ -179,7 +179,9 @@ def every_page(page, sidecar, upstream):
     made_up = {"type": "tool", "name": f"\u202e{MARKUP}", "arguments": {}}
     long = f"{MARKUP}{'W' * 300}"
     charter = {"promise": long, "assumptions": [long, "Another"], "owner": long[:100]}
-    run = worked(sidecar, upstream, MARKUP, f"seen{long}", f"said{long}", [made_up], **charter)
+    run = worked(
+        sidecar, upstream, MARKUP, f"seen{long}", f"said{long}", [made_up], long, **charter
+    )
     log_in(page)
     enrol(page, MARKUP)
     page.wait_for_url("**/people?added=*")
@@ -212,6 +214,7 @@ def test_markup_stays_text_under_a_strict_policy(page, every_page, tmp_path):
         if name == "/runs/run":
             for place in (".said code", ".seen code", ".difference h3", ".timeline code", "#did"):
                 expect(page.locator(place).first).to_contain_text(MARKUP)
+            expect(page.locator("#observers li").last).to_contain_text(MARKUP)
             inject = "() => document.body.insertAdjacentHTML('beforeend', '<img src=x>')"
             with pytest.raises(Exception, match="TrustedHTML"):
                 page.evaluate(inject)

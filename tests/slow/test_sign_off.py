@@ -13,8 +13,8 @@ from markdown_it import MarkdownIt
 from harness import API_TOKEN, COMMAND, clean_environment, cli, wait_for
 from replies import ANTHROPIC, ASK, message
 from review import kit
-from review.live import opened, shown, token, worked
-from seamwitness.log import merkle
+from review.live import observed, opened, shown, token, worked
+from seamwitness.log import merkle, rows
 from seamwitness.log.notes import Checkpoint, Verifier
 
 pytestmark = kit.needs_ssh
@@ -195,6 +195,28 @@ def test_provenance_is_a_gate(sidecar, upstream, tmp_path):
             command(sidecar, "provenance", run["id"], *fact, status=status, **how)
     command(sidecar, "provenance", opened(sidecar)["id"], "--tool=bash", status=3)
     assert "give one" in command(sidecar, "provenance", run["id"], status=2)
+
+
+def test_provenance_draws_on_the_workspace_and_on_the_providers_records(
+    sidecar, upstream, tmp_path
+):
+    (tmp_path / "old").touch()
+    flags = ("--data", sidecar.data, "--certs", sidecar.certs, "--agent=writer")
+    cli("run", *flags, "--workspace", tmp_path, "--", "mv", tmp_path / "old", tmp_path / "new")
+    [moved], billed = sidecar.items("/v1/runs", agent="writer"), worked(sidecar, upstream)
+    hour = timedelta(hours=1)
+    bucket = rows.Bucket(start=(since := datetime.now(UTC) - hour), output_tokens=10**6)
+    bill = rows.Billed(source="anthropic", key_id="k", since=since, until=since + hour, width=3600)
+    bill.buckets = [bucket]
+    observed(sidecar, billed, bill)
+    remote = {"SEAMWITNESS_API_URL": sidecar.api_url, "SEAMWITNESS_API_TOKEN": API_TOKEN}
+    for how in ({}, remote):
+        for run, fact, status, said in (
+            (moved, "--written=new", 0, "within the agent's reach"),
+            (moved, "--deleted=new", 1, "Observers: workspace"),
+            (billed, "--tool=deploy", 3, "usage_unseen"),
+        ):
+            assert said in command(sidecar, "provenance", run["id"], fact, status=status, **how)
 
 
 def events(response):

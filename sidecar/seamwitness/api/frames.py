@@ -30,7 +30,7 @@ class NewSpotCheck(Reason):
 
 
 class Fact(Strict):
-    """About a `tool`, or else about a model's reply."""
+    """About a `tool`, a model's reply, or a file in the workspace."""
 
     tool: str | None = None
     server: Annotated[str | None, Field(description="Only a call to this MCP host counts.")] = None
@@ -41,6 +41,8 @@ class Fact(Strict):
     reply: Annotated[str | None, Field(description="Its whole text.")] = None
     response_id: str | None = None
     response_sha256: str | None = None
+    written: Annotated[str | None, Field(description="A path that was created or changed.")] = None
+    deleted: Annotated[str | None, Field(description="A path that was deleted.")] = None
 
 
 @router.get("/runs/{id}/frame", responses=gives(Frame))
@@ -77,7 +79,8 @@ def check_provenance(sidecar: Behind, id: str, fact: Fact) -> Response:
     """Whether the run's rows back a fact. Only `backed` should pass a gate. Nothing is recorded."""
     asked = facts.Fact(**{name: getattr(fact, name) for name in fact.model_fields_set})
     with sidecar.desk() as desk:
-        return answer(provenance.check(desk, desk.standing(id), asked, sidecar.settings.terms()))
+        run, terms = desk.standing(id), sidecar.settings.terms()
+        return answer(provenance.check(desk, run, asked, terms, sidecar.log))
 
 
 @router.post("/runs/{id}/resolutions", status_code=201, responses=gives(shapes.Written, 201))

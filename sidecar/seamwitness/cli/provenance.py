@@ -1,5 +1,6 @@
 """`provenance`."""
 
+from contextlib import AbstractContextManager
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
@@ -8,6 +9,7 @@ import msgspec
 from charset_normalizer import from_bytes
 
 from seamwitness.audit import phrases
+from seamwitness.audit.view import LogView
 from seamwitness.cli.common import (
     EXIT_CODES,
     api_url_option,
@@ -48,6 +50,8 @@ _FILE = click.File("rb")
 @click.option("--reply-file", type=_FILE, help="A model replied with what this file holds.")
 @click.option("--response-id", help="A model's reply had this id.")
 @click.option("--response-sha256", metavar="HEX", help="Its body had this digest.")
+@click.option("--written", metavar="PATH", help="This was created or changed in the workspace.")
+@click.option("--deleted", metavar="PATH", help="This was deleted from the workspace.")
 @json_option
 @api_url_option
 @with_settings("data", "provider", "mcp_server", "api_token_file")
@@ -66,6 +70,7 @@ def provenance(
     Examples:
       seamwitness provenance "$RUN" --tool Bash --argument command="make test" && ./deploy
       seamwitness provenance "$RUN" --reply-file answer.txt
+      seamwitness provenance "$RUN" --written src/app.py
     """
     from seamwitness.cli.display import headline, line
 
@@ -87,12 +92,19 @@ def provenance(
         headline(found.answer, found.summary + rows)
         for gap in found.gaps:
             line(f"{gap.rule}: {phrases.placed(gap)}", 2)
+        if found.observers:
+            line(f"Observers: {'; '.join(map(phrases.observer, found.observers))}.", 2, dim=True)
     return EXIT_CODES[found.answer]
 
 
 def _locally(settings: Settings, run: str, fact: Fact) -> Provenance:
     with at_desk(settings) as desk, row_progress("Reading the run", None) as progress:
-        return check(desk, desk.standing(run), fact, settings.terms(), progress)
+        own = desk.standing(run)
+
+        def log() -> AbstractContextManager[LogView]:
+            return LogView(settings.folder, only=own.agent).current(progress)
+
+        return check(desk, own, fact, settings.terms(), log, progress)
 
 
 def _remotely(settings: Settings, url: str, run: str, fact: Fact) -> Provenance:

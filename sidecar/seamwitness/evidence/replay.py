@@ -26,7 +26,9 @@ from seamwitness.runs.standing import Standing
 
 SLACK = timedelta(minutes=1)
 """Between the sink's look at its clock and the row that follows, on a machine that stalls."""
-_KINDS = frozenset(str(kind.__struct_config__.tag) for kind in (*signoffs.KINDS, rows.Rule))
+_KINDS = frozenset(
+    str(kind.__struct_config__.tag) for kind in (*signoffs.KINDS - signoffs.OF_OBSERVERS, rows.Rule)
+)
 
 
 class Source(Protocol):

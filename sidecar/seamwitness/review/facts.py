@@ -16,11 +16,13 @@ from seamwitness.log.history import History
 from seamwitness.log.report import Terms
 from seamwitness.wire import canonical, tool_results
 
-type Basis = Literal["server", "provider", "agent"]
+type Basis = Literal["server", "provider", "agent", "workspace"]
+
+_MAX_PATH = 4096
 
 
 class Fact(Struct, kw_only=True):
-    """About a tool, or else about a model's reply. All that it gives must hold of one call."""
+    """About a tool, a model's reply or a file. All that it gives must hold of one call."""
 
     tool: str | None = None
     server: str | None = None
@@ -31,16 +33,28 @@ class Fact(Struct, kw_only=True):
     reply: str | None = None
     response_id: str | None = None
     response_sha256: str | None = None
+    written: str | None = None
+    deleted: str | None = None
+
+    @property
+    def path(self) -> str | None:
+        return self.written or self.deleted
 
     def check(self) -> None:
         of_tool = self.arguments is not UNSET or self.result is not UNSET or self.status != "ok"
         of_tool = of_tool or self.server is not None or bool(self.some_arguments)
         of_reply = (self.reply, self.response_id, self.response_sha256) != (None, None, None)
-        if (self.tool is not None) == of_reply or (of_reply and of_tool):
-            raise SeamwitnessError("a fact is about a `tool` or about a model's reply: give one")
+        subjects = sum(name is not None for name in (self.tool, self.written, self.deleted))
+        if subjects + of_reply != 1 or (of_tool and self.tool is None):
+            raise SeamwitnessError(
+                "a fact is about a `tool`, a model's reply, or a file that was `written` or"
+                " `deleted`: give one"
+            )
         # As from a variable that a script forgot to set.
         if "" in (self.tool, self.server, self.reply, self.response_id, self.response_sha256):
             raise SeamwitnessError("a name, an id, a digest or a reply cannot be empty")
+        if self.tool is None and not of_reply and not 0 < len(self.path or "") <= _MAX_PATH:
+            raise SeamwitnessError(f"a path cannot be empty, or over {_MAX_PATH:,} characters")
         try:
             canonical.check_depth([self.arguments, self.some_arguments, self.result])
         except ValueError as error:
@@ -53,6 +67,8 @@ class Found:
     rows: list[int]
     doubt: str = ""
     """Why it does not back the fact, though it may be that call."""
+    summary: str = ""
+    """Of a file's change."""
 
 
 class Search:

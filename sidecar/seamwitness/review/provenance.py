@@ -1,23 +1,29 @@
 """Whether a run's rows back a fact. It compares digests, and reads no ledger and no content."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Literal
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Final, Literal
 
 from msgspec import Struct
 
-from seamwitness.diff import gaps
+from seamwitness.audit.view import LogView
+from seamwitness.diff import kernel, workspace
 from seamwitness.diff.gathering import Wire
 from seamwitness.diff.observed import Salts
-from seamwitness.diff.outcomes import Gap, Outcomes
 from seamwitness.errors import TooLargeError
-from seamwitness.log.history import History
-from seamwitness.log.report import Note, Terms
+from seamwitness.log.history import History, Run
+from seamwitness.log.report import Note, Observer, Terms
+from seamwitness.review import fact_gaps
 from seamwitness.review.desk import Desk
-from seamwitness.review.facts import Basis, Fact, Search
+from seamwitness.review.facts import Basis, Fact, Found, Search
+from seamwitness.review.file_facts import FileSearch
 from seamwitness.runs.standing import Standing
 
 MAX_ROWS = 250_000
 _LISTED = 20
+_ON_THE_WIRE: Final = ("proxy", "agent")
 
 _BACKED: dict[Basis, str] = {
     "server": "The call and the server's answer are on the wire.",
@@ -25,6 +31,14 @@ _BACKED: dict[Basis, str] = {
     "agent": "A model asked for the call, and the agent sent a result back. That it ran in"
     " between is the agent's word.",
 }
+_BY_KERNEL = (
+    " The kernel's observer read this inside the agent's own process, which is weaker evidence"
+    " than the proxy's."
+)
+_NO_CALLS = "No model or MCP call was seen in the run, as when an agent avoids the proxy."
+_NO_SALT = "The run's salt is gone, so paths cannot be compared."
+
+type Log = Callable[[], AbstractContextManager[LogView]]
 
 
 class Provenance(Struct, kw_only=True):
@@ -33,10 +47,12 @@ class Provenance(Struct, kw_only=True):
     basis: Basis | None = None
     """Whose word it rests on."""
     rows: list[int] = []
-    """Those of the newest call that backs it."""
+    """Those of the newest call that backs it, or the file's."""
     gaps: list[Note] = []
     """The first 20."""
-    log_size: int
+    observers: list[Observer] = []
+    """Those that the answer drew on."""
+    log_size: int = 0
 
 
 def check(
@@ -44,34 +60,78 @@ def check(
     run: Standing,
     fact: Fact,
     terms: Terms,
+    log: Log,
     progress: Callable[[int], None] = lambda _: None,
 ) -> Provenance:
+    """`log` has the agent's history, and is opened only to compare a provider's records."""
     fact.check()
-    history, salt = _history(desk, run, progress), desk.salt(run)
-    salts, wire = Salts({run.id: salt} if salt else {}), Wire(history)
-    search = Search(fact, lambda digest: salts.key(run.id, digest), history, terms)
+    size, salt = desk.size, desk.salt(run)
+    salts = Salts({run.id: salt} if salt else {})
+    if fact.path:
+        found = _of_a_file(desk, run, fact, salts)
+    else:
+        found = _of_a_call(desk, run, fact, salts, _history(desk, run, progress), terms)
+        if found.answer == "absent" and _is_billed(desk, run):
+            found = _with_bills(found, run, log)
+    exposed = (one for one in found.observers if one.agent_side and one.kind != "agent")
+    found.summary += "".join(
+        f" The observer “{o.name}” was within the agent's reach." for o in exposed
+    )
+    found.log_size = size
+    return found
+
+
+def _of_a_file(desk: Desk, run: Standing, fact: Fact, salts: Salts) -> Provenance:
+    history = History(run.opened)
+    history.extend(map(desk.row, (run.first_row, *run.workspace_rows)))
+    observers = list(workspace.observers(history, [run.id]))
+    if not salts.runs:
+        return _unknown([Note(rule="no_salt", summary=_NO_SALT, rows=[run.first_row])], observers)
+    search = FileSearch(fact, partial(salts.key, run.id), history.runs[run.id])
+    if best := next((one for one in search.found if not one.doubt), None):
+        return _backed(best, best.summary, observers)
+    if notes := [*_doubts(search.found), *search.gaps]:
+        return _unknown(notes, observers)
+    return _absent(run, search.near, observers)
+
+
+def _of_a_call(
+    desk: Desk, run: Standing, fact: Fact, salts: Salts, history: History, terms: Terms
+) -> Provenance:
+    wire, observers = Wire(history), _observers(history.runs[run.id])
+    search = Search(fact, partial(salts.key, run.id), history, terms)
     found = search.among(wire)
     if backing := [one for one in found if not one.doubt]:
         best = max(backing, key=lambda one: (one.basis != "agent", one.rows))
-        summary, size = _BACKED[best.basis], desk.size
-        return Provenance(
-            answer="backed", summary=summary, basis=best.basis, rows=best.rows, log_size=size
-        )
-    notes = [Note(rule="unconfirmed", summary=one.doubt, rows=one.rows) for one in found]
-    notes += _gaps(history, wire, salts, terms)
+        kinds = {desk.row(seq).observer for seq in best.rows}
+        summary = _BACKED[best.basis] + _BY_KERNEL * ("kernel" in kinds)
+        return _backed(best, summary, [one for one in observers if one.kind in kinds])
+    notes = [*_doubts(found), *fact_gaps.of_the_wire(history, wire, salts, terms)]
+    notes += fact_gaps.of_the_kernel(history, run.id)
     if not (wire.model_calls or wire.mcp_uses or notes):
-        summary = "No model or MCP call was seen in the run, as when an agent avoids the proxy."
-        notes.append(Note(rule="no_calls", summary=summary))
-    if notes:
-        summary = "No row backs it, but the rows have gaps."
-        return Provenance(
-            answer="unknown", summary=summary, gaps=notes[:_LISTED], log_size=desk.size
-        )
-    so_far = " so far" * (run.closing_row is None)
-    near = f" The nearest is in row {search.near[1]}: {search.near[0]}." if search.near else ""
+        notes.append(Note(rule="no_calls", summary=_NO_CALLS))
+    return _unknown(notes, observers) if notes else _absent(run, search.near, observers)
+
+
+def _backed(best: Found, summary: str, observers: list[Observer]) -> Provenance:
     return Provenance(
-        answer="absent", summary=f"No row backs it{so_far}.{near}", log_size=desk.size
+        answer="backed", summary=summary, basis=best.basis, rows=best.rows, observers=observers
     )
+
+
+def _unknown(notes: list[Note], observers: list[Observer]) -> Provenance:
+    summary = "No row backs it, but the rows have gaps."
+    return Provenance(answer="unknown", summary=summary, gaps=notes[:_LISTED], observers=observers)
+
+
+def _absent(run: Standing, near: tuple[str, int] | None, observers: list[Observer]) -> Provenance:
+    summary = f"No row backs it{' so far' * (run.closing_row is None)}."
+    summary += f" The nearest is in row {near[1]}: {near[0]}." if near else ""
+    return Provenance(answer="absent", summary=summary, observers=observers)
+
+
+def _doubts(found: list[Found]) -> Iterator[Note]:
+    return (Note(rule="unconfirmed", summary=one.doubt, rows=one.rows) for one in found)
 
 
 def _history(desk: Desk, run: Standing, progress: Callable[[int], None]) -> History:
@@ -84,14 +144,23 @@ def _history(desk: Desk, run: Standing, progress: Callable[[int], None]) -> Hist
     return history
 
 
-def _gaps(history: History, wire: Wire, salts: Salts, terms: Terms) -> Iterator[Note]:
-    out = Outcomes()
-    gaps.of_runs(out, history, salts)
-    gaps.of_exchanges(out, wire, (), history, terms)
-    gaps.of_results(out, wire)
-    yield from (one.note for some in out.by_run.values() for _, one in some if isinstance(one, Gap))
-    # A report has nothing to compare these with, but the server may have acted on them.
-    for seen in (plain.exchange for plain in wire.plain if plain.is_call):
-        if seen.request.unparsed and seen.sent and (seen.status or 500) >= 500:
-            summary = f"A call to {seen.request.host} could not be read, and got no answer."
-            yield Note(rule="unparsed", summary=summary, rows=seen.row_numbers)
+def _observers(run: Run) -> list[Observer]:
+    counts = Counter(one.request.observer for one in run.exchanges)
+    own = (
+        Observer(kind=kind, name=kind, exchanges=counts[kind], agent_side=kind == "agent")
+        for kind in _ON_THE_WIRE
+        if counts[kind]
+    )
+    return [*own, *kernel.observers([run], run.exchanges)]
+
+
+def _is_billed(desk: Desk, run: Standing) -> bool:
+    with desk.state() as state:
+        return run.agent in state.signoffs.billed
+
+
+def _with_bills(absent: Provenance, run: Standing, log: Log) -> Provenance:
+    with log() as view:
+        notes, providers = fact_gaps.of_the_bills(view.history(run.agent), run.id)
+    absent.observers += providers
+    return _unknown(notes, absent.observers) if notes else absent

@@ -9,7 +9,10 @@ from seamwitness.runs.people import People, key_of
 from seamwitness.runs.spot_checks import Disagreement
 from seamwitness.runs.standing import LEAST_SILENCE, Signed, Standing
 
+OF_OBSERVERS = {rows.Watching, rows.FileChanges, rows.Watched, rows.Billed}
+"""Noted for provenance. No frame or ending depends on that."""
 KINDS = {
+    *OF_OBSERVERS,
     rows.RunOpened,
     rows.RunClosed,
     rows.Blind,
@@ -38,6 +41,8 @@ class Signoffs:
     assigned: dict[str, rows.AgentAssigned] = field(default_factory=dict)
     receipts: dict[int, str] = field(default_factory=dict)
     """Each one's agent."""
+    billed: set[str] = field(default_factory=set)
+    """The agents of which a provider's records are in the log."""
     spot_checks: int = 0
     disagreements: int = 0
     _finding_runs: dict[str, list[str]] = field(default_factory=dict)
@@ -69,6 +74,10 @@ class Signoffs:
                     run.since = row.time
             case rows.Blind(run=str(id), egress_enforced=False):
                 self.runs[id].blind.append(row.seq)
+            case rows.OfWorkspace() if row.of in self.runs:
+                self.runs[row.of].workspace_rows.append(row.seq)
+            case rows.Billed(agent=str(agent)):
+                self.billed.add(agent)
             case rows.ReportHead():
                 self._report(row)
             case rows.ReportPart() if self._reporting:

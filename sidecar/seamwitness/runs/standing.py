@@ -56,6 +56,8 @@ class Standing(Struct, kw_only=True, omit_defaults=True):
     """The last row that changed its frame."""
 
     blind: list[int] = []
+    workspace_rows: list[int] = []
+    """They may follow its close, so they are not among its own rows."""
     reports: list[int] = []
     verdict: Verdict | None = None
     judged: bool = False
