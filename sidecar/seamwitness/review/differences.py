@@ -13,6 +13,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from seamwitness.audit.phrases import count
 from seamwitness.log import rows
 from seamwitness.log.report import BILLED, Value
 from seamwitness.review.desk import Desk
@@ -208,7 +209,7 @@ def _value(item: Item, value: object) -> Side:
     if item.field == "status" and value in _STATUSES:
         return Side(_STATUSES[str(value)])
     if isinstance(value, int):
-        return Side(f"{value:,} tokens" if (item.field or "").endswith("tokens") else str(value))
+        return Side(count(value, "token") if (item.field or "").endswith("tokens") else str(value))
     return Side("Nothing." if value is None else str(value))
 
 
