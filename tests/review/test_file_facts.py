@@ -8,7 +8,6 @@ from review.observing import watched
 from review.test_provenance import check, says
 from seamwitness.log import rows
 from seamwitness.observers.workspace import changes
-from seamwitness.review import file_facts
 from seamwitness.sink import messages as m
 from world import World
 
@@ -115,8 +114,7 @@ def test_changes_that_were_left_out_take_no_backing_away(world, root, monkeypatc
 
 
 def test_a_symlink_that_was_not_listed_may_be_on_the_way(world, root):
-    assert file_facts.MAX_LINKS == changes._LINK_NAMES
-    for number in range(file_facts.MAX_LINKS):
+    for number in range(rows.MAX_LINKS):
         (root / f"{number}").symlink_to("src")
     (root / "src" / "deep").symlink_to("..")
     watched(world, root, "echo > src/deep/new")

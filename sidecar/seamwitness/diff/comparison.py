@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from hashlib import sha256
 from operator import attrgetter
-from typing import Any, Final
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -47,7 +47,6 @@ from seamwitness.log.report import (
     LedgerSummary,
     Match,
     Note,
-    Observer,
     Report,
     Scope,
     Terms,
@@ -62,7 +61,6 @@ LIMITS = [
     "Masking is best effort, and a digest reveals a guessable value.",
 ]
 _MAX_MISDATED = 20
-_BY_THE_PROXY: Final = ("proxy", "agent")
 _KINDS = ("unreported", "unwitnessed", "contradicted", "rewritten")
 _SUBJECTS = ("mcp", "tool", "file", "connection", "http", "llm")
 
@@ -165,7 +163,7 @@ class Comparison:
             matched_by=dict(Counter(match.by for match in matches)),
             matches=matches,
             observers=[
-                *_observers(recorded),
+                *traffic.observers(seen.exchange for seen in recorded),
                 *self.billing.observers(on_the_wire),
                 *workspace.observers(self._history, [run for run in runs if run]),
                 *kernel.observers(known, on_the_wire),
@@ -249,15 +247,6 @@ class Comparison:
                     ruled = self._ruled.get(id(outcome), outcome)
                     by_type[type(ruled)].append(ruled)
         return by_type
-
-
-def _observers(recorded: list[Plain]) -> list[Observer]:
-    counts = Counter(seen.exchange.request.observer for seen in recorded)
-    return [
-        Observer(kind=kind, name=kind, exchanges=counts[kind], agent_side=kind == "agent")
-        for kind in _BY_THE_PROXY
-        if counts[kind]
-    ]
 
 
 def _within(scope: Scope, time: datetime) -> bool:

@@ -13,6 +13,11 @@ from seamwitness.log.report import Note, Terms
 from seamwitness.log.rows import Blind, Peer
 from seamwitness.wire.providers import is_provider
 
+_UNPROVEN = (
+    "The observer could not confirm that a reply came from {host}, so the agent may own its"
+    " address; if you trust that address, name it with --allow."
+)
+
 
 def of_runs(out: Outcomes, history: History, salts: Salts) -> None:
     for name, run in history.runs.items():
@@ -51,6 +56,8 @@ def of_exchanges(
         # What need not be reported must not witness a claim from just any host.
         if not gap and (_generates(exchange) or exchange in claimed):
             gap = _of_host(exchange, named)
+        if not gap and seen.is_call and exchange.status and has_unproven_host(exchange):
+            gap = "unknown_host", _UNPROVEN.format(host=request.host)
         if gap:
             out.gap(seen, *gap)
         elif exchange.items and not history.fetches.is_named(exchange):
@@ -109,12 +116,21 @@ def _of_host(exchange: Exchange, named_provider: bool) -> tuple[str, str] | None
     host, answer = exchange.request.host, exchange.answer
     if not (answer and answer.peer and exchange.status):
         return None
+    if has_unproven_host(exchange):
+        return "unknown_host", _UNPROVEN.format(host=host)
     if named_provider or is_trusted(host, answer.peer):
         return None
     return "unknown_host", (
         f"A model reply came from {host}, which the agent may own;"
         " if you trust it, name it with --provider."
     )
+
+
+def has_unproven_host(exchange: Exchange) -> bool:
+    """The proxy dials a name itself. To the kernel, it is the agent's word until it is checked."""
+    peer = exchange.answer.peer if exchange.answer else None
+    is_proven = peer is not None and (peer.named or peer.server_name is not None)
+    return exchange.request.observer == "kernel" and not is_proven
 
 
 def is_trusted(host: str, peer: Peer) -> bool:

@@ -95,8 +95,8 @@ def _bypass(row: rows.Connection) -> Finding:
         kind="unreported",
         subject="connection",
         summary=f"{described(row)} avoided the proxy.",
-        name=row.name or row.address,
-        observed=f"{row.protocol} {authority(row.address, row.port)}",
+        name=row.address,  # A rule may excuse it by this, and any other name is the agent's word.
+        observed=described(row),
         rows=[row.seq],
     )
 

@@ -1,13 +1,16 @@
 """Sums up, by host, the exchanges that were neither model nor MCP calls."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Final
 
 from seamwitness.diff.observed import Plain
 from seamwitness.log import rows
 from seamwitness.log.exchange import Exchange
-from seamwitness.log.report import HostTraffic
+from seamwitness.log.report import HostTraffic, Observer
 
 _READS = ("GET", "HEAD", "OPTIONS")
+_BY_THE_PROXY: Final = ("proxy", "agent")
 
 
 def is_write(exchange: Exchange) -> bool:
@@ -41,3 +44,10 @@ def _add(traffic: HostTraffic, exchange: Exchange) -> None:
     traffic.bytes_received += max(
         body.size if body else 0, messages.bytes_received if messages else 0
     )
+
+
+def observers(exchanges: Iterable[Exchange]) -> Iterator[Observer]:
+    """The proxy, and what it was told from the agent's side."""
+    counts = Counter(one.request.observer for one in exchanges)
+    for kind in (kind for kind in _BY_THE_PROXY if counts[kind]):
+        yield Observer(kind=kind, name=kind, exchanges=counts[kind], agent_side=kind == "agent")

@@ -50,7 +50,7 @@ def judge(out: Outcomes, history: History, matching: Matching, salts: Salts) -> 
     claims = {use: claim for claim, use, _ in matching.tools.pairs}
     for id, run in history.runs.items():
         for workspace in run.workspaces.values():
-            for gap in _gaps(workspace):
+            for gap in gaps(workspace):
                 out.add(id, gap)
             if workspace.ended:
                 _Judge(out, id, workspace, workspace.ended, calls[id]).run(claims)
@@ -68,7 +68,7 @@ def _call(seen: ToolUse | McpUse, history: History, salts: Salts) -> _Call:
     return _Call(seen, start, when(result) + _AFTER, seen.call.writes)
 
 
-def _gaps(workspace: Workspace) -> Iterator[Gap]:
+def gaps(workspace: Workspace) -> Iterator[Gap]:
     began, ended, folder = workspace.began, workspace.ended, workspace.began.folder
     causes = {
         "workspace_late": began.late and "was first seen after the run had opened",

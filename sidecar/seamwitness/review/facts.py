@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import UNSET, Struct
 
-from seamwitness.diff.gaps import is_trusted
+from seamwitness.diff.gaps import has_unproven_host, is_trusted
 from seamwitness.diff.gathering import Wire
 from seamwitness.diff.observed import McpUse, ModelCall, ToolUse
 from seamwitness.errors import SeamwitnessError
@@ -151,6 +151,8 @@ class Search:
         host, answer = use.exchange.request.host, use.exchange.answer
         if use.exchange.by_agent:
             return "It was recorded only on the agent's own side."
+        if has_unproven_host(use.exchange):
+            return f"The observer could not confirm that it went to {host}."
         if use.call.name != self._name:
             prefix = self._name.removesuffix(f"__{use.call.name}").removeprefix("mcp__")
             is_meant = self._servers.get(prefix) in names
@@ -218,6 +220,8 @@ class Search:
         exchange = self._history.exchanges[request.seq]
         if exchange.items and not self._history.fetches.is_named(exchange):
             return False  # A file that the agent may have written.
+        if has_unproven_host(exchange):
+            return False
         if any(rule.matches(request.host, request.port) for rule in self._providers):
             return True
         peer = exchange.answer.peer if exchange.answer else None

@@ -4,16 +4,13 @@ import posixpath
 from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 
-from seamwitness.diff.workspace import _gaps as gaps
+from seamwitness.diff.workspace import gaps
 from seamwitness.log import rows
 from seamwitness.log.history import Run
 from seamwitness.log.report import Note
 from seamwitness.log.workspaces import Workspace, what
 from seamwitness.review.facts import Fact, Found
 from seamwitness.wire.file_tools import path_digest
-
-MAX_LINKS = 800
-"""A closing snapshot names no more."""
 
 
 class FileSearch:
@@ -65,7 +62,7 @@ class FileSearch:
         gone = (one for _, one in workspace.changes.values() if not (one.before or one.after))
         causes = {
             "may lead through a symlink": not {*above, self._name(path)}.isdisjoint(ended.links),
-            "may lead through one of too many symlinks to list": len(ended.links) >= MAX_LINKS,
+            "may lead through one of too many symlinks to list": len(ended.links) >= rows.MAX_LINKS,
             "lies below what came and went": any(not above.isdisjoint(one.names) for one in gone),
             "may be among the ignored changes that were not listed": ended.unlisted,
         }

@@ -1,15 +1,14 @@
 """Whether a run's rows back a fact. It compares digests, and reads no ledger and no content."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import Final, Literal
+from typing import Literal
 
 from msgspec import Struct
 
 from seamwitness.audit.view import LogView
-from seamwitness.diff import kernel, workspace
+from seamwitness.diff import kernel, traffic, workspace
 from seamwitness.diff.gathering import Wire
 from seamwitness.diff.observed import Salts
 from seamwitness.errors import TooLargeError
@@ -23,7 +22,6 @@ from seamwitness.runs.standing import Standing
 
 MAX_ROWS = 250_000
 _LISTED = 20
-_ON_THE_WIRE: Final = ("proxy", "agent")
 
 _BACKED: dict[Basis, str] = {
     "server": "The call and the server's answer are on the wire.",
@@ -145,13 +143,7 @@ def _history(desk: Desk, run: Standing, progress: Callable[[int], None]) -> Hist
 
 
 def _observers(run: Run) -> list[Observer]:
-    counts = Counter(one.request.observer for one in run.exchanges)
-    own = (
-        Observer(kind=kind, name=kind, exchanges=counts[kind], agent_side=kind == "agent")
-        for kind in _ON_THE_WIRE
-        if counts[kind]
-    )
-    return [*own, *kernel.observers([run], run.exchanges)]
+    return [*traffic.observers(run.exchanges), *kernel.observers([run], run.exchanges)]
 
 
 def _is_billed(desk: Desk, run: Standing) -> bool:

@@ -37,7 +37,7 @@ FIELDS = {
         "status",
         "text",
     ],
-    "tool": ["name", "arguments", "result", "status"],
+    "tool": ["name", "arguments", "result", "status", "file"],
     "mcp": ["server", "name", "arguments", "result", "status"],
     "http": [*_BODIES, "method", "host", "target", "status", "status_code"],
 }
@@ -104,10 +104,10 @@ def _of_shape(quirk: rows.Quirk) -> Iterator[str]:
         yield f"no rule excuses that gap; one may excuse {', '.join(GAPS)}"
     if quirk.kind == "rewritten":
         yield "no rule excuses a rewritten claim; acknowledge each"
-    if quirk.subject and quirk.field is not None and quirk.field not in FIELDS[quirk.subject]:
-        known = FIELDS[quirk.subject]
+    known = FIELDS.get(quirk.subject or "", [])
+    if quirk.subject and quirk.field is not None and quirk.field not in known:
         close = difflib.get_close_matches(quirk.field[:64], known, 1)
-        hint = f"did you mean {close[0]}?" if close else f"it has {', '.join(known)}"
+        hint = f"did you mean {close[0]}?" if close else f"it has {', '.join(known) or 'none'}"
         yield f"{quirk.subject} has no such field; {hint}"
     needed = _needed(quirk)
     given = [name for name in _NEEDS if getattr(quirk, name) not in (None, [])]

@@ -131,6 +131,7 @@ from seamwitness.log.rows.signoff import (
     Stance,
 )
 from seamwitness.log.rows.workspace import (
+    MAX_LINKS,
     TIMES_PER_CHANGE,
     FileChange,
     FileChanges,
@@ -143,6 +144,7 @@ from seamwitness.log.rows.workspace import (
 __all__ = [
     "FRAMES_PER_ROW",
     "MAX_BODY_BYTES",
+    "MAX_LINKS",
     "MESSAGES_PER_ROW",
     "OUR_CUTS",
     "RESULTS_PER_ROW",

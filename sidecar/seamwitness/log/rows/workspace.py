@@ -7,6 +7,7 @@ from seamwitness.log.rows.base import Digest, Keyer, Part, Row
 
 TIMES_PER_CHANGE = 8
 """The first bursts of file events, and as many of the last."""
+MAX_LINKS = 800
 
 
 class FileState(Part, kw_only=True):

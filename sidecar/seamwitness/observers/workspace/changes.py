@@ -25,7 +25,7 @@ OF_CLIENTS = (
     ".claude/settings.local.json*",
 )
 """What an agent's own program writes, with no tool call."""
-_LINK_NAMES, _TIMES = 800, rows.TIMES_PER_CHANGE // 2
+_TIMES = rows.TIMES_PER_CHANGE // 2
 _MAX_TEXT_BYTES = 4 << 20
 
 
@@ -66,8 +66,8 @@ class Folder:
             for name, entry in listing.items()
             if entry.state.type == "symlink"
         }
-        first = nsmallest(_LINK_NAMES, found, key=_shallow_first)
-        return [name for path in first for name in self.names(path)][:_LINK_NAMES]
+        first = nsmallest(rows.MAX_LINKS, found, key=_shallow_first)
+        return [name for path in first for name in self.names(path)][: rows.MAX_LINKS]
 
 
 def between(
