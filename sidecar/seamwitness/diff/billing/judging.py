@@ -7,6 +7,7 @@ from math import inf
 
 from seamwitness.diff.billing import uses
 from seamwitness.diff.billing.book import Book, books
+from seamwitness.diff.billing.misdating import Misdating
 from seamwitness.diff.billing.reconciling import UNSEEN, Difference, reconcile
 from seamwitness.diff.outcomes import Gap, Outcomes
 from seamwitness.diff.timeline import Timeline
@@ -20,12 +21,8 @@ class Audit:
 
     def __init__(self, history: History, book: Book) -> None:
         self.book, found = book, list(uses.on_the_wire(history, book.last))
-        self.differences = reconcile(book, found, "the proxy did not see")
-        # Then the missing calls may be those very ones. Waking from sleep is a jump too.
-        if history.clocks.jumps and any(one.rule == "usage_unbilled" for one in self.differences):
-            for one in (one for one in self.differences if one.rule == UNSEEN):
-                one.rule = "usage_unsure"
-                one.summary += " But the clock has jumped, and may have misdated calls."
+        misdating = Misdating(history, found)
+        self.differences = reconcile(book, found, "the proxy did not see", misdating)
         self._uses: dict[Exchange | None, list[uses.Use]] = defaultdict(list)
         for use in found:
             self._uses[use.exchange].append(use)

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from seamwitness.diff.billing.allotment import Span, allot
 from seamwitness.diff.billing.book import Book, Period
+from seamwitness.diff.billing.misdating import Misdating
 from seamwitness.diff.billing.uses import Use, family
 from seamwitness.diff.timeline import Timeline
 from seamwitness.log import rows
@@ -35,9 +36,11 @@ class Difference:
     """If it is about one call."""
 
 
-def reconcile(book: Book, uses: Sequence[Use], lacks: str) -> list[Difference]:
+def reconcile(
+    book: Book, uses: Sequence[Use], lacks: str, misdating: Misdating | None = None
+) -> list[Difference]:
     """`lacks` ends a sentence on what was billed, such as "the proxy did not see"."""
-    return [*_billed_alone(book, uses, lacks), *_unbilled(book, uses)]
+    return [*_billed_alone(book, uses, lacks, misdating), *_unbilled(book, uses)]
 
 
 class _Doubts:
@@ -62,12 +65,17 @@ class _Doubts:
         return None
 
 
-def _billed_alone(book: Book, uses: Sequence[Use], lacks: str) -> Iterator[Difference]:
+def _billed_alone(
+    book: Book, uses: Sequence[Use], lacks: str, misdating: Misdating | None
+) -> Iterator[Difference]:
     """Only what no model's calls account for is a finding: a report may name a model otherwise."""
-    periods, doubts = book.periods, _Doubts(book, uses)
+    periods = book.periods
     pooled, by_model = _excess(periods, uses), _excess_by_model(periods, uses)
     odd = {model: Timeline((at, at, True) for at in its) for model, its in by_model.items()}
     covered = Timeline((first, at, True) for at, (_, first) in pooled.items())
+    causes = _causes(book, uses, pooled)
+    unseen = {at: excess for at, excess in pooled.items() if not causes[at]}
+    misdated = _misdated(book, unseen, misdating) if misdating else set()
 
     def difference(rule: str, at: int, first: int, tokens: list[int], models: str) -> Difference:
         since, until = _time(periods[first].start), _time(periods[at].end)
@@ -87,10 +95,13 @@ def _billed_alone(book: Book, uses: Sequence[Use], lacks: str) -> Iterator[Diffe
         names = {model for model, its in odd.items() if any(its.during(first, at + 1))}
         names = names or {bucket.model or "any model" for bucket in periods[at].buckets}
         found = difference(UNSEEN, at, first, tokens, ", ".join(sorted(names)[:_NAMED_MODELS]))
-        if cause := doubts.cover(periods[first].start, periods[at], tokens):
+        if cause := causes[at]:
             found.rule, found.claims = "usage_unsure", cause.places[:1]
             found.rows += [cause.exchange.id] if cause.exchange else []
             found.summary += f", unless for {cause.doubt}."
+        elif at in misdated:
+            found.rule = "usage_unsure"
+            found.summary += ", unless for calls that a jump of the clock misdated."
         else:
             found.summary += ": a bypass, or somebody else has the key."
         yield found
@@ -100,6 +111,35 @@ def _billed_alone(book: Book, uses: Sequence[Use], lacks: str) -> Iterator[Diffe
                 found = difference("usage_model", at, first, tokens, model)
                 found.summary += ", unless under another model's name."
                 yield found
+
+
+def _causes(book: Book, uses: Sequence[Use], excess: _Excess) -> dict[int, Use | None]:
+    periods, doubts = book.periods, _Doubts(book, uses)
+    return {
+        at: doubts.cover(periods[first].start, periods[at], tokens)
+        for at, (tokens, first) in excess.items()
+    }
+
+
+def _misdated(book: Book, unseen: _Excess, misdating: Misdating) -> set[int]:
+    """A jump must move a call to just that time, and the moved calls must have tokens to spare.
+
+    After a sleep they have none, since they were billed when the log says.
+    """
+    periods, suspects, uses = book.periods, {}, []
+    for at, ((input, output), first) in unseen.items():
+        if misdating.may_move_a_call_to(periods[first].start, periods[at].end):
+            suspects[at] = first
+        else:  # It stays a finding, and must not take the tokens that explain another.
+            time = periods[at].start
+            uses.append(Use(start=time, end=time, input_tokens=input, output_tokens=output))
+    if not suspects:
+        return set()
+    uses += misdating.widened()
+    excess = _excess(periods, uses)
+    causes = _causes(book, uses, excess)
+    left = Timeline((first, at, True) for at, (_, first) in excess.items() if not causes[at])
+    return {at for at, first in suspects.items() if not any(left.during(first, at + 1))}
 
 
 def _excess_by_model(periods: Sequence[Period], uses: Sequence[Use]) -> dict[str, _Excess]:

@@ -48,6 +48,8 @@ class Use:
     """Of input and of output, by that doubt."""
     is_batch: bool = False
     exchange: Exchange | None = None
+    row: int = 0
+    """The one that dates its start."""
     places: list[str] = field(default_factory=list)
 
 
@@ -73,13 +75,13 @@ def on_the_wire(history: History, billed: rows.Billed) -> Iterator[Use]:
 
 
 def _of_exchange(history: History, exchange: Exchange) -> Iterator[Use]:
-    request, seen, when = exchange.request, ModelCall.of(exchange), history.clocks.seconds
+    request, seen = exchange.request, ModelCall.of(exchange)
     if exchange.status in NOT_BILLED:
         return
     if request.method == "GET" and is_fetch(request):  # Of a response that was made unseen.
         return
-    start, end = when(request) - SLACK, when(seen.best.response or seen.best.reply) + SLACK
-    unsure = Use(start=start, end=end + _CARRIES_ON, exchange=exchange)
+    start, end = _between(history, request, seen.best.response or seen.best.reply)
+    unsure = Use(start=start, end=end + _CARRIES_ON, exchange=exchange, row=request.seq)
     if submits_a_batch(exchange):
         unsure.end, unsure.is_batch, unsure.doubt = end + _BATCH_SECONDS, True, "a batch"
     elif exchange.is_batch:
@@ -109,7 +111,13 @@ def _of_exchange(history: History, exchange: Exchange) -> Iterator[Use]:
                 output_tokens=part.output_tokens or 0,
                 is_due=part is call and seen.succeeded and call.api in _IN_THE_REPORTS,
                 exchange=exchange,
+                row=request.seq,
             )
+
+
+def _between(history: History, first: rows.Row, last: rows.Row | None) -> tuple[float, float]:
+    start, end = sorted(map(history.clocks.seconds, (first, last)))  # The clock may have gone back.
+    return start - SLACK, end + SLACK
 
 
 def in_the_ledger(ledger: Ledger, billed: rows.Billed) -> Iterator[Use]:
