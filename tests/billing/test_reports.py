@@ -116,6 +116,34 @@ def test_a_batch_may_account_only_for_a_batchs_usage(world, batch):
     assert (FOUND in says(world.report(TOLD))) != batch
 
 
+def trace(world, alone=True, drops=True):
+    dropped = [rows.Dropped(events=1, cause="buffer")] * drops
+    for row in rows.Tracing(alone=alone), *dropped, rows.Traced():
+        world.writer.add(row, "kernel", run=world.writer.state.runs[world.run])
+
+
+@pytest.mark.parametrize(
+    ("alone", "drops", "found"),
+    [
+        (True, True, ["gap kernel_dropped", "gap usage_unsure"]),
+        (True, False, [FOUND]),
+        (False, True, [FOUND, "gap kernel_dropped"]),
+    ],
+)
+def test_what_only_the_kernel_could_have_seen_and_may_have_missed(world, alone, drops, found):
+    trace(world, alone, drops)
+    bill(world, 2)
+    assert says(world.report(TOLD)) == found
+
+
+@pytest.mark.parametrize(("minute", "is_found"), [(0, False), (-9, True), (9, True)])
+def test_a_blind_run_excuses_its_own_time_whatever_runs_beside_it(world, minute, is_found):
+    trace(world)
+    world.next_run()
+    bill(world, 2, minute, until=15)
+    assert (FOUND in says(world.report(TOLD, scope=Scope(agent="default")))) == is_found
+
+
 @pytest.mark.parametrize(("minute", "found"), [(0, []), (9, ["usage_unsure", "usage_unbilled"])])
 def test_sleep_accuses_nobody_and_nor_does_a_clock_that_was_behind(world, minute, found):
     bill(world, 1, minute, until=15)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from seamwitness.diff.billing.book import provider_of
+from seamwitness.diff.kernel import is_blind
 from seamwitness.diff.observed import ModelCall, runs_a_model, submits_a_batch
 from seamwitness.diff.rules import HOUSEKEEPING
 from seamwitness.diff.traffic import is_write
@@ -72,6 +73,10 @@ def on_the_wire(history: History, billed: rows.Billed) -> Iterator[Use]:
         has_key = not billed.credential or billed.credential in opening.credentials.values()
         if has_key and not exchange.repeats:
             yield from _of_exchange(history, exchange)
+    for run in filter(is_blind, history.runs.values()):
+        start, end = _between(history, run.opened, run.closed)
+        doubt = "calls that the kernel's observer missed"
+        yield Use(start=start, end=end, doubt=doubt, row=run.opened.seq)
 
 
 def _of_exchange(history: History, exchange: Exchange) -> Iterator[Use]:
