@@ -87,14 +87,15 @@ def test_one_call_around_the_proxy_is_caught_by_the_records_alone(
     assert not any(ADMIN.encode() in data or b"sk-sly" in data for data in stored)
 
 
-def test_a_key_that_two_agents_share_is_refused(serve, provider, pulling):
+@pytest.mark.parametrize("command", ["check", "watch"])
+def test_a_key_that_two_agents_share_is_refused(serve, provider, pulling, command):
     sidecar = serve()
     for name in "one", "two":
         with sidecar.client(sidecar.open_run(name)) as client:
             url = "https://api.anthropic.com/v1/messages"
             client.post(url, json=ASK, headers={"x-api-key": "sk-1"})
     flags = "--agent=one", f"--data={sidecar.data}", "--since=5m", *pulling
-    done = cli("usage", "check", "anthropic", KEY, *flags)
+    done = cli("usage", command, "anthropic", KEY, *flags)
     assert (done.returncode, "one and two have used the same key" in done.stderr) == (2, True)
     assert sidecar.rows("billed") == []
 

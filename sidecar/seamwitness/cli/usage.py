@@ -19,7 +19,7 @@ from seamwitness.cli.common import (
     with_settings,
 )
 from seamwitness.cli.usage_source import Source, parsed, past, span, with_source
-from seamwitness.errors import SeamwitnessError, TamperedError, describe
+from seamwitness.errors import SeamwitnessError
 
 if TYPE_CHECKING:
     from seamwitness.audit.view import LogView
@@ -90,6 +90,7 @@ def watch(source: Source, agent: str | None, since: datetime | None, every: time
     Example:
       seamwitness usage watch anthropic apikey_01AB --admin-key-file admin.key --agent coder
     """
+    from seamwitness.observers.billing.errors import may_pass
     from seamwitness.sink import client
 
     # Never in the sink's place, which would keep one that restarts from its log.
@@ -101,10 +102,10 @@ def watch(source: Source, agent: str | None, since: datetime | None, every: time
         while True:
             try:
                 book, found = _against_wire(source, view, agent, since, None, is_first, send)
-            except TamperedError:
-                raise
-            except (SeamwitnessError, OSError) as error:
-                click.echo(printable(f"seamwitness: {describe(error)}"), err=True)
+            except SeamwitnessError as error:
+                if not may_pass(error):
+                    raise
+                click.echo(printable(f"seamwitness: {error}"), err=True)
             else:
                 is_first = False
                 if since and book.covers(since.timestamp(), since.timestamp()):

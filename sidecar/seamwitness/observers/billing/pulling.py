@@ -1,6 +1,7 @@
 """Asks a provider's API for its usage report. The admin key goes there, and nowhere else."""
 
 import logging
+import re
 import ssl
 import time
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from seamwitness import __version__, times
 from seamwitness.diff.billing.uses import SLACK
 from seamwitness.errors import SeamwitnessError
 from seamwitness.log import rows
+from seamwitness.observers.billing.errors import NotNowError
 from seamwitness.observers.billing.pages import Reading, Records, snapped
 from seamwitness.settings import Settings
 from seamwitness.wire import canonical
@@ -29,6 +31,8 @@ _URLS = {
     "openai": ("https://api.openai.com", "/v1/organization/usage/completions"),
 }
 _ATTEMPTS, _LONGEST_WAIT, _MAX_PAGES = 5, 120, 2000
+_REFUSED = re.compile(r"CERTIFICATE_VERIFY_FAILED|\A40[137] ")
+"""By us, or by the upstream proxy."""
 _UNREFRESHED = timedelta(days=1)
 """The analytics report's worst lag, for a page that does not state its own."""
 logger = logging.getLogger(__name__)
@@ -111,8 +115,7 @@ class Puller:
                 reply = client.get(_URLS[self.source][1], params=query)
             except httpx2.HTTPError as error:
                 trouble = f"cannot be reached ({error})"
-                if "CERTIFICATE_VERIFY_FAILED" in trouble:
-                    break
+                is_final = bool(_REFUSED.search(str(error)))
             else:
                 if reply.is_success:
                     return self._value(reply)
@@ -120,22 +123,23 @@ class Puller:
                 trouble = f"answered {reply.status_code} ({' '.join(said.split())})"
                 if reply.status_code in (401, 403):
                     trouble += "; it takes an admin key, not the agent's"
-                if reply.status_code < 500 and reply.status_code not in (408, 429):
-                    break
+                is_final = reply.status_code < 500 and reply.status_code not in (408, 429)
                 with suppress(KeyError, ValueError):
                     wait = max(0, float(reply.headers["retry-after"]))
+            if is_final:
+                raise SeamwitnessError(f"{client.base_url.host} {trouble}")
             if attempt == _ATTEMPTS or wait > _LONGEST_WAIT:
                 break
             logger.warning("%s %a; trying again in %g s", self.source, trouble, wait)
             time.sleep(wait)
-        raise SeamwitnessError(f"{client.base_url.host} {trouble}")
+        raise NotNowError(f"{client.base_url.host} {trouble}")
 
     def _value(self, reply: httpx2.Response) -> Any:
         off = 0.0
         with suppress(KeyError, ValueError, TypeError):
             off = abs((parsedate_to_datetime(reply.headers["date"]) - times.now()).total_seconds())
         if off > SLACK / 2:
-            raise SeamwitnessError(
+            raise NotNowError(
                 f"this machine's clock and the provider's are {off:,.0f} s apart, so honest calls"
                 " would miss their buckets; set the clock"
             )

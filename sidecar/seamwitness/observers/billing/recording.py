@@ -12,6 +12,7 @@ from seamwitness.diff.billing.book import Book, books, periods_of, provider_of
 from seamwitness.errors import SeamwitnessError
 from seamwitness.log import rows
 from seamwitness.log.history import History
+from seamwitness.observers.billing.errors import NotNowError
 from seamwitness.observers.billing.pages import snapped
 from seamwitness.sink import messages as m
 
@@ -30,7 +31,7 @@ def where_to_begin(history: History, billed: rows.Billed, revisit: timedelta) ->
         first, last = (datetime.fromtimestamp(time, UTC) for time in book.settled[-1])
         return snapped(last - min(revisit, last - first), book.last.width)
     if not history.runs:
-        raise SeamwitnessError("the agent has had no run yet; give --since")
+        raise NotNowError("the agent has had no run yet; give --since")
     return history.clocks.on_machine(next(iter(history.runs.values())).opened)
 
 
