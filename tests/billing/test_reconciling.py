@@ -78,6 +78,7 @@ def test_one_hidden_call_is_found_whole_and_its_time_is_named():
 
 CALL = Use(start=10, end=70, model="a", input_tokens=5, output_tokens=7, is_due=True)
 CUT = Use(start=0, end=100, doubt="a cut", most=(1000, 50))
+LATER_CUT = Use(start=90, end=190, doubt="a cut", most=(1000, 50))
 
 
 @pytest.mark.parametrize(
@@ -92,6 +93,8 @@ CUT = Use(start=0, end=100, doubt="a cut", most=(1000, 50))
         ([(5, "a", 900, 51)], [CUT], [UNSEEN]),
         ([(5, "a", 900, 30), (65, "a", 9, 30)], [CUT], ["usage_unsure", UNSEEN]),
         ([(125, "a", 9, 5)], [CUT], [UNSEEN]),
+        ([(65, "a", 9, 50), (185, "a", 9, 50)], [CUT, LATER_CUT], ["usage_unsure"] * 2),
+        ([(65, "a", 9, 100), (185, "a", 9, 1)], [CUT, LATER_CUT], ["usage_unsure", UNSEEN]),
     ],
 )
 def test_what_is_a_finding_and_what_a_gap(calls, uses, rules):
@@ -113,9 +116,11 @@ def test_rows_hold_only_the_news_and_add_up_to_the_last_pull():
 
 def test_the_first_bucket_is_in_doubt_until_a_pull_begins_before_it():
     calls, history = [(65, "a", 1, 1), (125, "a", 1, 1)], History(at(0))
+    keeper = recording.Bookkeeper(billed(0, 0))
 
     def pull(since, began=None):
-        news = recording.news(history, replace(billed(since, 600, *calls), began=began), True)
+        pulled = replace(billed(since, 600, *calls), began=began)
+        news = recording.news("default", keeper.book(history), pulled, True)
         history.billed += news.seen
         return [one.rule for one in reconcile(book(*history.billed), [], "")]
 
@@ -124,6 +129,6 @@ def test_the_first_bucket_is_in_doubt_until_a_pull_begins_before_it():
 
 
 def test_narrower_buckets_do_not_wipe_out_part_of_a_wide_one():
-    history = History(at(0), billed=[replace(billed(0, 3600, (0, "a", 1, 1)), width=3600)])
+    wide = book(replace(billed(0, 3600, (0, "a", 1, 1)), width=3600))
     with pytest.raises(SeamwitnessError, match="keep --width"):
-        recording.news(history, billed(3000, 7200), True)
+        recording.news("default", wide, billed(3000, 7200), True)

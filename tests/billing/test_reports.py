@@ -18,9 +18,12 @@ TOLD, FOUND = {"response_id": "msg_1"}, "unwitnessed llm billed"
 
 
 def bill(world, calls, minute=0, until=5, key=None, batch=False):
-    now = snapped(times.now(), 60)
-    bucket = rows.Bucket(start=now + timedelta(minutes=minute), model="model-1", batch=batch)
-    bucket.input_tokens, bucket.output_tokens = 12 * calls, 40 * calls
+    """`calls` is their number in that `minute`, or their numbers by minute."""
+    now, buckets = snapped(times.now(), 60), []
+    for at, count in calls.items() if isinstance(calls, dict) else [(minute, calls)] * bool(calls):
+        bucket = rows.Bucket(start=now + timedelta(minutes=at), model="model-1", batch=batch)
+        bucket.input_tokens, bucket.output_tokens = 12 * count, 40 * count
+        buckets.append(bucket)
     row = rows.Billed(
         source="anthropic",
         key_id="key_1",
@@ -28,7 +31,7 @@ def bill(world, calls, minute=0, until=5, key=None, batch=False):
         since=now - timedelta(minutes=30),
         until=now + timedelta(minutes=until),
         width=60,
-        buckets=[bucket] * bool(calls),
+        buckets=buckets,
     )
     sent = m.frame(1, m.AddObserved("default", [row]))
     assert world.operator.handle(m.DECODERS["api"](sent[4:])[1]) == m.Done()
@@ -80,6 +83,23 @@ def test_of_two_runs_in_one_bucket_neither_is_accused(world, set_clock):
     lines = TOLD, {"response_id": "msg_2"}
     assert says(world.report(*lines, run=first)) == ["gap usage_unseen"]
     assert FOUND in says(world.report(*lines, close=False, scope=Scope(agent="default")))
+
+
+def test_the_gaps_of_a_busy_stretch_do_not_pile_up_in_its_first_runs(world, set_clock):
+    start, runs, lines = snapped(times.now(), 60).timestamp(), [], [TOLD]
+    for minute in range(1, 9):
+        set_clock(start + 60 * minute + 30)
+        runs.append(world.next_run())
+        world.call(message(f"msg_{minute}_"))
+        lines.append({"response_id": f"msg_{minute}_"})
+    world.close_run()
+    set_clock(start + 1200)
+    bill(world, {minute - 20: 2 for minute in range(9)})
+    for run in runs:
+        gaps = says(world.report(*lines, run=run, close=False))
+        assert gaps in (["gap usage_unseen"], ["gap usage_unseen"] * 2)
+    report = world.report(*lines, close=False, scope=Scope(agent="default"))
+    assert says(report).count(FOUND) > 5
 
 
 @pytest.mark.parametrize(("key", "found"), [(None, "gap usage_unbilled"), ("sk-own", None)])

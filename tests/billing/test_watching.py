@@ -1,4 +1,4 @@
-"""`usage watch`, in this process: when it gives up."""
+"""`usage watch`, in this process."""
 
 import gc
 import socket
@@ -12,6 +12,7 @@ from billing.provider import ADMIN, KEY, Provider
 from evidence.bundling import serving
 from seamwitness import cli
 from seamwitness.cli import usage
+from seamwitness.diff.billing.book import Book
 from seamwitness.observers.billing import pulling
 from seamwitness.sink import messages as m
 
@@ -102,3 +103,11 @@ def test_it_waits_for_the_agents_first_run(watch, world):
     world.operator.handle(m.AddAgent("new", "digest"))
     code, errors = watch("--agent=new", since=())
     assert (code, errors.count("no run yet")) == (None, PULLS)
+
+
+def test_each_row_is_folded_once(watch, world, monkeypatch):
+    folded, add = [], Book.add
+    monkeypatch.setattr(Book, "add", lambda book, row: [folded.append(row.seq), add(book, row)])
+    with serving(world):
+        assert watch() == (None, "")
+    assert folded == [row.seq for row in billed(world)] != []

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from seamwitness.audit.view import LogView
     from seamwitness.diff.billing.book import Book
     from seamwitness.diff.billing.reconciling import Difference
+    from seamwitness.observers.billing.recording import Bookkeeper
     from seamwitness.sink.messages import AddObserved
 
 _SHOWN = 50
@@ -58,6 +59,7 @@ def check(
       seamwitness usage check anthropic apikey_01AB --admin-key-file admin.key --agent coder
       seamwitness usage check openai key_AB --file usage.json --ledger ledger.jsonl
     """
+    from seamwitness.observers.billing.recording import Bookkeeper
     from seamwitness.sink import client
 
     if since and until and since >= until:
@@ -66,8 +68,8 @@ def check(
         book, found = _against_ledger(source, ledger, since, until)
     else:
         with reading_log(source.settings) as view:
-            send = partial(client.ask_or_write, source.settings)
-            book, found = _against_wire(source, view, agent, since, until, True, send)
+            send, keeper = partial(client.ask_or_write, source.settings), Bookkeeper(source.blank)
+            book, found = _against_wire(source, view, keeper, agent, since, until, True, send)
     found = [d for d in found if d.until > (since or d.since) and d.since < (until or d.until)]
     return _show(book, found, "the ledger" if ledger else "the wire", as_json)
 
@@ -91,17 +93,20 @@ def watch(source: Source, agent: str | None, since: datetime | None, every: time
       seamwitness usage watch anthropic apikey_01AB --admin-key-file admin.key --agent coder
     """
     from seamwitness.observers.billing.errors import may_pass
+    from seamwitness.observers.billing.recording import Bookkeeper
     from seamwitness.sink import client
 
     # Never in the sink's place, which would keep one that restarts from its log.
     send = partial(client.ask, source.settings.folder)
     told: set[str] = set()
-    is_first = True
+    keeper, is_first = Bookkeeper(source.blank), True
     with reading_log(source.settings) as view:
         agent = view.scope(agent, None).agent
         while True:
             try:
-                book, found = _against_wire(source, view, agent, since, None, is_first, send)
+                book, found = _against_wire(
+                    source, view, keeper, agent, since, None, is_first, send
+                )
             except SeamwitnessError as error:
                 if not may_pass(error):
                     raise
@@ -120,6 +125,7 @@ def watch(source: Source, agent: str | None, since: datetime | None, every: time
 def _against_wire(
     source: Source,
     view: "LogView",
+    keeper: "Bookkeeper",
     agent: str | None,
     since: datetime | None,
     until: datetime | None,
@@ -132,15 +138,17 @@ def _against_wire(
     with view.current():
         agent = view.scope(agent, None).agent
         revisit = timedelta.max if source.file else recording.REVISIT
-        since = since or recording.where_to_begin(view.history(agent), source.blank, revisit)
+        history = view.history(agent)
+        since = since or recording.where_to_begin(history, keeper.book(history), revisit)
     billed = source.get(since, until)
     with view.current():
-        recording.refuse_a_shared_key(view, agent, billed)
-        news = recording.news(view.history(agent), billed, anew)
+        book = keeper.book(view.history(agent))
+        recording.refuse_a_shared_key(view, agent, book, billed)
+        news = recording.news(agent, book, billed, anew)
     if news:
         send(news)
     with view.current():
-        book = recording.book_of(history := view.history(agent), billed)
+        book = keeper.book(history := view.history(agent))
         assert book
         return book, Audit(history, book).differences
 

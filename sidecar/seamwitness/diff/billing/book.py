@@ -70,9 +70,13 @@ def provider_of(source: rows.BillingSource) -> str:
     return source.partition("-")[0]
 
 
+def key_of(row: rows.Billed) -> tuple[str, str]:
+    return provider_of(row.source), row.key_id
+
+
 def books(billed: Iterable[rows.Billed]) -> dict[tuple[str, str], Book]:
     """By provider and key."""
     found: dict[tuple[str, str], Book] = {}
     for row in billed:
-        found.setdefault((provider_of(row.source), row.key_id), Book(row)).add(row)
+        found.setdefault(key_of(row), Book(row)).add(row)
     return found

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from itertools import islice
 from math import inf
 
 from seamwitness.diff.billing import uses
@@ -48,30 +49,57 @@ class Billing:
         self._audits = [Audit(history, book) for book in books(history.billed).values()]
         self._history = history
         self.finds_outside_runs = False
-        if differences := [one for audit in self._audits for one in audit.differences]:
-            when, each = history.clocks.seconds, history.runs.items()
-            runs = Timeline((when(run.opened), when(run.closed), id) for id, run in each)
-            for one in differences:
-                during = runs.during(one.since.timestamp(), one.until.timestamp())
-                self._place(out, one, [one.run] if one.run else list(during))
+        for audit in (audit for audit in self._audits if audit.differences):
+            runs = _Runs(history)
+            for one in audit.differences:
+                self._place(out, one, *runs.of(one))
 
     def observers(self, exchanges: list[Exchange]) -> Iterator[Observer]:
         return (audit.observer(exchanges) for audit in self._audits)
 
-    def _place(self, out: Outcomes, one: Difference, runs: list[str]) -> None:
+    def _place(self, out: Outcomes, one: Difference, runs: list[str], is_shared: bool) -> None:
         """Of several runs, none is accused: the finding is then the agent's."""
         living = [run for run in runs if not self._history.runs[run].erased]
-        if len(runs) == 1 and not living and self._history.runs[runs[0]].ever_discrepant:
+        only = runs[0] if runs and not is_shared else None
+        if only and not living and self._history.runs[only].ever_discrepant:
             return  # Its last report speaks for it.
         gap = Gap(Note(rule=one.rule, summary=one.summary, rows=one.rows))
-        homes: list[str | None] = [*living] if runs else [None]
+        homes: list[str | None] = [*living] if runs or is_shared else [None]
         if one.rule == UNSEEN:
             finding = Finding(kind="unwitnessed", subject="llm", summary=one.summary, rows=one.rows)
             finding.name, finding.field, finding.claimed = one.models, BILLED, one.amount
-            home = living[0] if len(runs) == len(living) == 1 else None
+            home = only if living else None
             out.add(home, finding, None if home else one.since)
             self.finds_outside_runs |= not home
             gap.note.summary += " It may have been in another run."
             homes = [] if home else [*living]
         for run in homes:
             out.add(run, gap, None if run else one.since)
+
+
+class _Runs:
+    def __init__(self, history: History) -> None:
+        # Apart by their lengths, or each search would pass all that began during a long one.
+        by_length: dict[int, list[tuple[float, float, str]]] = defaultdict(list)
+        for id, run in history.runs.items():
+            start, end = history.clocks.seconds(run.opened), history.clocks.seconds(run.closed)
+            by_length[int(min(end - start, 2**32)).bit_length() // 4].append((start, end, id))
+        self._timelines = [*map(Timeline, by_length.values())]
+        self._told: dict[tuple[str, str | None], tuple[float, float]] = {}
+        """By rule and models: the stretch whose runs all have such a gap."""
+
+    def of(self, one: Difference) -> tuple[list[str], bool]:
+        """The runs to tell, and whether it has several.
+
+        In a busy stretch, each difference reaches back to its start. Earlier runs are told once.
+        """
+        since, until = one.since.timestamp(), one.until.timestamp()
+        if len(some := [one.run] if one.run else [*islice(self._during(since, until), 2)]) < 2:
+            return some, False
+        first, last = self._told.get(key := (one.rule, one.models), (inf, inf))
+        goes_on = first <= since <= last < until
+        self._told[key] = first if goes_on else since, until
+        return [*self._during(last if goes_on else since, until)], True
+
+    def _during(self, since: float, until: float) -> Iterator[str]:
+        return (run for timeline in self._timelines for run in timeline.during(since, until))

@@ -1,9 +1,11 @@
 """Where a key's book and its uses disagree."""
 
+from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from math import inf
 
 from seamwitness.diff.billing.allotment import Span, allot
 from seamwitness.diff.billing.book import Book, Period
@@ -50,19 +52,38 @@ class _Doubts:
         earlier = "its use before the comparison began"
         starts = (at.timestamp() for at in book.began)
         own = [*uses, *(Use(start=at, end=at, doubt=earlier) for at in starts)]
-        self._left = Timeline((u.start, u.end, (u, [*u.most])) for u in own if u.doubt)
+        self._coming = sorted((use for use in own if use.doubt), key=lambda use: -use.start)
+        self._begun: dict[tuple[int, str], list[tuple[Use, float]]] = defaultdict(list)
+        """By count and kind, in the order of their ends, with what they have left."""
 
     def cover(self, since: float, period: Period, tokens: Sequence[int]) -> Use | None:
-        needed: list[float] = [*tokens]
+        """Periods must come in order."""
+        while self._coming and self._coming[-1].start < period.end:
+            use = self._coming.pop()
+            for count, most in enumerate(use.most):
+                kind = "batch" if use.is_batch else "unlimited" if most == inf else "limited"
+                insort(self._begun[count, kind], (use, most), key=_end)
         has_batch = any(bucket.batch is not False for bucket in period.buckets)
-        for use, left in self._left.during(since, period.end):
-            for count in range(len(needed)) if has_batch or not use.is_batch else ():
-                given = min(needed[count], left[count])
-                needed[count] -= given
-                left[count] -= given
-            if not any(needed):
-                return use
+        kinds = ["unlimited", *["batch"] * has_batch, "limited"]
+        causes = [
+            self._take(since, at, kinds, needed) for at, needed in enumerate(tokens) if needed
+        ]
+        return causes[-1] if all(causes) else None
+
+    def _take(self, since: float, count: int, kinds: list[str], needed: float) -> Use | None:
+        for begun in (self._begun[count, kind] for kind in kinds):
+            at = bisect_left(begun, since, key=_end)
+            while at < len(begun):
+                use, left = begun[at]
+                if left >= needed:
+                    begun[at] = use, left - needed
+                    return use
+                needed -= begun.pop(at)[1]
         return None
+
+
+def _end(doubt: tuple[Use, float]) -> float:
+    return doubt[0].end
 
 
 def _billed_alone(

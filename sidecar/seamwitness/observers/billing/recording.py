@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from seamwitness.audit.view import LogView
 from seamwitness.diff.billing import uses
-from seamwitness.diff.billing.book import Book, books, periods_of, provider_of
+from seamwitness.diff.billing.book import Book, key_of, periods_of
 from seamwitness.errors import SeamwitnessError
 from seamwitness.log import rows
 from seamwitness.log.history import History
@@ -21,13 +21,25 @@ REVISIT = timedelta(days=1)
 _BUCKETS_A_ROW = 100
 
 
-def book_of(history: History, billed: rows.Billed) -> Book | None:
-    return books(history.billed).get((provider_of(billed.source), billed.key_id))
+class Bookkeeper:
+    """Keeps one key's book up with an agent's history, folding each row once."""
+
+    def __init__(self, billed: rows.Billed) -> None:
+        self._key, self._folded = key_of(billed), 0
+        self._book: Book | None = None
+
+    def book(self, history: History) -> Book | None:
+        for row in history.billed[self._folded :]:
+            if key_of(row) == self._key:
+                self._book = self._book or Book(row)
+                self._book.add(row)
+        self._folded = len(history.billed)
+        return self._book
 
 
-def where_to_begin(history: History, billed: rows.Billed, revisit: timedelta) -> datetime:
+def where_to_begin(history: History, book: Book | None, revisit: timedelta) -> datetime:
     """Before the agent's first run, nobody asked it to use the proxy."""
-    if (book := book_of(history, billed)) and book.settled:
+    if book and book.settled:
         first, last = (datetime.fromtimestamp(time, UTC) for time in book.settled[-1])
         return snapped(last - min(revisit, last - first), book.last.width)
     if not history.runs:
@@ -35,9 +47,9 @@ def where_to_begin(history: History, billed: rows.Billed, revisit: timedelta) ->
     return history.clocks.on_machine(next(iter(history.runs.values())).opened)
 
 
-def refuse_a_shared_key(view: LogView, agent: str, billed: rows.Billed) -> None:
+def refuse_a_shared_key(view: LogView, agent: str, book: Book | None, billed: rows.Billed) -> None:
     """Only at the start: later, an agent could end the audit by lending its key."""
-    if (book := book_of(view.history(agent), billed)) and book.settled:
+    if book and book.settled:
         return
     own = _keys(view.history(agent), billed)
     for other, history in view.histories.items():
@@ -58,9 +70,9 @@ def _keys(history: History, billed: rows.Billed) -> set[str]:
     return {key for own in recent for key in map(own.get, ("x-api-key", "authorization")) if key}
 
 
-def news(history: History, billed: rows.Billed, anew: bool) -> m.AddObserved | None:
+def news(agent: str, book: Book | None, billed: rows.Billed, anew: bool) -> m.AddObserved | None:
     """With `anew`, there is a row even if only the flags may have changed."""
-    if book := book_of(history, billed):
+    if book:
         edges = billed.since.timestamp(), billed.until.timestamp()
         if any(p.start < edge < p.end for p in book.periods for edge in edges):
             raise SeamwitnessError("that would split a wider bucket that the log has; keep --width")
@@ -68,7 +80,7 @@ def news(history: History, billed: rows.Billed, anew: bool) -> m.AddObserved | N
             billed = replace(billed, began=book.began.get(billed.since))
     since = _first_news(book, billed)
     is_due = anew or since < billed.until
-    return m.AddObserved(history.agent, list(_split(billed, since))) if is_due else None
+    return m.AddObserved(agent, list(_split(billed, since))) if is_due else None
 
 
 def _first_news(book: Book | None, billed: rows.Billed) -> datetime:
