@@ -61,15 +61,19 @@ class Result:
     counts: tuple[int, dict[str, int]]
     standing: Standing
     pruned: bool = field(compare=False)
+    covered: int = field(compare=False)
+    """The keys whose usage records have settled all of their calls."""
 
     @classmethod
     def of(cls, report: Report) -> "Result":
+        keys = (one for one in report.observers if one.kind == "provider" and one.exchanges)
         return cls(
             Counter(finding.id for finding in report.findings),
             frozenset((n.rule, n.summary, *n.rows) for n in report.unknown),
             (report.matched, report.left_out),
             Standing.of(report),
             any(note.rule == "pruned" for note in report.explained),
+            sum(not (one.pending or one.dropped) for one in keys),
         )
 
 
@@ -269,6 +273,10 @@ class DiffJob:
             return new != old
         if new.findings - old.findings:
             return True
+        if new == old and new.covered > old.covered and not (pruned or old.pruned):
+            # A report makes a new frame, and mere agreement is not worth anybody's signature.
+            signoff = view.state.signoffs.runs[report.scope.run or ""]
+            return not (signoff.receipts or signoff.ending)
         # A run that was judged is not cleared by the mere pruning of its ledger, nor clouded by
         # a line that a later run is writing.
         is_last = report.scope.run == next(reversed(history.runs))
