@@ -37,6 +37,7 @@ bench: install-dev
 	$(BIN)/python benchmarks/proxy.py
 	$(BIN)/python benchmarks/guards.py
 	$(BIN)/python benchmarks/workspace.py
+	$(BIN)/python benchmarks/kernel.py
 	$(BIN)/python benchmarks/diff.py
 	$(BIN)/python benchmarks/verify.py
 	$(BIN)/python benchmarks/bundles.py

@@ -342,6 +342,8 @@ def test_rules_that_are_too_broad_or_malformed_are_refused(world):
         (SIDE | {"field": "text"}, "`field` does not apply"),
         (COUNT | {"max_difference": None}, "bound on the difference"),
         (COUNT | {"field": "input_token"}, "did you mean input_tokens"),
+        ({"kind": "contradicted", "subject": "file", "field": "mode"}, "it has none"),
+        ({"kind": "contradicted", "subject": "tool", "field": "file"}, "needs the name"),
         (ARGUMENTS, "arguments that may differ"),
         (ARGUMENTS | {"field": "result", "name": None}, "needs the name"),
         ({"gap": "unconfirmed"}, "needs the name"),

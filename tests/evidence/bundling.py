@@ -27,13 +27,19 @@ from seamwitness.sink import messages as m
 def serving(world):
     """Its sink answers as it would on its socket."""
 
-    def answer(folder, message, *_):
-        assert folder.root == world.folder.root
-        said = world.operator.handle(m.DECODERS["api"](m.frame(1, message)[4:])[1])
-        world.writer.commit()
-        return said
+    class Line(client.Line):
+        def __init__(self, folder, *_):
+            assert folder.root == world.folder.root
 
-    with mock.patch.object(client, "_answer", answer):
+        def answer(self, message):
+            said = world.operator.handle(m.DECODERS["api"](m.frame(1, message)[4:])[1])
+            world.writer.commit()
+            return said
+
+        def close(self):
+            pass
+
+    with mock.patch.object(client, "Line", Line):
         yield world
 
 

@@ -66,6 +66,8 @@ def test_it_is_served_and_continued(stored, upstream, to_stand_ins):
             shown = cli("show", exchange, "--body", "response", *data)
             assert (shown.returncode, shown.stdout) == (0, body)
         assert "erased" in cli("show", expected["erased"], *data).stdout
+        assert "delete\t/work/old" in cli("kernel", "trace", *data).stdout
+        assert "deleted\t/work/old" in cli("workspace", "changes", *data).stdout
         reader = {"authorization": f"Bearer {expected['api_token']}"}
         assert sidecar.api.get("/v1/rules", headers=reader).json()["items"][0]["name"] == "titles"
 

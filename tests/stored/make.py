@@ -11,6 +11,8 @@ import shutil
 import sys
 import tempfile
 import zipfile
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -20,6 +22,11 @@ from harness import Sidecar, cli, jsonl, wait_for  # noqa: E402
 from replies import ANTHROPIC, ASK, message, tool_use  # noqa: E402
 from review.kit import SshKey  # noqa: E402
 from seamwitness import __version__  # noqa: E402
+from seamwitness.layout import DataFolder  # noqa: E402
+from seamwitness.log import rows  # noqa: E402
+from seamwitness.sink import client  # noqa: E402
+from seamwitness.sink import messages as m  # noqa: E402
+from seamwitness.wire import canonical  # noqa: E402
 from upstream import Pki, Upstream  # noqa: E402
 from witnessing.kit import WitnessProcess  # noqa: E402
 
@@ -31,6 +38,26 @@ def command(*arguments):
     done = cli(*arguments)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def observe(sidecar, agent, run):
+    """What the other observers would send. Their real rows would name this machine's paths."""
+    folder, hour = DataFolder(sidecar.data), datetime(2026, 1, 1, tzinfo=UTC)
+    text = '{"time":"2026-01-01T00:00:00Z","pid":7,"event":"delete","path":"/work/old"}\n'
+    trace = rows.Trace(counts=rows.Counts(deletions=1), digest=canonical.digest(text))
+    around = rows.Connection(protocol="tcp", address="192.0.2.1", port=443, name="a.example")
+    with closing(client.Line(folder, "kernel", 30)) as line:
+        line.ask(m.Follow(agent, run["id"], 1, rows.Tracing(cgroup="/coder"), False))
+        line.ask(
+            m.Heard(connections=[around], trace=rows.Entry(trace, text), dropped={"buffer": 1})
+        )
+        sidecar.close_run(run)
+    its = {"of": run["id"], "folder": "/work"}
+    gone = rows.FileChange(path="old", before=rows.FileState(type="file", mode=0o644, uid=0, gid=0))
+    period = {"since": hour, "until": hour + timedelta(hours=1), "width": 3600}
+    seen = [rows.Watching(entries=1, **its), rows.FileChanges(changes=[gone], **its)]
+    seen += [rows.Watched(**its), rows.Billed(source="anthropic", key_id="apikey_1", **period)]
+    client.ask(folder, m.AddObserved(agent, seen))
 
 
 def play(sidecar, upstream, kept):
@@ -45,11 +72,11 @@ def play(sidecar, upstream, kept):
     def work(agent, name, **lie):
         run, reply = opened(agent), message(name, tool_use(command="cat überall.txt"))
         upstream.respond = lambda peer: peer.answer(reply)
-        with sidecar.client(run) as client:
-            response = client.post(ANTHROPIC, json=ASK)
+        with sidecar.client(run) as http:
+            response = http.post(ANTHROPIC, json=ASK)
         wait_for(lambda: sidecar.rows("response", run))
         bodies[sidecar.exchanges(run)[0]["id"]] = response.text
-        sidecar.close_run(run)
+        observe(sidecar, agent, run) if lie else sidecar.close_run(run)
         call = {"id": "toolu_1", "name": "bash", "arguments": {"command": "cat überall.txt"} | lie}
         ledger = jsonl({"response_id": name, "tool_calls": [call]})
         (kept / f"{run['id']}.jsonl").write_bytes(ledger)
