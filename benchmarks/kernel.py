@@ -132,9 +132,8 @@ def main() -> None:
             for name in names[number % 3 :] + names[: number % 3]:
                 rounds[name].append(one_round(folder, cgroup, port, MODES[name]))
         check(folder)
-    print(
-        "\n\n| Load | Observer | Agent's time | Agent's CPU | Observer's CPU |\n|---|---|---|---|---|"
-    )
+    print("\n\n| Load | Observer | Agent's time | Agent's CPU | Observer's CPU |")
+    print("|---|---|---|---|---|")
     for load in LOADS:
         for name in names[1:]:
             pairs = [(a[load], b[load]) for a, b in zip(rounds[name], rounds["none"], strict=True)]
