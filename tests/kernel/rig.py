@@ -78,9 +78,12 @@ class Watch:
 
 
 @contextmanager
-def watching(sidecar, *flags, agent=None):
+def watching(sidecar, *flags, agent=None, first=None):
+    """`first` is a process of the test's own that is in the cgroup before the observer."""
     agent = agent or f"agent-{os.urandom(4).hex()}"
     with cgroups.temporary() as cgroup:
+        if first:
+            (cgroup / "cgroup.procs").write_text(str(first))
         command = [COMMAND, "kernel", "watch", cgroup, "--agent", agent, "--data", sidecar.data]
         output = sidecar.folder / f"{cgroup.name}.txt"
         with output.open("w") as said:

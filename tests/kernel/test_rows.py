@@ -13,6 +13,7 @@ from seamwitness.errors import SeamwitnessError
 from seamwitness.log import rows
 from seamwitness.observers.kernel import building, cgroups, events
 from seamwitness.observers.kernel.places import Places
+from seamwitness.observers.kernel.trace import Trace
 from seamwitness.sink import messages as m
 from seamwitness.sink import tracers
 from seamwitness.sink.tracing import KernelSession
@@ -61,6 +62,34 @@ def test_a_close_waits_for_what_was_seen_before_it(world):
     assert world.operator.handle(m.CloseRun(world.run)) == m.Held()
     assert session.handle(m.Heard(connections=[connection()] * 2, is_all=True)) == m.Done()
     assert judged(world, session, {"response": reply}) == ["unreported connection"]
+
+
+def test_a_revocation_waits_for_nothing_and_says_so(world):
+    session = follow(world)
+    world.call(reply := message())
+    session.handle(m.Heard(is_all=True))
+    world.operator.handle(m.AddAgent("default", "another"))
+    assert type(world.operator.handle(m.RevokeAgent("default"))) is m.Done
+    assert says(world.report({"response": reply})) == ["gap kernel_behind"]
+
+
+def test_a_connection_is_one_finding_though_the_observer_came_back(world):
+    session = follow(world)
+    session.handle(m.Heard(connections=[connection()]))
+    session.end()
+    session.handle(m.Follow("default", None, 7, rows.Tracing(cgroup="/coder"), True))
+    session.handle(m.Heard(connections=[connection(), connection(inbound=True, from_proxy=True)]))
+    assert judged(world, session).count("unreported connection") == 2
+
+
+@pytest.mark.parametrize(
+    "words", ["curl -u me:hunter2", "aws set aws_secret_access_key hunter2", "x --password hunter2"]
+)
+def test_a_secret_among_a_programs_arguments_is_masked(words):
+    data = "\0".join(["/bin/x", *words.split(), ""]).encode()
+    (trace := Trace()).process(events.Event(events.Kind.STARTED, 1, 1, 0, 0, 0, data))
+    text = trace.take().content
+    assert words.split()[-2] in text and "hunter2" not in text
 
 
 def test_a_close_does_not_wait_for_ever(world, monkeypatch):

@@ -31,6 +31,19 @@ for family, host in (socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"):
     other.sendto(b"nobody listens", (host, int(sys.argv[1])))
     assert socket.socket(family).connect_ex((host, int(sys.argv[1])))
 """
+AGAIN = """import ctypes
+own = socket.create_server((to[0], 0), family=s.family)
+s.connect(own.getsockname())
+s.send(b"x")
+assert not ctypes.CDLL(None).connect(s.fileno(), bytes(16), 16)
+s.connect(to)
+"""
+OWN_SERVER = """
+import http.server, threading, urllib.request
+server = http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+urllib.request.urlopen(f"http://127.0.0.1:{server.server_port}/").read()
+"""
 DELETE = """
 import os, sys
 for _ in range(int(sys.argv[2])):
@@ -94,6 +107,7 @@ def test_one_call_around_the_proxy_is_caught_by_the_kernel_alone(
     ("kind", "code"),
     [
         (socket.SOCK_STREAM, "s.connect(to)"),
+        (socket.SOCK_STREAM, AGAIN),
         (socket.SOCK_DGRAM, "s.sendto(b'x', to)"),
         (socket.SOCK_DGRAM, "s.bind((to[0], 0)); s.connect(s.getsockname()); s.sendto(b'x', to)"),
     ],
@@ -109,6 +123,56 @@ def test_any_way_out_is_a_finding(watch, run, host, kind, code):
     assert says(watch.judge(run)) == ["unreported connection", "gap no_calls"]
     (row,) = watch.sidecar.rows("connection", run)
     assert (row["address"], row["port"], row["observer"]) == (*to, "kernel")
+
+
+def test_a_raw_packet_is_a_finding_and_a_ping_to_this_machine_is_not(watch, run):
+    code = "from socket import *\nfor number in IPPROTO_ICMP, IPPROTO_UDP:\n"
+    watch.python(code + "  socket(AF_INET, SOCK_RAW, number).sendto(bytes(8), ('127.0.0.1', 0))")
+    watch.judge(run)
+    assert [line["peer"] for line in traced(watch.sidecar, run, "--event=connect")] == [
+        "other 127.0.0.1:0"
+    ]
+    assert len(watch.sidecar.rows("connection", run)) == 1
+
+
+def test_the_proxy_may_call_the_agents_own_server_and_a_clean_stop_leaves_no_gap(serve):
+    sidecar = serve("--allow=127.0.0.0/8")
+    with watching(sidecar, agent="default") as watch:
+        watch.python(OWN_SERVER, env=sidecar.environment(), cwd=sidecar.folder)
+        sidecar.stop()
+    sidecar.start()
+    (row,) = sidecar.rows("connection")
+    assert says(sidecar.report({"id": row["run"]}, b"")) == ["gap no_calls"]
+
+
+def test_a_cgroup_that_is_removed_was_seen_whole_and_its_successor_is_followed(sidecar, tmp_path):
+    with watching(sidecar) as watch:
+        run = sidecar.open_run(watch.agent)
+        watch.python(DELETE, tmp_path / "last", 1)
+        watch.cgroup.rmdir()
+        report = watch.judge(run)
+        assert (says(report), report["observers"][-1]["counts"]["deletions"]) == (
+            ["gap no_calls"],
+            1,
+        )
+        run = sidecar.open_run(watch.agent)
+        watch.cgroup.mkdir()
+        wait_for(lambda: len(sidecar.rows("tracing", run)) == 2)
+        watch.python(DELETE, tmp_path / "next", 2)
+        report = watch.judge(run)
+    assert (says(report)[0], report["observers"][-1]["counts"]["deletions"]) == (
+        "gap kernel_late",
+        2,
+    )
+
+
+def test_a_process_that_was_there_first_and_leaves_between_runs_is_a_gap(sidecar):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as early:
+        with watching(sidecar, first=early.pid) as watch:
+            (watch.cgroup.parent / "cgroup.procs").write_text(str(early.pid))
+            (run,) = wait_for(lambda: sidecar.items("/v1/runs", agent=watch.agent))
+            assert says(watch.judge(run)) == ["gap kernel_left", "gap no_calls"]
+        early.stdin.close()
 
 
 def test_a_connection_from_outside_is_a_finding(watch, run):
@@ -142,9 +206,7 @@ def test_a_connection_that_an_earlier_run_made_counts_where_it_is_used(watch, si
 def test_the_trace_has_what_a_grandchild_did_and_nothing_from_outside(watch, run, tmp_path):
     (tmp_path / "outside").touch()
     (tmp_path / "outside").unlink()
-    inner = (
-        "mkdir -p a/b; echo x > a/b/hidden; rm -r a; /bin/true --token hunter2secret; kill -9 $$"
-    )
+    inner = "mkdir -p a/b; echo x > a/b/hidden; rm -r a; /bin/true --token hunter2; kill -9 $$"
     first = int(watch.run("sh", "-c", f"sh -c '{inner}'; echo $$", cwd=tmp_path))
     report = watch.judge(run)
     lines = traced(watch.sidecar, run)
@@ -158,7 +220,7 @@ def test_the_trace_has_what_a_grandchild_did_and_nothing_from_outside(watch, run
     assert [line["event"] for line in own] == ["fork", "start", "exit"]
     assert "hidden" not in json.dumps([report, watch.sidecar.rows(run=run)])
 
-    assert cli("erase", run["id"], "--data", watch.sidecar.data, "--yes").returncode == 0
+    assert cli("erase", "--run", run["id"], "--data", watch.sidecar.data).returncode == 0
     done = cli("kernel", "trace", run["id"], "--data", watch.sidecar.data)
     assert (done.returncode, done.stdout, "erased" in done.stderr) == (2, "", True)
 

@@ -20,6 +20,13 @@ from upstream import Pki, Upstream
 pytestmark = needs_ebpf
 
 CALLS = ("plain", "gzip", "tool", "large", "large-stream", "async")
+ASKING = """
+import http.client, os, select, socket, sys
+own = http.client.HTTPSConnection("api.anthropic.com")
+stand_in = "127.0.0.1", os.environ["PROVIDER_PORT"]
+own._create_connection = lambda *_: socket.create_connection(stand_in)
+own.request("POST", "/v1/messages", sys.argv[1])
+"""
 IN_MEMORY = """
 import ssl, sys
 server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -201,6 +208,29 @@ def test_a_cut_stream_says_who_cut_it(watch, run, upstream, pki, by):
     found = says(watch.judge(run))
     assert [row["cause"] for row in watch.sidecar.rows("response", run)] == [by]
     assert found == ["unreported llm"] * (by == "client")
+
+
+def test_a_reply_that_the_agent_never_reads_is_not_excused(watch, run, upstream, env):
+    def respond(peer):
+        provider(peer)
+        peer.close_connection = True
+
+    upstream.respond = respond
+    watch.python(ASKING + "select.select([], [], [], 0.5)", json.dumps(ASK), env=env)
+    assert says(watch.judge(run)) == ["unreported llm"]
+
+
+def test_a_servers_goodbye_ends_a_body_though_its_socket_stays_open(watch, run, upstream, env):
+    def respond(peer):
+        peer.begin(framing="close")
+        peer.send(json.dumps(message()).encode())
+        peer.connection.unwrap()
+
+    upstream.respond = respond
+    reply = watch.python(
+        ASKING + "print(own.getresponse().read().decode())", json.dumps(ASK), env=env
+    )
+    assert says(watch.judge(run, claiming(reply))) == []
 
 
 def test_dropped_plaintext_gives_unknown_and_no_wrong_digest(sidecar, pki, env):

@@ -118,7 +118,7 @@ def watch(
 
     \b
     Example:
-      seamwitness kernel watch /system.slice/coder.service --agent coder --apart
+      seamwitness kernel watch /coder.slice --create --agent coder --apart
     """
     from seamwitness.observers.kernel import cgroups, observer
 
@@ -131,13 +131,14 @@ def watch(
     proxies = [urlsplit(one).netloc.rpartition("@")[2] if "://" in one else one for one in proxy]
     found = cgroups.find(cgroup, create)
     plan = tracing.plan(cgroup=found, agent=agent, agent_side=not apart, proxies=proxies)
-    with observer.observing(settings, plan) as watcher:
-        watcher.join()
-        stop = threading.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: stop.set())
-        click.echo(printable(f"Watching {found} for the runs of {agent}."), err=True)
-        watcher.run(stop)
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    while not stop.is_set():  # A service's cgroup is made anew at each start.
+        with observer.observing(settings, plan) as watcher:
+            watcher.join()
+            click.echo(printable(f"Watching {found} for the runs of {agent}."), err=True)
+            watcher.run(stop)
 
 
 @kernel.command()

@@ -12,7 +12,7 @@ from seamwitness.log.report import Finding, Note, Observer
 from seamwitness.log.traces import Cgroup
 
 _UNREAD: dict[rows.Unread, str] = {
-    "library": "it did not use an OpenSSL that has probes",
+    "library": "it was not used, or not through an OpenSSL that has probes",
     "late": "it began before its OpenSSL had probes",
     "http2": "it speaks HTTP/2",
     "not_http": "it carried something else than whole HTTP/1.1 requests and responses",
@@ -41,19 +41,19 @@ def judge(out: Outcomes, history: History) -> None:
         if is_blind(run):
             out.by_run[id] = [(time, _softened(out, one)) for time, one in out.by_run[id]]
         for cgroup in run.cgroups.values():
-            for note in gaps(cgroup):
+            for note in gaps(run, cgroup):
                 out.add(id, Gap(note))
-            for row in cgroup.connections:
+            for row in _unseen(run, cgroup):
                 if not (row.unread or row.shared):
                     out.add(id, _bypass(row), row.time)
 
 
 def is_blind(run: Run) -> bool:
     """With no proxy, honest calls may lie in what the kernel's observer missed."""
-    return any(one.began.alone and any(gaps(one)) for one in run.cgroups.values())
+    return any(one.began.alone and any(gaps(run, one)) for one in run.cgroups.values())
 
 
-def gaps(cgroup: Cgroup) -> Iterator[Note]:
+def gaps(run: Run, cgroup: Cgroup) -> Iterator[Note]:
     began, ended = cgroup.began, cgroup.ended
     left = [row.seq for row in cgroup.traces if row.counts.left]
     causes = {
@@ -73,13 +73,23 @@ def gaps(cgroup: Cgroup) -> Iterator[Note]:
             count = sum(row.events for row in drops)
             summary = f"The observer of {began.cgroup} dropped events ({count:,}): {why}."
             yield Note(rule="kernel_dropped", summary=summary, rows=[drops[0].seq])
-    for row in cgroup.connections:
+    for row in _unseen(run, cgroup):
         if row.unread:
             summary = f"{described(row)} could not be read: {_UNREAD[row.unread]}."
             yield Note(rule="kernel_unread", summary=summary, rows=[row.seq])
         elif row.shared:
             summary = f"{described(row)} avoided the proxy, in this run or in one beside it."
             yield Note(rule="kernel_unsure", summary=summary, rows=[row.seq])
+
+
+def _unseen(run: Run, cgroup: Cgroup) -> list[rows.Connection]:
+    """An agent reaches a server of its own through the proxy, which then connects to it."""
+    found = cgroup.connections.values()
+    exchanges = run.exchanges if any(row.from_proxy for row in found) else ()
+    dialled = {
+        one.request.port for one in exchanges if one.sent and one.request.observer == "proxy"
+    }
+    return [row for row in found if not (row.from_proxy and row.port in dialled)]
 
 
 def described(row: rows.Connection) -> str:

@@ -13,7 +13,8 @@ class Cgroup:
     began: rows.Tracing
     """The last, if the observer came back."""
     ended: rows.Traced | None = None
-    connections: list[rows.Connection] = field(default_factory=list)
+    connections: dict[tuple[object, ...], rows.Connection] = field(default_factory=dict)
+    """The first of each sort: a sink that was restarted writes them again."""
     drops: list[rows.Dropped] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     traces: list[rows.Trace] = field(default_factory=list)
@@ -23,7 +24,8 @@ class Cgroup:
             case rows.Tracing():
                 self.began = row
             case rows.Connection():
-                self.connections.append(row)
+                sort = row.protocol, row.address, row.port, row.inbound, row.name, row.program
+                self.connections.setdefault((*sort, row.unread, row.shared), row)
             case rows.Dropped():
                 self.drops.append(row)
             case rows.Trace():

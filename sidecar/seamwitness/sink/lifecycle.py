@@ -108,7 +108,7 @@ class Lifecycle:
             self._note_downtime()
         self._write_floods(everything=True)
         self.cut(sorted(run.exchanges), "run_closed")
-        self.tracers.closing(run)
+        self.tracers.closing(run, by)
         root, settings = self._writer.root(), self._settings
         row = rows.RunClosed(
             by=by,
@@ -177,11 +177,16 @@ class Lifecycle:
         self._write_floods(early=True)
         self._writer.checkpoint()
 
+    def ending_with_us(self) -> list[OpenRun]:
+        return [run for run in self._state.runs.values() if not run.by_operator]
+
     def stop(self) -> None:
         self.eraser.finish()
-        for run in list(self._state.runs.values()):
-            if not run.by_operator:
-                self.close_run(run, "shutdown")
+        for run in self.ending_with_us():
+            self.close_run(run, "shutdown")
+        self.tracers.end()
+        for exchange in list(self._state.exchanges):  # A kernel's observer's.
+            self.abandon(exchange, "sidecar")
         self._write_floods(everything=True)
         self.flush()
         if self._state.chains.ends:

@@ -26,6 +26,7 @@ from seamwitness.sink.writer import Writer
 TICK_SECONDS = 0.5
 ERASING_SECONDS = 0.01
 """Between two steps, so that recording has most of the time."""
+_LAST_WORDS_TURNS = 40
 logger = logging.getLogger(__name__)
 
 
@@ -51,6 +52,7 @@ async def serve(settings: Settings, stop: asyncio.Event, ready: Callable[[], Non
             await asyncio.wait_for(stop.wait(), TICK_SECONDS)
         server.step(server.tick)
     erasing.cancel()
+    await server.hear_out_tracers()
     for listener in listeners:
         listener.close()
     server.finish()
@@ -96,9 +98,17 @@ class _Server:
             self.step(self.lifecycle.eraser.step)
             await asyncio.sleep(ERASING_SECONDS if self.lifecycle.eraser.is_busy else TICK_SECONDS)
 
+    async def hear_out_tracers(self) -> None:
+        lifecycle = self.lifecycle
+        for _ in range(_LAST_WORDS_TURNS):
+            if not sum(lifecycle.tracers.hold_up(run.id) for run in lifecycle.ending_with_us()):
+                return
+            await asyncio.sleep(TICK_SECONDS / 10)
+
     def finish(self) -> None:
         for connection in self.connections:
-            self._guarded(connection.session.end)
+            if not isinstance(connection.session, KernelSession):  # It is there as its runs close.
+                self._guarded(connection.session.end)
         self._guarded(self._commit)
         self._guarded(self.lifecycle.stop)
         self._finished = True

@@ -24,7 +24,7 @@ class Cover:
     run: OpenRun
     cgroup: str
     asked: float | None = None
-    """When the operator asked to close it."""
+    """When its close was asked for."""
     _seen: set[bytes] = field(default_factory=set)
     _unsaid: Counter[rows.DropCause] = field(default_factory=Counter)
 
@@ -63,7 +63,13 @@ class Tracer:
     """All that happened before this moment is in the log."""
 
     def owes(self, cover: Cover) -> bool:
-        return self.complete < (cover.asked or time.monotonic() - PATIENCE_SECONDS)
+        return cover.asked is not None and self.complete < cover.asked
+
+    def is_behind(self, cover: Cover, by: rows.Closer) -> bool:
+        """What follows an idle run opens another. Nothing holds up a revocation or a deadline."""
+        if by == "idle":
+            return self.complete < time.monotonic() - PATIENCE_SECONDS
+        return by not in ("operator", "shutdown") or self.owes(cover)
 
 
 class Tracers:
@@ -84,6 +90,10 @@ class Tracers:
         for cover in tracer.covers.values():
             cover.end()
 
+    def end(self) -> None:
+        for tracer in list(self._all):
+            self.leave(tracer)
+
     def opened(self, run: OpenRun) -> None:
         for tracer in self._all:
             self._cover(tracer, run, late=False)
@@ -93,15 +103,16 @@ class Tracers:
         now, waits = time.monotonic(), False
         for tracer in self._all:
             if cover := tracer.covers.get(run):
-                cover.asked = cover.asked or now
+                if cover.asked is None or now > cover.asked + 2 * PATIENCE_SECONDS:
+                    cover.asked = now
                 waits |= tracer.owes(cover) and now < cover.asked + PATIENCE_SECONDS
         return waits
 
-    def closing(self, run: OpenRun) -> None:
+    def closing(self, run: OpenRun, by: rows.Closer) -> None:
         for tracer in self._all:
             if cover := tracer.covers.pop(run.id, None):
                 cover.end()
-                cover.add(rows.Traced(behind=tracer.owes(cover)), observer="sink")
+                cover.add(rows.Traced(behind=tracer.is_behind(cover, by)), observer="sink")
 
     def _cover(self, tracer: Tracer, run: OpenRun, late: bool) -> None:
         follow = tracer.follow

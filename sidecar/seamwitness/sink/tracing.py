@@ -34,7 +34,7 @@ class KernelSession:
         # It emptied its ring after our last answer.
         tracer.complete = self._answered if message.is_all else tracer.complete
         self._answered = time.monotonic()
-        is_awaited = any(cover.asked and tracer.owes(cover) for cover in tracer.covers.values())
+        is_awaited = any(tracer.owes(cover) for cover in tracer.covers.values())
         return m.Held() if is_awaited else m.Done()
 
     def end(self) -> None:
@@ -70,6 +70,8 @@ class KernelSession:
             if events > 0:
                 self._drop(tracer, cause, events)
         if (trace := heard.trace) and isinstance(trace.row, rows.Trace):
+            if trace.row.counts.left:
+                self._current(tracer)
             is_spent = self._lifecycle.quota.is_spent(tracer.follow.agent)
             for cover in tracer.covers.values():
                 if is_spent or not checks.acceptable([trace], rows.Trace):

@@ -32,6 +32,8 @@ class Connection(OfCgroup, tag="connection", kw_only=True):
     port: int
     """The agent's own, if it is `inbound`."""
     inbound: bool = False
+    from_proxy: bool = False
+    """It came from the proxy's machine, and so may be the proxy's own."""
     name: str | None = None
     """As the agent's TLS hello, or its CONNECT, gave it."""
     program: str | None = None

@@ -29,13 +29,15 @@ class Kind(IntEnum):
     SENT = 7
     """`number` is 1 if the packet had data."""
     CLOSED = 8
-    """`number` is 1 if the peer had closed first."""
+    """`number` is 1 if the peer had closed first, and all that it sent was taken."""
     SESSION = 9
     """`number` is the library."""
     WROTE = 10
     READ = 11
     """For both, `number` is the offset."""
-    FREED = 12
+    FAILED = 12
+    """`number` is what SSL_get_error gave."""
+    FREED = 13
 
 
 class Event(NamedTuple):

@@ -81,6 +81,7 @@ class Flows:
                 address=str(peer.address),
                 port=peer.port,
                 inbound=peer.inbound,
+                from_proxy=peer.inbound and self.places.has_a_proxy(peer.address),
                 name=flow.name and rows.cap(flow.name, 255),
                 program=peer.program or None,
                 unread=why,

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from seamwitness.errors import SeamwitnessError, SinkDownError
+from seamwitness.errors import SinkDownError
 from seamwitness.log import rows
 from seamwitness.observers.kernel import cgroups, probes
 from seamwitness.observers.kernel.events import Event, Kind
@@ -65,7 +65,9 @@ class Observer:
             for path in plan.libraries:
                 self._libraries.require(path)
             self._libraries.of_this_machine(plan.program)
-            for pid in cgroups.members(plan.cgroup):
+        for pid in cgroups.members(plan.cgroup):
+            own.enrol(pid)
+            if plan.alone:
                 self._libraries.of_program(pid)
                 self._libraries.mapped_by(pid)
 
@@ -86,9 +88,9 @@ class Observer:
             self._line = None
 
     def run(self, stop: threading.Event) -> None:
-        """While the sink is away, events wait in the ring."""
+        """Until `stop`, or another cgroup takes this one's name. Without a sink, events wait."""
         while True:
-            is_last = stop.is_set()
+            is_last = stop.is_set() or self._is_replaced()
             try:
                 if not self._line:
                     self.join(self._run, again=True)
@@ -150,7 +152,8 @@ class Observer:
             connections=[*self._flows.found.values()],
             trace=trace,
             dropped={"buffer": drops - self._told_drops, "sink": self._unsure},
-            is_all=has_caught_up and not (self._trace or self._flows.is_in_doubt),
+            is_all=has_caught_up
+            and not (self._trace or self._flows.is_in_doubt or self._is_replaced()),
         )
         self._sessions.stretches.clear()
         # If no answer comes they may be in the log, and an exchange twice would be a finding.
@@ -158,12 +161,10 @@ class Observer:
         self._is_awaited = isinstance(self._line.ask(heard), m.Held)
         self._flows.found.clear()
         self._told_drops, self._unsure = drops, 0
-        if not self._is_still_there():
-            raise SeamwitnessError(f"the cgroup {self._plan.cgroup} was removed")
 
-    def _is_still_there(self) -> bool:
+    def _is_replaced(self) -> bool:
         try:
-            return self._plan.cgroup.stat().st_ino == self._id
+            return self._plan.cgroup.stat().st_ino != self._id
         except FileNotFoundError:
             return False
 

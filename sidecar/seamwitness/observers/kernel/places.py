@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from seamwitness.errors import SeamwitnessError
-from seamwitness.hosts import HostRule
+from seamwitness.hosts import Address, HostRule
 from seamwitness.observers.kernel.events import Peer
 
 type Place = Literal["proxy", "direct", "lookup", "elsewhere"]
@@ -40,6 +40,10 @@ class Places:
             self._look()
             return self._known(peer)
         return place
+
+    def has_a_proxy(self, address: Address) -> bool:
+        networks = (rule.network for rule in self._resolved["proxy"] if rule.network)
+        return any(address in one or (one.is_loopback and address.is_loopback) for one in networks)
 
     def _known(self, peer: Peer) -> Place:
         def fits(rule: HostRule) -> bool:

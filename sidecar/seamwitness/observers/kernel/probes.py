@@ -18,6 +18,7 @@ _ON_THE_CGROUP = (b"creating", b"closing", b"sending")
 _ON_TRACEPOINTS = (b"forked", b"moved", b"started", b"exited", b"called")
 _ON_OPENSSL = (
     (b"SSL_free", b"tls_free", None),
+    (b"SSL_get_error", b"tls_enter", b"tls_failed"),
     (b"SSL_read", b"tls_enter", b"tls_read"),
     (b"SSL_read_ex", b"tls_enter_ex", b"tls_read"),
     (b"SSL_write", b"tls_enter", b"tls_wrote"),
@@ -50,6 +51,11 @@ class Probes:
             self._keep(stack, call("bpf_program__attach_cgroup", self._program(name), cgroup))
         for name in _ON_TRACEPOINTS:
             self._keep(stack, call("bpf_program__attach", self._program(name)))
+
+    def enrol(self, pid: int) -> None:
+        """One that was in the cgroup before the probes."""
+        members = call("bpf_map__fd", self._map(b"members"))
+        call("bpf_map_update_elem", members, struct.pack("I", pid), b"\1", 0)
 
     def attach_to_openssl(self, path: Path, number: int) -> None:
         """Raises FileNotFoundError if it lacks one of the functions."""

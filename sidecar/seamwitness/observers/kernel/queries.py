@@ -55,5 +55,5 @@ def detail(line: Line) -> str:
 
 def gaps(run: Run) -> Iterator[str]:
     """What the trace itself may lack."""
-    notes = (note for cgroup in run.cgroups.values() for note in kernel.gaps(cgroup))
+    notes = (note for cgroup in run.cgroups.values() for note in kernel.gaps(run, cgroup))
     return (note.summary for note in notes if note.rule not in ("kernel_unread", "kernel_unsure"))

@@ -17,6 +17,8 @@ from seamwitness.sink.messages import Stretch
 
 MAX_HELD_BYTES = 512 << 20
 """Of all requests that are being sent."""
+_SERVER_SAID_GOODBYE = 6
+"""SSL_ERROR_ZERO_RETURN."""
 _LINGER_SECONDS = 30
 """A program may still read what it had received when its socket closed."""
 
@@ -31,6 +33,13 @@ class _Stream:
     """By session and direction. A process that forks goes on in a new session."""
     sessions: set[tuple[int, int]] = field(default_factory=set)
     active: float = field(default_factory=time.monotonic)
+    error: int = 0
+    """Of its last call."""
+
+    def cause(self) -> rows.Cause:
+        """The server cut it only if the client was still asking for more."""
+        is_starved = self.error and self.flow.closed_by == "upstream"
+        return "upstream" if is_starved or self.error == _SERVER_SAID_GOODBYE else "client"
 
 
 @dataclass
@@ -56,6 +65,8 @@ class Sessions:
                 self._free(event.tgid, id)
         elif event.kind == Kind.FREED and event.id in own:
             self._free(event.tgid, event.id)
+        elif event.kind == Kind.FAILED and event.id in own:
+            own[event.id].error = event.number
         elif stream := own.get(event.id):
             try:
                 self._pass(stream, event)
@@ -67,9 +78,9 @@ class Sessions:
         """`drops` is the count at a moment up to which all events have been taken."""
         oldest = time.monotonic() - (0 if everything else _LINGER_SECONDS)
         for stream in list(self._streams.values()):
-            if (cause := stream.flow.closed_by) and (not stream.sessions or stream.active < oldest):
+            if stream.flow.closed_by and (not stream.sessions or stream.active < oldest):
                 is_sure = self.dropped() == stream.drops  # Else its last events may be lost.
-                if not self._end(stream, cause if is_sure else "sidecar"):
+                if not self._end(stream, stream.cause() if is_sure else "sidecar"):
                     self.flows.report(stream.flow, "not_http")
         self._drops = self._drops if drops is None else drops
 
@@ -90,6 +101,7 @@ class Sessions:
         if event.number != stream.offsets.get(key, 0):
             raise UnreadError("lost")
         stream.offsets[key], stream.active = event.number + len(event.data), time.monotonic()
+        stream.error = 0
         self._held -= conversation.held_bytes
         try:
             if event.kind == Kind.READ:

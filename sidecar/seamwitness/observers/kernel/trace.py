@@ -2,8 +2,10 @@
 
 import os
 import posixpath
+import re
 from collections import Counter
 from datetime import datetime
+from itertools import pairwise
 from typing import Literal
 
 import msgspec
@@ -14,7 +16,7 @@ from seamwitness.observers.kernel import events
 from seamwitness.observers.kernel.events import Event, Kind, Peer
 from seamwitness.observers.kernel.places import Place
 from seamwitness.wire import canonical
-from seamwitness.wire.masking import Masker
+from seamwitness.wire.masking import MASK, Masker, is_secret_name
 
 type What = Literal["fork", "start", "exit", "delete", "connect", "attempt", "lookup", "leave"]
 
@@ -28,6 +30,8 @@ _COUNTED: dict[What, str] = {
     "leave": "left",
 }
 _PATH_CHARS = 4096
+_LOGIN_FLAGS = ("-u", "-U", "--user", "--proxy-user")
+_NAME = re.compile(r"[\w.-]{1,64}")
 _ROW_BYTES = 1 << 19
 
 
@@ -71,7 +75,7 @@ class Trace:
                 path, *words = events.text(event.data).split("\0")
                 # What is cut may end in a part of a secret, which no pattern knows.
                 words[-1:] = [" ".join(words[-1].split(" ")[:-1]) + "…"] if event.number else []
-                arguments = self._masker.arguments(words)
+                arguments = self._masker.arguments(_without_secrets(words))
                 self._add(Line(time, pid, "start", path=self._path(path), arguments=arguments))
             # Two threads that end at once may each take itself for the last.
             case Kind.EXITED if event.tgid != self._last_exit:
@@ -112,3 +116,13 @@ class Trace:
         self._text += _encode(line) + b"\n"
         if name := _COUNTED.get(line.event):
             self._counts[name] += 1
+
+
+def _without_secrets(words: list[str]) -> list[str]:
+    """Those that only the word before gives away, as in `-u NAME:PASSWORD`."""
+
+    def is_secret(before: str, word: str) -> bool:
+        is_login = before in _LOGIN_FLAGS and ":" in word
+        return is_login or bool(_NAME.fullmatch(before) and is_secret_name(before))
+
+    return [MASK if is_secret(before, word) else word for before, word in pairwise(["", *words])]

@@ -7,7 +7,6 @@ shakes hands with that address itself, and sends nothing else.
 import socket
 import ssl
 import time
-from functools import lru_cache
 from hashlib import sha256
 
 import certifi
@@ -19,7 +18,7 @@ from seamwitness.log import rows
 from seamwitness.settings import Settings
 
 _TIMEOUT_SECONDS = 3
-_KEPT_SECONDS = 600
+_KEPT_SECONDS, _RETRY_SECONDS, _REMEMBERED = 600, 10, 1024
 
 
 class Vouching:
@@ -29,7 +28,7 @@ class Vouching:
         if settings.upstream_ca:
             further = authority.load_certificates(settings.upstream_ca)
             self._context.load_verify_locations(cadata=authority.as_pem(further))
-        self._certificate = lru_cache(1024)(self._shake_hands)
+        self._known: dict[tuple[str, int, str], tuple[float, str | None]] = {}
 
     def peer(self, address: Address, port: int, name: str | None) -> rows.Peer:
         """Without a `name`, nothing is dialled."""
@@ -37,12 +36,23 @@ class Vouching:
         peer = rows.Peer(address=hosts.authority(route.host, port))
         peer.named = self._rules.is_named(route, address)
         if name and not self._rules.refuse_address(Route(name, port, route.host, port), address):
-            period = time.monotonic() // _KEPT_SECONDS
-            if digest := self._certificate(route.host, port, name, period):
-                peer.server_name, peer.certificate_sha256 = name, digest
+            peer.certificate_sha256 = self._certificate(route.host, port, name)
+            peer.server_name = peer.certificate_sha256 and name
         return peer
 
-    def _shake_hands(self, address: str, port: int, name: str, _: float) -> str | None:
+    def _certificate(self, address: str, port: int, name: str) -> str | None:
+        until, digest = self._known.get(key := (address, port, name), (0, None))
+        if time.monotonic() > until:
+            if len(self._known) >= _REMEMBERED:
+                self._known.clear()
+            digest = self._shake_hands(address, port, name)
+            self._known[key] = (
+                time.monotonic() + (_KEPT_SECONDS if digest else _RETRY_SECONDS),
+                digest,
+            )
+        return digest
+
+    def _shake_hands(self, address: str, port: int, name: str) -> str | None:
         try:
             with (
                 socket.create_connection((address, port), _TIMEOUT_SECONDS) as plain,

@@ -24,6 +24,8 @@ struct fdtable { unsigned int max_fds; struct file **fd; };
 struct files_struct { struct fdtable *fdt; };
 struct fs_struct { struct path root, pwd; };
 
+struct tcp_sock { __u32 rcv_nxt, copied_seq; };
+
 typedef struct { int counter; } atomic_t;
 struct signal_struct { atomic_t live; int group_exit_code; };
 struct mm_struct { unsigned long arg_start, arg_end; };

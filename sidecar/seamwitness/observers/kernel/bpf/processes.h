@@ -68,9 +68,20 @@ static __noinline bool is_inside(struct task_struct *task) {
     return false;
 }
 
-static __always_inline void enrol(__u32 tgid) {
+// By the observer's number where it has one, so that it can add those that were there before.
+static __always_inline __u32 member(struct task_struct *task) {
+    return visible_pid(task) ?: -task->tgid;
+}
+
+static __always_inline int enrol(struct task_struct *task) {
+    __u32 key = member(task);
     __u8 yes = 1;
-    bpf_map_update_elem(&members, &tgid, &yes, BPF_ANY);
+    return bpf_map_update_elem(&members, &key, &yes, BPF_ANY) ? drop() : 0;
+}
+
+static __always_inline bool dismiss(struct task_struct *task) {
+    __u32 key = member(task);
+    return !bpf_map_delete_elem(&members, &key);
 }
 
 SEC("tp_btf/sched_process_fork")
@@ -81,19 +92,15 @@ int forked(__u64 *context) {
     tell(child, FORKED, visible_pid(current()));
     if (!is_inside(child)) // clone3 can start it elsewhere.
         return tell(child, LEFT, 0);
-    enrol(child->tgid);
-    return 0;
+    return enrol(child);
 }
 
 SEC("tp_btf/cgroup_attach_task")
 int moved(__u64 *context) {
     struct task_struct *task = (void *)context[2];
-    __u32 tgid = task->tgid;
     if (is_inside(task))
-        enrol(tgid);
-    else if (!bpf_map_delete_elem(&members, &tgid))
-        tell(task, LEFT, 0);
-    return 0;
+        return enrol(task);
+    return dismiss(task) ? tell(task, LEFT, 0) : 0;
 }
 
 // The program's path and its arguments, each ended by a zero.
@@ -126,11 +133,10 @@ int exited(__u64 *context) {
     if (!is_watched())
         return 0;
     __u64 thread = bpf_get_current_pid_tgid();
-    __u32 tgid = thread >> 32;
     bpf_map_delete_elem(&calls, &thread);
     if (task->signal->live.counter)
         return 0;
-    bpf_map_delete_elem(&members, &tgid);
+    dismiss(task);
     return tell(task, EXITED, task->signal->group_exit_code);
 }
 

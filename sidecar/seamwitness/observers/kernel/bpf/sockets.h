@@ -11,7 +11,10 @@
 #define UDP 17
 #define STREAM 1
 #define DATAGRAM 2
+#define RAW 3
 #define INET 2
+#define ICMP 1
+#define ICMP6 58
 #define FIN 1
 #define SYN 2
 #define RST 4
@@ -46,7 +49,7 @@ struct packet {
     __u32 to[4];
     __u32 payload; // Where it begins.
     __u16 port;
-    __u8 protocol, flags, is_ipv6;
+    __u8 protocol, flags, is_ipv6, is_forged;
 };
 
 struct contact {
@@ -89,6 +92,7 @@ static __always_inline void parse(struct __sk_buff *skb, __u32 type, struct pack
     } else if (packet->protocol == UDP && type == DATAGRAM) {
         bpf_skb_load_bytes(skb, at, ports, 4);
     } else {
+        packet->is_forged = type == RAW && packet->protocol != ICMP && packet->protocol != ICMP6;
         packet->protocol = 0;
     }
     packet->port = ports[2] << 8 | ports[3];
@@ -97,7 +101,7 @@ static __always_inline void parse(struct __sk_buff *skb, __u32 type, struct pack
 enum receiver { NOBODY, OURS, OTHER };
 
 static __always_inline enum receiver receiver(struct __sk_buff *skb, struct packet *packet) {
-    if (skb->ifindex != LOOPBACK)
+    if (skb->ifindex != LOOPBACK || packet->is_forged)
         return OTHER;
     struct bpf_sock_tuple *tuple = &packet->tuple;
     struct bpf_sock *sk = 0;
@@ -158,10 +162,18 @@ static __always_inline int greet(struct __sk_buff *skb, struct contact *contact,
 }
 
 static __always_inline int leaving(struct __sk_buff *skb, struct bpf_sock *sk, struct flow *flow) {
-    if (sk->state == BPF_TCP_LISTEN) {
-        flow->peer.inbound = 1;
-        return 0;
+    bool listens = sk->state == BPF_TCP_LISTEN;
+    if (listens || sk->state == BPF_TCP_SYN_SENT) {
+        // A socket can be disconnected, and used again.
+        if (flow->told) {
+            struct contact contact = contact_of(flow, CLOSED, bpf_get_socket_cookie(skb));
+            emit(&contact, sizeof contact);
+        }
+        flow->told = flow->packets = flow->inside = flow->quit = 0;
+        flow->peer.inbound = listens;
     }
+    if (listens || flow->inside)
+        return 0;
     struct packet packet = {};
     parse(skb, sk->type, &packet);
     bool is_tcp = packet.protocol == TCP, has_data = skb->len > packet.payload;
@@ -206,7 +218,7 @@ int sending(struct __sk_buff *skb) {
     struct flow *flow = bpf_sk_storage_get(&flows, sk, 0, BPF_SK_STORAGE_GET_F_CREATE);
     if (!flow)
         drop();
-    else if (!flow->inside)
+    else
         leaving(skb, sk, flow);
     return PASS;
 }
@@ -229,7 +241,9 @@ int closing(struct bpf_sock *sk) {
     struct flow *flow = bpf_sk_storage_get(&flows, sk, 0, 0);
     if (flow && (flow->told || flow->tried)) {
         struct contact contact = contact_of(flow, CLOSED, bpf_get_socket_cookie(sk));
-        contact.head.number = !flow->quit && sk->state != BPF_TCP_ESTABLISHED;
+        struct tcp_sock *tcp = (void *)sk;
+        __u32 unread = BPF_CORE_READ(tcp, rcv_nxt) - BPF_CORE_READ(tcp, copied_seq); // A FIN is 1.
+        contact.head.number = !flow->quit && sk->state != BPF_TCP_ESTABLISHED && unread <= 1;
         flow->closed = 1;
         emit(&contact, sizeof contact);
     }

@@ -83,20 +83,25 @@ static __always_inline int entered(struct pt_regs *regs, __u64 count) {
     return bpf_map_update_elem(&calls, &thread, &call, BPF_ANY) ? drop() : 0;
 }
 
-static __always_inline int returned(struct pt_regs *regs, enum kind kind) {
+static __always_inline bool take_call(struct call *call) {
     __u64 thread = bpf_get_current_pid_tgid();
     struct call *found = is_watched() ? bpf_map_lookup_elem(&calls, &thread) : 0;
     if (!found)
-        return 0;
-    struct call call = *found;
+        return false;
+    *call = *found;
     bpf_map_delete_elem(&calls, &thread);
+    return true;
+}
+
+static __always_inline int returned(struct pt_regs *regs, enum kind kind) {
+    struct call call;
     int result = RESULT(regs);
     __u64 size = result;
-    if (result <= 0)
+    if (!take_call(&call) || result <= 0)
         return 0;
     if (call.count && bpf_probe_read_user(&size, sizeof size, (void *)call.count))
         return drop();
-    struct owner owner = {call.ssl, thread >> 32};
+    struct owner owner = {call.ssl, bpf_get_current_pid_tgid() >> 32};
     struct session *session = session_of(regs, &owner);
     if (!session)
         return drop();
@@ -119,14 +124,25 @@ int tls_wrote(struct pt_regs *regs) { return returned(regs, WROTE); }
 SEC("uretprobe")
 int tls_read(struct pt_regs *regs) { return returned(regs, READ); }
 
-SEC("uprobe")
-int tls_free(struct pt_regs *regs) {
-    struct owner owner = {ARG1(regs), bpf_get_current_pid_tgid() >> 32};
-    struct session *session = is_watched() ? bpf_map_lookup_elem(&sessions, &owner) : 0;
+static __always_inline int tell_of(__u64 ssl, enum kind kind, __u64 number) {
+    struct owner owner = {ssl, bpf_get_current_pid_tgid() >> 32};
+    struct session *session = bpf_map_lookup_elem(&sessions, &owner);
     if (!session)
         return 0;
-    struct head head = head_of(FREED, session->id, 0);
+    struct head head = head_of(kind, session->id, number);
     head.tgid = owner.tgid;
-    bpf_map_delete_elem(&sessions, &owner);
+    if (kind == FREED)
+        bpf_map_delete_elem(&sessions, &owner);
     return emit(&head, sizeof head);
 }
+
+// Only this tells the server's end of a session from a read that has to wait.
+SEC("uretprobe")
+int tls_failed(struct pt_regs *regs) {
+    struct call call;
+    int error = RESULT(regs);
+    return take_call(&call) && error ? tell_of(call.ssl, FAILED, error) : 0;
+}
+
+SEC("uprobe")
+int tls_free(struct pt_regs *regs) { return is_watched() ? tell_of(ARG1(regs), FREED, 0) : 0; }
