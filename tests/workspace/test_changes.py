@@ -181,6 +181,23 @@ def test_a_folder_that_was_swapped_is_a_gap(work):
     assert says(work.report()) == ["gap workspace_unread"]
 
 
+@pytest.mark.parametrize("denied_first", [False, True])
+def test_what_cannot_be_examined_has_not_come_or_gone(work, monkeypatch, denied_first):
+    """As in a folder of mode 644, which does not stop root."""
+    work.sh("mkdir src/sub; echo > src/sub/b")
+    lstat = os.lstat
+
+    def deny(name, **where):
+        if name in ("a.txt", "sub"):
+            raise PermissionError
+        return lstat(name, **where)
+
+    monkeypatch.setattr(os, "lstat", deny if denied_first else lstat)
+    work.baseline = work.watcher.baseline()
+    monkeypatch.setattr(os, "lstat", lstat if denied_first else deny)
+    assert (says(work.report()), work.changes()) == (["gap workspace_unread"], {})
+
+
 def test_any_name_is_kept_apart_and_stays_text(work):
     names = [
         b"\xff",

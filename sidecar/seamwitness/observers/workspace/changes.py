@@ -103,10 +103,10 @@ def _changed(
     before: Snapshot, after: Snapshot, touches: Touches, span: tuple[float, float]
 ) -> Iterator[tuple[str, tuple[list[float], bool]]]:
     """Each with its times in `span`, and whether it has others. With only those it is left out."""
-    unread, events = before.unread | after.unread, touches.times
+    events = touches.times
     for path in before.differing(after) | {path for path in events if not path.endswith("/")}:
         above = [*_upwards(path)]
-        if any(f"{one}/" in unread for one in above[1:]) or "" in unread:
+        if _is_hidden(before, above) or _is_hidden(after, above):
             continue
         if path not in events and _are_alike(before.entry(path), after.entry(path)):
             continue
@@ -115,6 +115,13 @@ def _changed(
         times = sorted({*times, *(time for one in above[1:] for time in events.get(f"{one}/", ()))})
         if (within := [time for time in times if span[0] <= time <= span[1]]) or not times:
             yield path, (within, len(within) < len(times))
+
+
+def _is_hidden(snapshot: Snapshot, upwards: list[str]) -> bool:
+    """Then the lack of an entry does not mean that nothing is there."""
+    unread = snapshot.unread
+    is_unlisted = "" in unread or any(f"{one}/" in unread for one in upwards[1:])
+    return is_unlisted or any(one in unread and not snapshot.entry(one) for one in upwards)
 
 
 def _shown(path: str, masker: Masker) -> str:
