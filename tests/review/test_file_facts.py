@@ -49,7 +49,7 @@ def test_a_whole_observation_backs_a_change_or_lacks_it(worked):
     world, root = worked
     expected = {
         "src/changed": (BACKED, ABSENT),
-        "./src/../new": (BACKED, ABSENT),
+        "./src//changed": (BACKED, ABSENT),
         SECRET: (BACKED, ABSENT),
         "cache/x": (BACKED, ABSENT),
         "src/gone": (ABSENT, BACKED),
@@ -60,7 +60,7 @@ def test_a_whole_observation_backs_a_change_or_lacks_it(worked):
         "src/same": ("unknown unconfirmed", ABSENT),
         "link/changed": (UNSURE, UNSURE),
         "was/file": (UNSURE, UNSURE),
-        "../new": (OUTSIDE, OUTSIDE),
+        "../new": (UNSURE, UNSURE),
         ".": (OUTSIDE, OUTSIDE),
     }
     for start in ("", f"{root}/"):
@@ -119,6 +119,25 @@ def test_a_symlink_that_was_not_listed_may_be_on_the_way(world, root):
     (root / "src" / "deep").symlink_to("..")
     watched(world, root, "echo > src/deep/new")
     assert says(world, written="src/deep/new") == UNSURE.split()
+
+
+def test_a_step_up_from_a_symlink_is_not_taken_by_its_spelling(world, root):
+    (root / "src" / "sub").mkdir()
+    (root / "deep").symlink_to("src/sub")
+    watched(world, root, "echo > new; echo > deep/../other")
+    for path in "deep/../new", "deep/../other":
+        assert says(world, written=path) == UNSURE.split()
+    assert says(world, written="src/other") == BACKED.split()
+
+
+def test_a_change_while_another_run_was_open_is_not_backed(world, root):
+    watcher, last = watched(world, root, "echo > new; rm src/gone", ends=False)
+    last[-1].shared = True
+    with serving(world):
+        watcher.send(last)
+    for fact in {"written": "new"}, {"deleted": "src/gone"}:
+        assert says(world, **fact) == ["unknown", "unconfirmed"]
+    assert says(world, deleted="new") == says(world, written="src/kept") == [ABSENT]
 
 
 def test_a_change_at_the_runs_edge_is_not_backed(world, root):

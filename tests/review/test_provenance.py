@@ -260,6 +260,16 @@ def test_what_the_kernel_read_is_said_to_be_weaker(world, agent_side):
         assert ("within the agent's reach" in found.summary) == agent_side
 
 
+def test_only_the_observers_tell_the_kernels_server_call_from_the_proxys(world):
+    traced(world, rows.Tracing(alone=True))
+    world.mcp("vacuum")
+    with read_by_the_kernel(world):
+        world.mcp("deploy")
+    for tool, kind in ("vacuum", "proxy"), ("deploy", "kernel"):
+        found = check(world, tool=tool)
+        assert (found.basis, [one.kind for one in found.observers]) == ("server", [kind])
+
+
 @pytest.mark.parametrize(
     ("records", "said"),
     [

@@ -20,6 +20,10 @@ class FileSearch:
         self.gaps: list[Note] = []
         self.near: tuple[str, int] | None = None
         self._is_covered = False
+        if ".." in (fact.path or "").split("/"):
+            summary = "The path has “..”, which may follow a symlink; give it without."
+            self.gaps.append(Note(rule="workspace_unsure", summary=summary))
+            return
         for workspace in run.workspaces.values():
             self._search(workspace)
         if not (self._is_covered or self.gaps):
@@ -52,8 +56,7 @@ class FileSearch:
             if self._name(ended.folder) in ended.roots:
                 path = posixpath.normpath(posixpath.join(ended.folder, path))
             else:  # If the agent works within the folder, its relative names start there.
-                is_below = path.partition("/")[0] not in (".", "..")
-                return path if is_below and self._name(".") not in ended.roots else None
+                return path if path != "." and self._name(".") not in ended.roots else None
         return None if self._above(path).isdisjoint(ended.roots) else path
 
     def _blind_spots(self, workspace: Workspace, ended: rows.Watched, path: str) -> Iterator[Note]:
@@ -72,6 +75,8 @@ class FileSearch:
     def _doubt(self, change: rows.FileChange, ended: rows.Watched) -> str:
         if change.blurred or (ended.overflow and not change.times):
             return "What was seen of it may have happened just before or after the run."
+        if ended.shared and self._shows(change):
+            return "It may be the work of another of the agent's runs, which was open meanwhile."
         if self._fact.written and change.after and not self._shows(change):
             is_unhashed = change.after.type == "file" and not change.after.digest
             if is_unhashed or change.before == change.after:
