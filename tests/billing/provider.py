@@ -3,7 +3,10 @@
 import json
 from collections import defaultdict
 from datetime import UTC, datetime
+from email.utils import format_datetime
 from urllib.parse import parse_qs, urlsplit
+
+from seamwitness import times
 
 ADMIN, KEY = "sk-admin-0123456789abcdef", "key_1"
 SOURCES = {
@@ -16,6 +19,10 @@ WIDTHS = {"1m": 60, "1h": 3600, "1d": 86400}
 
 def iso(seconds):
     return f"{datetime.fromtimestamp(seconds, UTC):%FT%TZ}"
+
+
+def dated():
+    return {"date": format_datetime(times.now(), usegmt=True)}
 
 
 class Provider:
@@ -55,17 +62,18 @@ class Provider:
             kind = {"object": "organization.usage.completions.result", "batch": False}
             results = [group | counts | kind for group, counts in results]
             return [{"object": "bucket", "start_time": start, "end_time": end, "results": results}]
-        times = {"starting_at": iso(start), "ending_at": iso(end)}
+        span = {"starting_at": iso(start), "ending_at": iso(end)}
         if source == "anthropic":
-            return [times | {"results": [group | counts for group, counts in results]}]
-        return [times | {"group": group, "usage": counts} for group, counts in results]
+            return [span | {"results": [group | counts for group, counts in results]}]
+        return [span | {"group": group, "usage": counts} for group, counts in results]
 
     def respond(self, peer):
         seen = peer.seen
         url = urlsplit(seen.path)
         source, query = SOURCES[url.path], parse_qs(url.query)
         if self.refusals:
-            return peer.answer(*self.refusals.pop(0))
+            body, status, *headers = self.refusals.pop(0)
+            return peer.answer(body, status, headers[0] if headers else dated())
         header, key = ("authorization", f"Bearer {ADMIN}")
         if source != "openai":
             header, key = "x-api-key", ADMIN
@@ -79,7 +87,7 @@ class Provider:
             span = (datetime.fromisoformat(query[name][0]).timestamp() for name in names)
         width = query["time_bucket_width" if "analytics" in source else "bucket_width"][0]
         pages = self.pages(source, *span, WIDTHS[width], query["api_key_ids[]"])
-        return peer.answer(json.dumps(pages[int(query.get("page", "0")[0])]).encode())
+        return peer.answer(json.dumps(pages[int(query.get("page", "0")[0])]).encode(), 200, dated())
 
 
 def _counts(source, calls):

@@ -38,10 +38,10 @@ class Story:
         row = rows.Clock(time=max(due, times.now()), machine=times.now(), jump=by * 60, step=0)
         self.world.writer.add(row, "sink")
 
-    def pull(self, minute, *bills, from_file=False):
+    def pull(self, minute, *bills, from_file=False, since=-DAY):
         """The minutes of the findings, and those of `usage_unsure`."""
         self.at(minute)
-        since, until = (self._start + timedelta(minutes=at) for at in (-DAY, minute - 15))
+        since, until = (self._start + timedelta(minutes=at) for at in (since, minute - 15))
         row = rows.Billed(source="anthropic", key_id="k", since=since, until=until, width=60)
         row.from_file = from_file
         for at in bills:
@@ -107,12 +107,53 @@ def test_a_clock_that_was_so_far_ahead_that_its_calls_are_still_pending(story):
     assert story.pull(60, 0) == ([], [0])
 
 
-@pytest.mark.parametrize(("jumps", "billed"), [((480, 480, -30), -30), ((20, 30), 50)])
+@pytest.mark.parametrize(
+    ("jumps", "billed"),
+    [((480, 480, -30), -30), ((20, 30), 50), ((480, 20, 30), 50), ((20, 480, 30), 50)],
+)
 def test_sleep_before_the_mending_and_a_mending_in_steps(story, jumps, billed):
     story.call(0)
     for number, by in enumerate(jumps):
         story.jump(10 + 500 * number, by)
     assert story.pull(2 * DAY, billed) == ([], [billed])
+
+
+@pytest.mark.parametrize(("billed", "found"), [(3, ([], [3])), (6, ([6], [])), (-3, ([-3], []))])
+def test_small_jumps_add_up(story, billed, found):
+    story.call(0)
+    for number in range(8):
+        story.jump(10 + number, 0.4)
+    assert story.pull(DAY, billed) == found
+
+
+def test_many_sleeps_hide_no_mending_and_explain_nothing_beyond_their_sum(story):
+    story.call(0)
+    for number in range(40):
+        story.jump(10 + 500 * number, 100 + 7 * number)
+    story.jump(15 * DAY, -30)
+    assert story.pull(16 * DAY, -300, -30) == ([-300], [-30])
+
+
+def test_a_pull_after_a_sleep_shows_that_it_spoilt_nothing(story):
+    story.call(0)
+    story.jump(30, 480)
+    story.call(515)  # It is not billed.
+    assert story.pull(DAY, 0, 35) == ([35], [])
+
+
+@pytest.mark.parametrize("mending", [-60, 480 - 60])
+def test_a_spoilt_clock_was_mended_before_the_pull_perhaps_during_a_sleep(story, mending):
+    story.jump(0, 60)
+    story.call(70)
+    story.jump(80, mending)
+    assert story.pull(DAY, 10) == ([], [10])
+
+
+def test_a_pull_of_no_time_shows_nothing_of_the_clock(story):
+    story.call(0)
+    story.pull(2, since=2 - 15)
+    story.jump(20, 60)
+    assert story.pull(DAY, 60) == ([], [60])
 
 
 def test_a_clock_that_drifted_was_less_wrong_before(story):
@@ -140,6 +181,14 @@ def test_a_cut_call_is_misdated_too(story):
     story.world.call(message_events(message(input_tokens=0))[:2], cut="client")
     story.jump(10, 300)
     assert story.pull(DAY, 300, 600) == ([600], [300])
+
+
+def test_a_cut_call_may_be_moved_though_its_neighbour_was_billed_on_time(story):
+    story.at(2)
+    story.world.call(message_events(message(input_tokens=0))[:2], cut="client")
+    story.call(5)
+    story.jump(10, 480)
+    assert story.pull(DAY, 5, 500) == ([], [500])
 
 
 def test_a_call_during_which_the_clock_went_back(story):

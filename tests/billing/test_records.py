@@ -97,6 +97,9 @@ def test_a_rate_limit_is_waited_out_but_not_for_ever(pull, provider):
         ((b'{"data": [], "has_more": true}', 200), "do not end"),
         ((b"", 302, {"location": "/elsewhere"}), "answered 302"),
         ((b"{}", 200, {"date": formatdate(T, usegmt=True)}), "set the clock"),
+        ((b"{}", 200, {"date": "Sun Nov  6 08:49:37 1994"}), "set the clock"),
+        ((b'{"data": []}', 200, {}), "no Date"),
+        ((b'{"data": []}', 200, {"date": "today"}), "no Date"),
     ],
 )
 def test_an_answer_that_cannot_be_relied_on(pull, provider, upstream, answer, cause):

@@ -29,15 +29,18 @@ def provider(upstream):
 @pytest.fixture
 def watch(world, provider, upstream, pki, tmp_path, monkeypatch, capsys):
     """Its exit code, or None if it still runs after some pulls, and its errors."""
-    pauses = []
+    pauses, later = [], []
 
     def pause(seconds):
         pauses.append(seconds)
+        provider.refusals += later
+        later.clear()
         world.lifecycle.flush()
         if len(pauses) == PULLS:
             sys.exit(None)
 
-    def watch(*more, since=("--since=5m",)):
+    def watch(*more, since=("--since=5m",), after_a_pull=()):
+        later.extend(after_a_pull)
         world.lifecycle.flush()
         (tmp_path / "admin.key").write_text(ADMIN)
         flags = [f"--data={world.settings.data}", f"--admin-key-file={tmp_path / 'admin.key'}"]
@@ -85,6 +88,25 @@ def test_it_outlasts_what_can_pass(watch, world, provider, answers, cause):
     with serving(world):
         code, errors = watch()
     assert (code, cause in errors, bool(billed(world))) == (None, True, True)
+
+
+@pytest.mark.parametrize("has_worked", [False, True])
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        ((b"<html>maintenance</html>", 200), "not answer in JSON"),
+        ((b'{"status": "maintenance"}', 200), "no usage report"),
+        ((b'{"data": []}', 200, {}), "no Date"),
+        ((b"", 302, {"location": "/maintenance"}), "answered 302"),
+    ],
+)
+def test_what_is_no_report_ends_it_only_at_the_start(
+    watch, world, provider, answer, cause, has_worked
+):
+    provider.refusals = [] if has_worked else [answer]
+    with serving(world):
+        code, errors = watch(after_a_pull=[answer])
+    assert (code, errors.count(cause)) == (None if has_worked else 2, 1)
 
 
 def test_it_waits_for_the_sink(watch):

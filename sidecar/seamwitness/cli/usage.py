@@ -108,7 +108,7 @@ def watch(source: Source, agent: str | None, since: datetime | None, every: time
                     source, view, keeper, agent, since, None, is_first, send
                 )
             except SeamwitnessError as error:
-                if not may_pass(error):
+                if not may_pass(error, has_worked=not is_first):
                     raise
                 click.echo(printable(f"seamwitness: {error}"), err=True)
             else:

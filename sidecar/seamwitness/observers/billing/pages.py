@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from seamwitness.errors import SeamwitnessError
 from seamwitness.log import rows
+from seamwitness.observers.billing.errors import NoReportError
 
 type Count = Annotated[int, Meta(ge=0, le=1 << 53)]
 type Time = Annotated[datetime, Meta(tz=True)]
@@ -78,7 +78,7 @@ class Reading:
             for item in page.data:
                 self._add(item)
         except (msgspec.ValidationError, OverflowError) as error:
-            raise SeamwitnessError(f"it is no usage report of {self._source}: {error}") from None
+            raise NoReportError(f"it is no usage report of {self._source}: {error}") from None
         if page.data_refreshed_at:
             self.refreshed = min(page.data_refreshed_at, self.refreshed or page.data_refreshed_at)
         return page
@@ -91,7 +91,7 @@ class Reading:
         widths = {int((end - start).total_seconds()) for start, end in self.times}
         overlap = any(one[1] > other[0] for one, other in pairwise(sorted(self.times)))
         if len(widths) != 1 or overlap or min(widths) <= 0:
-            raise SeamwitnessError("its time buckets must be of one width, and not overlap")
+            raise NoReportError("its time buckets must be of one width, and not overlap")
         return widths.pop()
 
     def records(self, since: datetime, until: datetime, width: int) -> Records:

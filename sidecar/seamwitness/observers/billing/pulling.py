@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -18,7 +18,7 @@ from seamwitness import __version__, times
 from seamwitness.diff.billing.uses import SLACK
 from seamwitness.errors import SeamwitnessError
 from seamwitness.log import rows
-from seamwitness.observers.billing.errors import NotNowError
+from seamwitness.observers.billing.errors import NoReportError, NotNowError
 from seamwitness.observers.billing.pages import Reading, Records, snapped
 from seamwitness.settings import Settings
 from seamwitness.wire import canonical
@@ -60,7 +60,7 @@ class Puller:
                 start += step
                 progress(int((min(start, until) - since).total_seconds()))
         if reading.times and reading.width() != seconds:
-            raise SeamwitnessError(f"{self.source} did not answer in buckets of {self.width}")
+            raise NoReportError(f"{self.source} did not answer in buckets of {self.width}")
         if self.source == "anthropic-analytics":
             until = min(until, snapped(reading.refreshed or times.now() - _UNREFRESHED, seconds))
         return reading.records(since, until, seconds)
@@ -104,7 +104,7 @@ class Puller:
         cursors: set[str | None] = {None}
         while (page := reading.add(self._get(client, query))).has_more:
             if page.next_page in cursors or len(cursors) > _MAX_PAGES:
-                raise SeamwitnessError(f"the pages of {self.source} do not end")
+                raise NoReportError(f"the pages of {self.source} do not end")
             cursors.add(page.next_page)
             query["page"] = page.next_page
 
@@ -121,6 +121,8 @@ class Puller:
                     return self._value(reply)
                 said = reply.text.replace(self.admin_key, "[the admin key]")[:300]
                 trouble = f"answered {reply.status_code} ({' '.join(said.split())})"
+                if reply.is_redirect:
+                    raise NoReportError(f"{client.base_url.host} {trouble}")
                 if reply.status_code in (401, 403):
                     trouble += "; it takes an admin key, not the agent's"
                 is_final = reply.status_code < 500 and reply.status_code not in (408, 429)
@@ -135,15 +137,18 @@ class Puller:
         raise NotNowError(f"{client.base_url.host} {trouble}")
 
     def _value(self, reply: httpx2.Response) -> Any:
-        off = 0.0
-        with suppress(KeyError, ValueError, TypeError):
-            off = abs((parsedate_to_datetime(reply.headers["date"]) - times.now()).total_seconds())
+        try:
+            value = canonical.parse(reply.content)
+        except ValueError:
+            raise NoReportError(f"{reply.url.host} did not answer in JSON") from None
+        try:
+            date = parsedate_to_datetime(reply.headers.get("date", ""))
+        except (ValueError, OverflowError):
+            raise NoReportError(f"{reply.url.host} sent no Date to check the clock by") from None
+        off = abs((date.replace(tzinfo=date.tzinfo or UTC) - times.now()).total_seconds())
         if off > SLACK / 2:
             raise NotNowError(
                 f"this machine's clock and the provider's are {off:,.0f} s apart, so honest calls"
                 " would miss their buckets; set the clock"
             )
-        try:
-            return canonical.parse(reply.content)
-        except ValueError:
-            raise SeamwitnessError(f"{reply.url.host} did not answer in JSON") from None
+        return value
