@@ -33,6 +33,7 @@ services:
       - received:/data/received # To erase from.
       - proxy-socket:/data/sockets/proxy
       - api-socket:/data/sockets/api
+      - kernel-socket:/data/sockets/kernel # Or it would lie in `log`, within the API's reach.
 
   proxy:
     <<: *role
@@ -121,5 +122,6 @@ volumes:
   api-token:
   proxy-socket:
   api-socket:
+  kernel-socket:
   ledger:
   received:

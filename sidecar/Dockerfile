@@ -20,7 +20,7 @@ RUN pip install --no-cache-dir --no-deps /tmp/wheel/*.whl \
     && useradd --uid 10001 --no-create-home --home-dir /tmp seamwitness \
     && install -d -o seamwitness -g seamwitness -m 700 \
         /data /data/keys /data/content-key /data/ca /data/api /data/received \
-        /data/sockets /data/sockets/proxy /data/sockets/api \
+        /data/sockets /data/sockets/proxy /data/sockets/api /data/sockets/kernel \
     && install -d -o seamwitness -g seamwitness -m 755 /certs /ledgers /demo \
     && install -d -m 1777 /ledger /ledgers/default
 
