@@ -1,4 +1,5 @@
-# After docker-compose.yml: observes the containers whose `cgroup_parent` is seamwitness.slice.
+# After docker-compose.yml: observes the containers whose `cgroup_parent` is KERNEL_CGROUP.
+# See docs/deploy.md.
 services:
   kernel:
     image: seamwitness-kernel
@@ -7,13 +8,12 @@ services:
     read_only: true
     cap_drop: [ALL]
     cap_add:
-      - BPF
-      - PERFMON
-      - NET_ADMIN
-      - DAC_OVERRIDE
+      - BPF # To load the probes.
+      - PERFMON # For those on tracepoints.
+      - NET_ADMIN # For those on the cgroup's packets.
+      - DAC_OVERRIDE # The sink's socket is user 10001's.
     security_opt: ["no-new-privileges:true"]
-    cgroup: host
-    pid: host
+    pid: host # Or each process in the trace has the number 0.
     restart: unless-stopped
     command: >-
       seamwitness kernel watch ${KERNEL_CGROUP:-seamwitness.slice} --create
@@ -29,5 +29,5 @@ services:
     networks: [agents] # To look up the proxy's address there. It listens on no port.
     dns: 127.0.0.1
     volumes:
-      - /sys/fs/cgroup:/sys/fs/cgroup
+      - /sys/fs/cgroup:/sys/fs/cgroup # Writable for --create.
       - kernel-socket:/data/sockets/kernel:ro
