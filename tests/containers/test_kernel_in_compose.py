@@ -82,6 +82,7 @@ def own_cgroup(site):
 def site(tmp_path_factory):
     site = Deployment(tmp_path_factory.mktemp("clone"))
     with own_cgroup(site), site:
+        site.write("sidecar/seamwitness/observers/kernel/bpf/probes-stale.o", "")
         site.sh(*blocks("Start the sidecar"))
         write_variables, agent, _ = blocks("Put your agent beside it")
         settings, more, start, _ = blocks(HEADING)
@@ -144,6 +145,8 @@ def test_the_observer_holds_only_its_share(site):
     ]
     inside = "docker compose exec -T kernel"
     assert site.attempt(f"{inside} sh -c 'command -v clang'").returncode == 127
+    (probes,) = site.sh(f"{inside} find /usr/local -name 'probes-*.o'").split()
+    assert "stale" not in probes
     tables = site.sh(f"{inside} cat /proc/net/tcp /proc/net/tcp6 /proc/net/udp /proc/net/udp6")
     bound = {line.split()[1][:8] for line in tables.splitlines() if "local_address" not in line}
     assert bound == {"0B00007F"}  # 127.0.0.11, Docker's resolver.
