@@ -28,6 +28,7 @@ def follow(world, **settings):
     session = KernelSession(world.writer, world.lifecycle)
     row = rows.Tracing(cgroup="/coder", **settings)
     assert session.handle(m.Follow("default", None, 7, row, False)) == m.Done()
+    session.handle(m.Heard(met_proxy=True))
     world.open_run()
     return session
 

@@ -91,6 +91,13 @@ def test_an_honest_agent_stays_consistent_whatever_it_does_among_its_own(watch, 
     assert {line["place"] for line in traced(sidecar, run, "--event=connect")} == {"proxy"}
 
 
+def test_an_agent_that_is_not_in_the_cgroup_is_a_gap(sidecar):
+    with watching(sidecar) as empty:
+        run = sidecar.open_run(empty.agent)
+        ledger = subprocess.check_output([*AGENT, "plain"], env=sidecar.environment(run))
+        assert says(empty.judge(run, ledger)) == ["gap kernel_elsewhere"]
+
+
 def test_one_call_around_the_proxy_is_caught_by_the_kernel_alone(
     watch, run, sidecar, upstream, pki
 ):

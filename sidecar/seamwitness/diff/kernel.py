@@ -63,6 +63,11 @@ def gaps(run: Run, cgroup: Cgroup) -> Iterator[Note]:
             ended and ended.behind and "had not caught up when the run closed",
             [(ended or began).seq],
         ),
+        "kernel_elsewhere": (
+            _is_elsewhere(run, cgroup)
+            and "saw none of the proxy's calls leave it: is the agent there?",
+            [(ended or began).seq],
+        ),
         "kernel_left": (left and "lost sight of a process that was moved out", left[:1]),
     }
     for rule, (cause, numbers) in causes.items():
@@ -80,6 +85,13 @@ def gaps(run: Run, cgroup: Cgroup) -> Iterator[Note]:
         elif row.shared:
             summary = f"{described(row)} avoided the proxy, in this run or in one beside it."
             yield Note(rule="kernel_unsure", summary=summary, rows=[row.seq])
+
+
+def _is_elsewhere(run: Run, cgroup: Cgroup) -> bool:
+    ends = (one.ended for one in run.cgroups.values())
+    if cgroup.began.alone or not all(end and end.silent and not end.behind for end in ends):
+        return False
+    return any(one.request.observer == "proxy" for one in run.exchanges)
 
 
 def _unseen(run: Run, cgroup: Cgroup) -> list[rows.Connection]:

@@ -119,6 +119,7 @@ class Heard(Message, kw_only=True):
     connections: list[rows.Connection] = []
     trace: rows.Entry | None = None
     dropped: dict[rows.DropCause, int] = {}
+    met_proxy: bool = False
     is_all: bool = False
     """Nothing that happened before the last answer is still to come."""
 

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from copy import copy
 from dataclasses import dataclass, field
+from math import inf
 
 from seamwitness.log import rows
 from seamwitness.runs.state import OpenRun
@@ -23,6 +24,7 @@ class Cover:
     writer: Writer
     run: OpenRun
     cgroup: str
+    since: float = field(default_factory=time.monotonic)
     asked: float | None = None
     """When its close was asked for."""
     _seen: set[bytes] = field(default_factory=set)
@@ -61,6 +63,8 @@ class Tracer:
     covers: dict[str, Cover] = field(default_factory=dict)
     complete: float = field(default_factory=time.monotonic)
     """All that happened before this moment is in the log."""
+    met_proxy: float = -inf
+    """When it last told of a packet to the proxy."""
 
     def owes(self, cover: Cover) -> bool:
         return cover.asked is not None and self.complete < cover.asked
@@ -112,7 +116,10 @@ class Tracers:
         for tracer in self._all:
             if cover := tracer.covers.pop(run.id, None):
                 cover.end()
-                cover.add(rows.Traced(behind=tracer.is_behind(cover, by)), observer="sink")
+                # The packet that opens a run comes before it. `run` knows where its agent is.
+                met = tracer.follow.run or tracer.met_proxy > cover.since - PATIENCE_SECONDS
+                row = rows.Traced(behind=tracer.is_behind(cover, by), silent=not met)
+                cover.add(row, observer="sink")
 
     def _cover(self, tracer: Tracer, run: OpenRun, late: bool) -> None:
         follow = tracer.follow

@@ -34,6 +34,7 @@ class KernelSession:
         # It emptied its ring after our last answer.
         tracer.complete = self._answered if message.is_all else tracer.complete
         self._answered = time.monotonic()
+        tracer.met_proxy = self._answered if message.met_proxy else tracer.met_proxy
         is_awaited = any(tracer.owes(cover) for cover in tracer.covers.values())
         return m.Held() if is_awaited else m.Done()
 

@@ -76,3 +76,5 @@ class Traced(OfCgroup, tag="traced", kw_only=True):
 
     behind: bool = False
     """It had not handed in all that it saw."""
+    silent: bool = False
+    """It saw nothing go to the proxy."""

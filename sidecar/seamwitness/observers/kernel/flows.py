@@ -38,6 +38,8 @@ class Flows:
     alone: bool
     found: dict[tuple[object, ...], rows.Connection] = field(default_factory=dict)
     """For the observer to take."""
+    met_proxy: bool = False
+    """Likewise."""
     _in_doubt: dict[Flow, float] = field(default_factory=dict)
     """Since when each waits for its first data or, with no proxy, for its session."""
     _flows: dict[int, Flow] = field(default_factory=dict)
@@ -63,6 +65,7 @@ class Flows:
             )
         if event.kind == Kind.SENT:
             flow.is_made = True
+            self.met_proxy |= flow.place == "proxy"
             self._sent(flow, bool(event.number), events.payload_of(event))
 
     def with_state(self, state: bytes) -> Flow | None:

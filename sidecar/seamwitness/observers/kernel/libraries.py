@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from seamwitness.errors import SeamwitnessError
+from seamwitness.observers.kernel.cgroups import NEEDS_ROOT
 from seamwitness.observers.kernel.probes import Probes, refusal
 
 MAX_LIBRARIES = 64
@@ -32,6 +33,8 @@ class Libraries:
             self._attach(path)
         except FileNotFoundError:
             raise SeamwitnessError(f"{path} is no file with OpenSSL's functions") from None
+        except PermissionError:
+            raise SeamwitnessError(NEEDS_ROOT) from None
         except OSError as error:
             raise refusal(error) from None
 
@@ -42,8 +45,8 @@ class Libraries:
         for path in (*_usual(Path("/")), *beside, *filter(None, [own])):
             try:
                 self._attach(path)
-            except PermissionError as error:
-                raise refusal(error) from None
+            except PermissionError:
+                raise SeamwitnessError(NEEDS_ROOT) from None
             except OSError:
                 continue
 
@@ -65,8 +68,8 @@ class Libraries:
         """If it fails, the connections that used it are gaps."""
         try:
             self._attach(path)
-        except PermissionError as error:
-            logger.warning("cannot read a process's TLS: %s", refusal(error))
+        except PermissionError:
+            logger.warning("cannot read a process's TLS: %s", NEEDS_ROOT)
         except OSError:
             pass
 

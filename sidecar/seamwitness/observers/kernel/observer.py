@@ -151,6 +151,7 @@ class Observer:
             stretches=[*self._sessions.stretches],
             connections=[*self._flows.found.values()],
             trace=trace,
+            met_proxy=self._flows.met_proxy,
             dropped={"buffer": drops - self._told_drops, "sink": self._unsure},
             is_all=has_caught_up
             and not (self._trace or self._flows.is_in_doubt or self._is_replaced()),
@@ -160,7 +161,7 @@ class Observer:
         self._unsure += len(heard.stretches) + bool(trace)
         self._is_awaited = isinstance(self._line.ask(heard), m.Held)
         self._flows.found.clear()
-        self._told_drops, self._unsure = drops, 0
+        self._told_drops, self._unsure, self._flows.met_proxy = drops, 0, False
 
     def _is_replaced(self) -> bool:
         try:
