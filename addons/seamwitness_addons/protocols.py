@@ -10,6 +10,7 @@ from mitmproxy.proxy.layers.http import HTTPMode
 from seamwitness.wire import MAX_REQUEST_BYTES
 from seamwitness_addons.internals.connection import Connection
 from seamwitness_addons.internals.http2 import PacedLayer
+from seamwitness_addons.internals.outermost import JoiningLayer
 from seamwitness_addons.refuser import Refuser, ascii_host
 from seamwitness_addons.sockets import is_handshake
 
@@ -31,10 +32,8 @@ class Protocols:
         starts_tls = data.startswith(_TLS_HANDSHAKE) and not decrypted
         if not (conn.tunnel or decrypted) and starts_tls != self._tls_on_port:
             await self._hang_up(conn, "proxy_tls")
-        elif starts_tls and conn.tunnel:
-            choice.layer = towards_server = layers.ServerTLSLayer(context)
-            towards_server.child_layer = layers.ClientTLSLayer(context)
         elif starts_tls:
+            context.server.tls = bool(conn.tunnel)  # Each upstream connection has its own layer.
             choice.layer = layers.ClientTLSLayer(context)
         elif self._http2 and conn.tunnel and data.startswith(_HTTP2_PREFACE):
             choice.layer = conn.http2 = PacedLayer(context)
@@ -44,7 +43,7 @@ class Protocols:
                 await self._hang_up(conn, "not_http")
         elif _START_OF_A_METHOD.match(data):
             mode = HTTPMode.transparent if conn.tunnel else HTTPMode.regular
-            choice.layer = layers.HttpLayer(context, mode)
+            choice.layer = (JoiningLayer if decrypted else layers.HttpLayer)(context, mode)
         else:
             await self._hang_up(conn, "not_http")
 

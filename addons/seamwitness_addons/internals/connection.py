@@ -135,16 +135,18 @@ class Connection(server.LiveConnectionHandler):
                 self._quiet.set()
 
     def _run_hook_now(self, hook: commands.StartHook) -> None:
+        arguments = _arguments(hook)
         for method in self._hooks.named(hook.name):
-            if method(self, *hook.args()) is not None:
+            if method(self, *arguments) is not None:
                 raise TypeError(f"{hook.name} cannot wait")
 
     async def handle_hook(self, hook: commands.StartHook) -> None:
         try:
             if isinstance(hook, server_hooks.ClientDisconnectedHook):
                 await self._quiet.wait()
+            arguments = _arguments(hook)
             for method in self._hooks.named(hook.name):
-                if (waiting := method(self, *hook.args())) is not None:
+                if (waiting := method(self, *arguments)) is not None:
                     await waiting
         except SinkDownError:
             self.reset()
@@ -218,3 +220,7 @@ class Connection(server.LiveConnectionHandler):
         logger.error("reset a connection after %s", where(error))
         self.faulted = True
         self.reset()
+
+
+def _arguments(hook: commands.StartHook) -> list[object]:
+    return [getattr(hook, name) for name in vars(type(hook))["__dataclass_fields__"]]

@@ -14,6 +14,11 @@ from mitmproxy.proxy.layers.http import _base, _events, _http1
 from seamwitness_addons.internals.hooks import UnreadableRequestHook
 
 MAX_HEAD_BYTES = 256 * 1024
+_RECORD_BYTES = 16 * 1024
+
+
+class HeadOfWhole(_events.ResponseHeaders):
+    """Its body has a length, and came in the same read."""
 
 
 class ChunksWithTrailers(ChunkedReader):
@@ -83,12 +88,31 @@ class PatientClient(_PassesTrailers, _http1.Http1Client):
     """Stock takes an interim response, such as 103, for the final one, which is then lost."""
 
     Trailers = _events.ResponseTrailers
+    _head = b""
 
     def read_headers(self, event: events.ConnectionEvent) -> CommandGenerator[None]:
         while self.request and _is_interim(bytes(self.buf._data[:13])):
             if self.buf.maybe_extract_lines() is None:
                 break
-        yield from super().read_headers(event)
+        for command in super().read_headers(event):
+            head = getattr(command, "event", None)
+            if isinstance(head, _events.ResponseHeaders) and self._has_all_of(head):
+                command = _base.ReceiveHttp(HeadOfWhole(head.stream_id, head.response))
+            yield command
+
+    def _has_all_of(self, head: _events.ResponseHeaders) -> bool:
+        length = head.response.headers.get("content-length")
+        return not head.end_stream and length == str(len(self.buf))
+
+    def send(self, event: _base.HttpEvent) -> CommandGenerator[None]:
+        """A request's head waits for a body that follows at once, to share its TLS record."""
+        for command in super().send(event):
+            if isinstance(command, SendData):
+                command.data, self._head = self._head + command.data, b""
+                if isinstance(event, _events.RequestHeaders) and _is_small(event.request):
+                    self._head = command.data
+                    continue
+            yield command
 
     def read_body(self, event: events.Event) -> CommandGenerator[None]:
         """Chunks that came in one read go through the layers as one, which is far cheaper."""
@@ -114,3 +138,7 @@ class PatientClient(_PassesTrailers, _http1.Http1Client):
 
 def _is_interim(start: bytes) -> bool:
     return start.startswith((b"HTTP/1.1 1", b"HTTP/1.0 1")) and start[9:12] != b"101"
+
+
+def _is_small(request: http.Request) -> bool:
+    return not request.stream and 0 < len(request.raw_content or b"") < _RECORD_BYTES

@@ -1,11 +1,11 @@
 """Puts our subclasses in the place of mitmproxy's."""
 
-from mitmproxy import http
 from mitmproxy.proxy.layer import CommandGenerator
 from mitmproxy.proxy.layers import http as stock
 from mitmproxy.proxy.layers import tls, websocket
 from mitmproxy.proxy.layers.http import _http1
 
+from seamwitness_addons.internals import shortcuts
 from seamwitness_addons.internals.duplex import DuplexStream
 from seamwitness_addons.internals.http1 import ChunksWithTrailers, PatientClient, StrictServer
 from seamwitness_addons.internals.http2 import PacedClient, PacedServer
@@ -23,6 +23,7 @@ def _encrypt_in_pieces(layer: tls.TLSLayer, data: bytes) -> CommandGenerator[Non
 
 def install() -> None:
     """mitmproxy looks these names up each time that it makes a layer."""
+    shortcuts.install()
     vars(stock).update(
         HttpStream=DuplexStream,
         Http1Server=StrictServer,
@@ -33,5 +34,3 @@ def install() -> None:
     vars(_http1).update(ChunkedReader=ChunksWithTrailers)
     vars(websocket).update(WebsocketLayer=Relay)
     setattr(tls.TLSLayer, "send_data", _encrypt_in_pieces)  # noqa: B010
-    # A debugging aid that checks the type of every field of every message.
-    setattr(http.MessageData, "__post_init__", lambda _: None)  # noqa: B010

@@ -15,6 +15,7 @@ from seamwitness_addons.internals.hooks import (
     ResponseChunkHook,
     UnreadableRequestHook,
 )
+from seamwitness_addons.internals.http1 import HeadOfWhole
 from seamwitness_addons.internals.outermost import Outermost
 from seamwitness_addons.refuser import as_response
 from seamwitness_addons.tap import TAP, Tap
@@ -31,9 +32,9 @@ class HeldStream(stock.HttpStream):
     _owes_head = False
 
     def start_response_stream(self) -> CommandGenerator[None]:
-        self._owes_head = self.flow.metadata[TAP].defers_head
+        self._owes_head |= self.flow.metadata[TAP].defers_head
         for command in super().start_response_stream():
-            if not (self._owes_head and isinstance(command, stock.SendHttp)):
+            if isinstance(command, stock.SendHttp) and not self._owes_head:
                 yield command
 
     def state_stream_response_body(self, event: events.Event) -> CommandGenerator[None]:
@@ -89,6 +90,8 @@ class HeldStream(stock.HttpStream):
     def state_wait_for_response_headers(
         self, event: _events.ResponseHeaders
     ) -> CommandGenerator[None]:
+        # All of such a body waits for its row, and the head may as well share its write.
+        self._owes_head = isinstance(event, HeadOfWhole)
         yield from self._with_head_hooks_inline(super().state_wait_for_response_headers(event))
 
     def make_server_connection(self) -> CommandGenerator[bool]:
