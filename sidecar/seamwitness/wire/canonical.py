@@ -68,6 +68,8 @@ def check_depth(value: Any) -> None:
 
 
 def canonical(value: Any) -> bytes:
+    if type(value) is str and value.isascii() and "\x7f" not in value:
+        return _dump_fast(value)  # The two encoders differ only past U+007E.
     return _dump(_whole_numbers(value)).encode()
 
 

@@ -42,6 +42,9 @@ _KEYS = {
     for rest, prefixes in _KEY_SHAPES.items()
     for prefix in prefixes.split()
 } | {"-----BEGIN": re.compile(r"(?s)-----BEGIN[A-Z ]{1,32}PRIVATE KEY.*?(?:-----END[A-Z ]*-+|\Z)")}
+_ANY_PREFIX = re.compile("|".join(map(re.escape, _KEYS)))
+_SHORT = 128
+"""Up to this length, as for an id, one search for all prefixes is the faster."""
 # Text without any of these has no match for _ASSIGNMENT, which is slow.
 _ASSIGNMENT_HINT = re.compile(
     "pass|secret|token|credential|auth|cookie|signature|key|session|pwd|jwt|bearer|-u"
@@ -145,7 +148,7 @@ class Masker:
     def _own(self, text: str, shortest: int) -> str:
         masked = text
         for secret in self._spellings:
-            if len(secret) >= shortest:
+            if secret in masked and len(secret) >= shortest:
                 # One character for now, or secrets chosen from within MASK would make it grow.
                 masked = masked.replace(secret, _GAP)
         return text if len(masked) == len(text) else masked.replace(_GAP, MASK)
@@ -176,8 +179,10 @@ class Masker:
 
 
 def _without_keys(text: str) -> str:
+    if len(text) <= _SHORT and not _ANY_PREFIX.search(text):
+        return text
     for prefix, pattern in _KEYS.items():
-        if prefix in text:
+        if prefix[-1] in text and prefix in text:  # One character is far quicker to find.
             text = pattern.sub(MASK, text)
     return text
 

@@ -80,11 +80,13 @@ def by_path(method: str, host: str, path: str, value: Any, body: bytes) -> Match
     lower = path.lower()
     for api, route, word, pattern in _ROUTES.get(method, ()):
         if word in lower and (found := pattern.search(path)):
-            match = Match(api, route, sure=False, parts=found.groupdict(), method=method)
+            prefix = path[: found.start()]
+            sure = not api.only_by_reply and _is_sure(api, method, host, prefix, value, body)
+            match = Match(api, route, sure, found.groupdict(), method)
+            if sure:
+                return match
             if api.only_by_reply:
                 candidates.append(match)
-            elif _is_sure(api, method, host, path[: found.start()], value, body):
-                return replace(match, sure=True)
             else:
                 doubtful = doubtful or match
     if candidates:

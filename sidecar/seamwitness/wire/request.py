@@ -102,6 +102,9 @@ def _read_each_way(
     named = dict(headers)
     # Servers differ on which of several they obey, so a charset in any of them counts.
     named["content-type"] = ", ".join(value for name, value in headers if name == "content-type")
+    if len(values) == 1:
+        _read_body(blank, methods, target, named, values[0], body)
+        return blank
     each = [blank, *(_copy(blank) for _ in values[1:])]
     for facts, value in zip(each, values, strict=True):
         _read_body(facts, methods, target, named, value, body)
@@ -153,8 +156,9 @@ def _read_body(
         if row.route:
             facts.match = match if match and match.candidates else None
             return
-    shape = recognition.by_shape(value, body) if "POST" in methods else None
-    if not (match and match.sure):
+    shape = None
+    if "POST" in methods and not (match and match.sure):
+        shape = recognition.by_shape(value, body)
         match = shape or match
     # The agent sets the MCP headers, so they never outrank a model's path or shape.
     if calls_tool or not (match and match.sure):
@@ -212,15 +216,17 @@ def result_entries(
 
     A batch's requests may share a history, so there an equal result is not a further one.
     """
-    sent = list(sent)
+    if not (sent := list(sent)):
+        return []
     if len(sent) > limits.MAX_TOOL_RESULTS:
         fields.fault = limits.TOO_MANY_RESULTS
     results, seen = [], Counter[tuple[object, ...]]()
     for id, value, error, name in sent[-limits.MAX_TOOL_RESULTS :]:
+        digest, bare = tool_results.digests(id, value)
         result = rows.ToolResult(
             id=masker.field(id) or None,
-            digest=tool_results.read(value)[0],
-            bare=tool_results.bare(value) if tool_results.has_reminder(value) else None,
+            digest=digest,
+            bare=bare,
             error=error,
             name=masker.field(name) if name else None,
         )

@@ -3,7 +3,10 @@
 Agents put such dumps both into ledgers and into requests to a model, so both are read here.
 """
 
+from hashlib import sha256
 from typing import Any
+
+import msgspec
 
 from seamwitness.log.rows import Digest
 from seamwitness.wire import canonical
@@ -19,6 +22,30 @@ _WIRE_NAMES = {
 """The Python SDK dumps its own names unless it is asked for the protocol's."""
 _MEMBERS = {"content", "isError", "structuredContent", "resultType", "_meta"}
 _OPENS, _CLOSES = "<system-reminder>", "</system-reminder>"
+_REMEMBERED = 1 << 15
+_known: dict[bytes, tuple[Digest, Digest | None]] = {}
+"""By a hash of the exact id and value, so it holds no text, and a hit is never another value's."""
+_pack = msgspec.msgpack.Encoder().encode
+
+
+def digests(id: str, value: Any) -> tuple[Digest, Digest | None]:
+    """Its digest, and `bare` if it has a reminder. Remembered, since each turn resends them all.
+
+    The id is hashed too, so that timing confirms no guess at a result to one who lacks its id.
+    """
+    try:
+        key = sha256(_pack((id, value))).digest()
+    except (UnicodeEncodeError, OverflowError):  # A lone surrogate, or an integer past 64 bits.
+        return _digests(value)
+    if not (found := _known.get(key)):
+        if len(_known) >= _REMEMBERED:
+            _known.clear()
+        found = _known[key] = _digests(value)
+    return found
+
+
+def _digests(value: Any) -> tuple[Digest, Digest | None]:
+    return read(value)[0], bare(value) if has_reminder(value) else None
 
 
 def read(value: Any) -> tuple[Digest, bool | None]:

@@ -8,7 +8,7 @@ from typing import Any
 import jiter
 
 from seamwitness.log import rows
-from seamwitness.wire import canonical, usage
+from seamwitness.wire import canonical, limits, usage
 from seamwitness.wire.apis.base import Api, Result, has_model, has_turns
 from seamwitness.wire.apis.billing import mcp_tool
 from seamwitness.wire.apis.model import Draft, ModelReader, offered
@@ -97,9 +97,9 @@ class MessagesReader(ModelReader):
         call = super().call()
         call.first_output_tokens = self._first_output
         if call.text:  # As Claude Code prints it.
-            blocks = ("".join(parts) for _, parts in sorted(self.texts.items()))
-            shown = canonical.digest("".join(_CITATION.sub("", b) for b in blocks if b.strip()))
-            call.shown = shown if shown != call.text else None
+            blocks = ["".join(parts) for _, parts in sorted(self.texts.items())]
+            shown = "".join(_CITATION.sub("", b) for b in blocks if b.strip())
+            call.shown = canonical.digest(shown) if shown != "".join(blocks) else None
         if self._fast:
             call.service_tier = "fast"
         if sum(call.units.get(unit, 0) for unit in _CACHE_WRITES) > (call.cache_write_tokens or 0):
@@ -145,17 +145,23 @@ class CompleteReader(ModelReader):
                 self.finish()
 
 
-def _blocks(request: Json, fields: Fields) -> Iterator[Json]:
+def _blocks(request: Json, fields: Fields, kinds: tuple[str, ...]) -> Iterator[Json]:
+    """A long history has hundreds, so a sound one is walked without a call for each message."""
     for message in fields.mappings(request.get("messages")):
-        if not isinstance(content := message.get("content"), str):
-            yield from fields.mappings(content)
+        if isinstance(content := message.get("content"), list):
+            for block in content:
+                if not isinstance(block, dict):
+                    fields.fail(limits.WRONG_TYPE)
+                elif block.get("type") in kinds:
+                    yield block
+        else:
+            fields.string(content)
 
 
 def _results(request: Json, fields: Fields) -> Iterator[Result]:
-    for block in _blocks(request, fields):
-        if block.get("type") == "tool_result":
-            failed = bool(block.get("is_error")) or block.get("status") == "failed"
-            yield Result(fields.string(block.get("tool_use_id")), block.get("content"), failed)
+    for block in _blocks(request, fields, ("tool_result",)):
+        failed = bool(block.get("is_error")) or block.get("status") == "failed"
+        yield Result(fields.string(block.get("tool_use_id")), block.get("content"), failed)
 
 
 def _tools(request: Json) -> Any:
@@ -165,7 +171,7 @@ def _tools(request: Json) -> Any:
         {name: value for name, value in server.items() if name != "authorization_token"}
         for server in fields.mappings(request.get("mcp_servers"))
     ]
-    more += [block for block in _blocks(request, fields) if block.get("type") in _TOOL_CHANGES]
+    more += _blocks(request, fields, _TOOL_CHANGES)
     return offered(request.get("tools"), more)
 
 
