@@ -1,6 +1,7 @@
 """What the sink accepts, and what it makes of it."""
 
 import json
+import random
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from seamwitness import wire
 from seamwitness.log import rows
 from seamwitness.sink import messages as m
 from seamwitness.sink.writer import Writer
+from seamwitness.wire import canonical
 from world import World
 
 FORGED = rows.AgentAdded(token_sha256="0" * 64)
@@ -41,6 +43,43 @@ def test_a_commit_waits_for_the_disk(world):
         for p in ("synchronous", "journal_mode")
     ]
     assert found == [(2,), ("wal",)]
+
+
+def test_content_is_flushed_where_it_must_be(world):
+    content = world.writer.content
+    for durable in (True, False, False, True, True, False):
+        with content.transaction(durable=durable):
+            assert content.db.execute("PRAGMA synchronous").fetchone() == (2 if durable else 1,)
+
+
+def test_no_two_marks_share_a_key(world):
+    salts = set()
+    for _ in range(100):
+        world.writer._marks.committed(world.writer._tree)
+        salts.add(world.folder.log_key.with_name("log.mark").read_bytes()[:16])
+    assert len(salts) == 100
+
+
+def test_a_resent_result_is_recorded_once_in_each_run_under_its_salt(world):
+    rng, expected = random.Random(0), []
+    for _ in range(3):
+        salt, had = world.writer.content.salt(world.run), set()
+        for _ in range(20):
+            sent = {f"t{rng.randrange(6)}": f"text {rng.randrange(3)}" for _ in range(4)}
+            blocks = [
+                {"type": "tool_result", "tool_use_id": id, "content": text}
+                for id, text in sent.items()
+            ]
+            world.call(message(), ASK | {"messages": [{"role": "user", "content": blocks}]})
+            new = [(id, text) for id, text in sent.items() if (id, text) not in had]
+            expected += [(id, rows.keyed(salt, canonical.result(text))) for id, text in new]
+            had.update(new)
+        world.next_run()
+    kept = [row for row in committed(world) if isinstance(row, rows.ToolResults)]
+    assert [(result.id, result.digest) for row in kept for result in row.results] == expected
+
+    world.writer.forget_salts([])
+    assert not world.writer._keyed_result.cache_info().currsize
 
 
 def test_a_worker_cannot_say_whose_row_it_is(world):

@@ -1,7 +1,7 @@
 """log.db: signed rows and checkpoints as bytes. It checks nothing; the verifier does."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -31,13 +31,14 @@ class Store:
     def for_reading(cls, path: Path) -> Self:
         return cls(database.open_for_reading(path))
 
-    def append(self, rows: Iterable[StoredRow], subtrees: Iterable[Subtree] = ()) -> None:
+    def append(self, rows: Iterable[StoredRow], subtrees: Sequence[Subtree] = ()) -> None:
         """Returns once the rows are durable."""
         with database.transaction(self.db):
             self.db.executemany(
                 "INSERT INTO rows VALUES (?, CAST(? AS TEXT), CAST(? AS TEXT))", rows
             )
-            self.db.executemany("INSERT OR REPLACE INTO subtrees VALUES (?, ?, ?)", subtrees)
+            if subtrees:
+                self.db.executemany("INSERT OR REPLACE INTO subtrees VALUES (?, ?, ?)", subtrees)
 
     def add_checkpoint(self, size: int, note: bytes) -> None:
         self.db.execute("INSERT INTO checkpoints VALUES (?, CAST(? AS TEXT))", (size, note))

@@ -29,6 +29,8 @@ from seamwitness.log.store import Store
 _SALT_BYTES = 16
 _SEALED_BYTES = _SALT_BYTES + 8 + 32 + 16
 """Within one sector, so that it is overwritten whole or not at all."""
+_KEYS_AT_ONCE = 32
+"""One alone, just after a flush has left the CPU's caches cold, takes several times as long."""
 logger = logging.getLogger(__name__)
 
 
@@ -68,6 +70,7 @@ class Marks:
             if (reached := self._read(path))
         ]
         self._descriptor = -1
+        self._unused: list[tuple[bytes, AESGCM]] = []
         self._outer_failed = False
         self._written: Checkpoint | None = None
 
@@ -153,8 +156,12 @@ class Marks:
         return AESGCM(HKDF(SHA256(), 32, salt, b"seamwitness mark").derive(self._secret))
 
     def _seal(self, reached: Checkpoint) -> bytes:
-        salt, plain = secrets.token_bytes(_SALT_BYTES), reached.size.to_bytes(8) + reached.root
-        return salt + self._cipher(salt).encrypt(bytes(12), plain, self._origin)
+        if not self._unused:
+            salts = [secrets.token_bytes(_SALT_BYTES) for _ in range(_KEYS_AT_ONCE)]
+            self._unused = [(salt, self._cipher(salt)) for salt in salts]
+        salt, cipher = self._unused.pop()
+        plain = reached.size.to_bytes(8) + reached.root
+        return salt + cipher.encrypt(bytes(12), plain, self._origin)
 
     def _read(self, path: Path, warn: bool = True) -> Checkpoint | None:
         try:

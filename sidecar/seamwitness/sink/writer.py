@@ -7,7 +7,7 @@ not repaired: its process ends, and the next one starts from what is on disk.
 import secrets
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from hashlib import sha256
 from pathlib import Path
 
@@ -28,6 +28,8 @@ from seamwitness.sink.marks import Marks
 from seamwitness.sink.replay import Replay
 from seamwitness.sink.signing import LogKeys, first_or_kept_key
 from seamwitness.sink.usage import Usage
+
+_KEYED_RESULTS = 1 << 15
 
 
 class Writer:
@@ -65,6 +67,7 @@ class Writer:
         self.usage, self.counts = Usage(folder.quota), Counts()
         self.clock = Clock(self.state, self._tree.size, self.add)
         self._salts: dict[str, bytes] = {}
+        self._keyed_result = lru_cache(_KEYED_RESULTS)(rows.keyed)
         self._rows: list[StoredRow] = []
         self._subtrees: list[Subtree] = []
         self._texts: list[tuple[int, str, str]] = []
@@ -127,15 +130,18 @@ class Writer:
     def forget_salts(self, owners: list[str]) -> None:
         for owner in owners:
             self._salts.pop(owner, None)
+        self._keyed_result.cache_clear()
 
     def key_for_run(self, row: rows.Row, run: OpenRun) -> None:
-        row.key_digests(partial(rows.keyed, self._salt(run.id)))
+        # Each turn of a conversation resends all of its results.
+        key = self._keyed_result if isinstance(row, rows.ToolResults) else rows.keyed
+        row.key_digests(partial(key, self._salt(run.id)))
         row.key_fingerprints(self.fingerprint)
 
     def key_after_close(self, row: rows.Row, run: str) -> None:
         row.key_digests(partial(rows.keyed, self._salt(run)))
         if run not in self.state.runs:
-            self.forget_salts([run])
+            self._salts.pop(run, None)
 
     def fingerprint(self, digest: rows.Digest) -> rows.Digest:
         return rows.keyed(self._fingerprint_key, digest)

@@ -47,6 +47,9 @@ class MissingPieceError(Exception):
 
 
 class ContentWriter(Content):
+    _durable: bool | None = None
+    """What `synchronous` was last set for. SQLite compiles a pragma anew each time."""
+
     @classmethod
     def for_writing(cls, folder: layout.DataFolder) -> Self:
         self = cls(db := database.open_for_writing(folder.content, _SCHEMA), folder)
@@ -104,7 +107,9 @@ class ContentWriter(Content):
 
     @contextmanager
     def transaction(self, *, durable: bool) -> Iterator[None]:
-        self.db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+        if durable != self._durable:
+            self.db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._durable = durable
         with database.transaction(self.db):
             yield
 
