@@ -17,6 +17,7 @@ from seamwitness.wire import grpc
 from seamwitness_addons.base_url import BASE_URL
 from seamwitness_addons.book import Book, GuardError, RefusedError
 from seamwitness_addons.channel import CHANNEL
+from seamwitness_addons.fairness import Fairness
 from seamwitness_addons.internals.connection import Connection
 from seamwitness_addons.internals.stream import CAUSE
 from seamwitness_addons.refuser import Refuser, as_response
@@ -25,10 +26,11 @@ from seamwitness_addons.tap import TAP, Tap
 
 
 class Recorder:
-    def __init__(self, book: Book, refuser: Refuser, router: Router) -> None:
+    def __init__(self, book: Book, refuser: Refuser, router: Router, fairness: Fairness) -> None:
         self._book = book
         self._refuse = refuser
         self._router = router
+        self._fairness = fairness
 
     async def request(self, conn: Connection, flow: http.HTTPFlow) -> None:
         if flow.response:
@@ -85,18 +87,22 @@ class Recorder:
         request, streamed = flow.request, bool(flow.request.stream)
         body = request.raw_content or b""
         try:
-            facts = wire.read_request(
-                request.method,
-                request.scheme,
-                route.host,
-                route.port,
-                request.path,
-                _headers(request),
-                body,
-            )
-            grpc.mark(facts, request.headers.get("content-type", ""), request.path, streamed)
-            facts.row.connect_to, facts.row.base_url = route.connect_to, BASE_URL in flow.metadata
-            plan = self._book.warden.plan(conn.agent, request, facts, _headers)
+            async with self._fairness.turn(conn):
+                facts = wire.read_request(
+                    request.method,
+                    request.scheme,
+                    route.host,
+                    route.port,
+                    request.path,
+                    _headers(request),
+                    body,
+                )
+                grpc.mark(facts, request.headers.get("content-type", ""), request.path, streamed)
+                facts.row.connect_to, facts.row.base_url = (
+                    route.connect_to,
+                    BASE_URL in flow.metadata,
+                )
+                plan = self._book.warden.plan(conn.agent, request, facts, _headers)
             exchange, run = await self._book.open(conn, facts.entries, intent=plan.intent)
         except TooLargeError:
             return "too_large"

@@ -70,6 +70,8 @@ class Refuser:
         )
         response = flow.response
         wait = await self._record(conn, row, (request.host, request.port), other_name)
+        if reason == "crowded":
+            del response.headers["x-should-retry"]
         if reason == "quota":
             response.headers["Retry-After"] = str(max(wait, 1))
 

@@ -20,6 +20,7 @@ from seamwitness_addons.bodies import Bodies
 from seamwitness_addons.book import Book
 from seamwitness_addons.certificates import Certificates
 from seamwitness_addons.drain import Drain
+from seamwitness_addons.fairness import Fairness
 from seamwitness_addons.handover import Handover
 from seamwitness_addons.identity import Identity
 from seamwitness_addons.intake import Intake
@@ -65,17 +66,18 @@ async def serve(
     bodies = Bodies(link, settings.body_size) if settings.keep_bodies else None
     refuser, drain, book = Refuser(link), Drain(), Book(link, Prices.load(settings.prices), bodies)
     identity, router = Identity(link, refuser), Router(Destinations(settings), trust.upstream_roots)
-    certificates = Certificates(trust, link)
+    certificates, fairness = Certificates(trust, link), Fairness(refuser)
     hooks = Hooks(
         [
             identity,
             Protocols(refuser, tls_on_port=trust.proxy_port() is not None, http2=settings.http2),
+            fairness,
             Tls(refuser, stock_tls, trust, settings.http2),
             Handover(settings.folder.received, refuser, link),
             Intake(book, refuser, identity),
             certificates,
             Sockets(book, refuser, router),
-            Recorder(book, refuser, router),
+            Recorder(book, refuser, router, fairness),
             drain,
         ]
     )

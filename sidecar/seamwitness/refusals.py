@@ -25,6 +25,7 @@ REASONS = {
         "this agent has used its quota of rows for 24 hours; wait, or ask the operator to raise"
         " --agent-quota or to make room on the disk",
     ),
+    "crowded": Reason(429, "this agent has too many calls at once; wait for some to end"),
     "guard": Reason(403, "a rule of the policy, or the stop switch, refuses it"),
     "private_destination": Reason(
         403, "the destination is a loopback, link-local or private address; name it with --allow"

@@ -118,7 +118,7 @@ class HeldStream(stock.HttpStream):
             size += self._held_by_other_streams()
         if not size or size <= self._admitted_bytes:
             return False
-        self._admitted_bytes = MAX_REQUEST_BYTES
+        self._admitted_bytes = min(2 * size, MAX_REQUEST_BYTES)
         yield LargeRequestHook(self.flow, size)
         if self.flow.response:
             yield from self.answer_early(self.flow.response)

@@ -1,0 +1,127 @@
+"""Addon: keeps one agent from taking a worker's time, memory or descriptors from the others.
+
+Agents are told apart by their tokens, since anyone can claim a name.
+"""
+
+import asyncio
+import resource
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Literal
+
+from mitmproxy import connection, http
+
+from seamwitness.runs.admission import Credentials
+from seamwitness.wire import MAX_REQUEST_BYTES
+from seamwitness_addons.internals.connection import Connection
+from seamwitness_addons.refuser import Refuser
+
+MAX_CONNECTIONS = 2048
+MAX_HELD_BYTES = 2 * MAX_REQUEST_BYTES
+"""Of an agent's large requests. Each is held until its reply has ended."""
+_AT_ONCE = 32
+"""Requests that begin in one turn of the loop. Those behind them get a turn each."""
+_LONG_SECONDS, _REST = 0.02, 3
+"""After a request that took so long to read, its agent waits so many times as long."""
+_LOOK_SECONDS = 0.05
+
+type _Who = Credentials | Literal["stranger"] | None
+
+
+@dataclass(eq=False)
+class _Share:
+    who: _Who
+    connections: dict[Connection, None] = field(default_factory=dict)
+    """The one that was used last comes last."""
+    large: dict[http.HTTPFlow, tuple[Connection, int]] = field(default_factory=dict)
+    queue: asyncio.Lock = field(default_factory=asyncio.Lock)
+    begun: int = 0
+    rested: float = 0
+
+    def next_turn(self) -> None:
+        self.begun = 0
+
+    def forget_ended(self) -> None:
+        self.large = {f: at for f, at in self.large.items() if f.live and at[0] in self.connections}
+
+    def has_room_for(self, flow: http.HTTPFlow) -> bool:
+        """The oldest always has, so that bodies which grow cannot all wait for each other."""
+        self.forget_ended()
+        held = 0
+        for other, (_, size) in self.large.items():
+            if other is flow:
+                return not held or held + size <= MAX_HELD_BYTES
+            held += size
+        return True
+
+
+class Fairness:
+    def __init__(self, refuser: Refuser) -> None:
+        self._refuse = refuser
+        self._shares: dict[_Who, _Share] = {}
+        self._of: dict[Connection, _Share] = {}
+        # Each may need a second descriptor, for its server.
+        self._most = min(MAX_CONNECTIONS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
+
+    def client_connected(self, conn: Connection, client: connection.Client) -> None:
+        self._join(conn, "stranger")
+
+    def client_disconnected(self, conn: Connection, client: connection.Client) -> None:
+        self._leave(conn)
+
+    async def http_connect(self, conn: Connection, flow: http.HTTPFlow) -> None:
+        if not (flow.response or self._join(conn, conn.credentials)):
+            await self._refuse.flow(conn, flow, "crowded")
+
+    request = http_connect
+
+    async def large_request(self, conn: Connection, flow: http.HTTPFlow, size: int) -> None:
+        """Nothing more is read from the client meanwhile."""
+        await self.request(conn, flow)
+        if flow.response or conn.http2 or not (share := self._of.get(conn)):
+            return  # On HTTP/2, a wait would also stall the exchanges that it waits for.
+        share.large[flow] = conn, size
+        while not (share.has_room_for(flow) or conn.client_has_left):  # noqa: ASYNC110
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    @asynccontextmanager
+    async def turn(self, conn: Connection) -> AsyncIterator[None]:
+        """For reading a request, which nothing can interrupt."""
+        share = self._of.get(conn) or _Share(conn.credentials)
+        async with share.queue:
+            if (rest := share.rested - time.monotonic()) > 0 or share.begun >= _AT_ONCE:
+                await asyncio.sleep(rest)
+            if not share.begun:
+                asyncio.get_running_loop().call_soon(share.next_turn)
+            share.begun += 1
+            began = time.thread_time()
+            try:
+                yield
+            finally:
+                if (spent := time.thread_time() - began) > _LONG_SECONDS:
+                    share.rested = time.monotonic() + _REST * spent
+
+    def _join(self, conn: Connection, who: _Who) -> bool:
+        """At the limit, the connection that has been idle longest gives way."""
+        if (own := self._of.get(conn)) and own.who == who:
+            own.connections[conn] = own.connections.pop(conn)
+            return True
+        if (share := self._shares.get(who)) and len(share.connections) >= self._most:
+            is_idle = (one for one in share.connections if who == "stranger" or not one.is_busy)
+            if not (idle := next(is_idle, None)):
+                return False
+            self._leave(idle)
+            idle.close()
+        self._leave(conn)
+        share = self._of[conn] = self._shares.get(who) or self._shares.setdefault(who, _Share(who))
+        share.connections[conn] = None
+        return True
+
+    def _leave(self, conn: Connection) -> None:
+        if share := self._of.pop(conn, None):
+            del share.connections[conn]
+            share.forget_ended()
+            if not share.connections:
+                del self._shares[share.who]
