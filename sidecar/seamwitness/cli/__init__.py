@@ -4,7 +4,7 @@ import gc
 import sqlite3
 from collections import UserDict
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,51 +13,68 @@ from seamwitness.cli.common import BAD_INPUT, EXIT_CODES, printable
 from seamwitness.errors import SeamwitnessError, TamperedError, describe
 from seamwitness.faults import where
 
-_MODULES = {
-    "demo": "demo",
-    "run": "run",
-    "serve": "serve",
-    "health": "serve",
-    "agent": "agents",
-    "env": "agents",
-    "token": "tokens",
-    "ca": "ca",
-    "doctor": "doctor",
-    "mcp": "mcp",
-    "ledger": "ledger",
-    "runs": "runs",
-    "policy": "guards",
-    "hold": "holds",
-    "pin": "pins",
-    "effect": "effects",
-    "stop": "stops",
-    "resume": "stops",
-    "diff": "reports",
-    "report": "reports",
-    "usage": "usage",
-    "workspace": "workspace",
-    "kernel": "kernel",
-    "show": "show",
-    "provenance": "provenance",
-    "feed": "feed",
-    "person": "people",
-    "attest": "attest",
-    "receipt": "receipts",
-    "spot": "spot",
-    "erase": "erase",
-    "rule": "rulings",
-    "acknowledge": "rulings",
-    "export": "export",
-    "verify": "verify",
-    "checkpoint": "verify",
-    "backup": "backup",
-    "restore": "backup",
-    "cosign": "witness",
-    "witness": "witness",
-    "key": "keys",
-    "clock": "clock",
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+_JOBS = {
+    "Start here": [
+        ("demo", "demo", "See a lying agent caught: offline, with no API key"),
+        ("run", "run", "Run an agent through a sidecar"),
+    ],
+    "Record agents": [
+        ("serve", "serve", "Run the sidecar"),
+        ("agent", "agents", "Name agents, and give or revoke their tokens"),
+        ("env", "agents", "Print the variables that send an agent through the proxy"),
+        ("doctor", "doctor", "Check, from the agent's side, that its traffic is recorded"),
+        ("runs", "runs", "Open, close, list and read runs"),
+        ("mcp", "mcp", "Record MCP servers that speak over stdio"),
+        ("workspace", "workspace", "Observe what changes in a folder during runs"),
+        ("kernel", "kernel", "Observe a cgroup's processes and connections"),
+    ],
+    "Guard them while they run": [
+        ("policy", "guards", "Check and try a policy of guards"),
+        ("hold", "holds", "Read, approve and deny the actions that wait for a person"),
+        ("pin", "pins", "Read and accept changes to MCP servers' tools"),
+        ("effect", "effects", "List and settle effects whose answer never came"),
+        ("stop", "stops", "Cut an agent's streams, and refuse its requests"),
+        ("resume", "stops", "End a stop"),
+    ],
+    "Compare their account with the log": [
+        ("ledger", "ledger", "Hand an agent's ledger over to the sidecar"),
+        ("diff", "reports", "Compare a ledger's files or folders with the log"),
+        ("report", "reports", "Show a recorded report"),
+        ("show", "show", "Print an exchange, and check its content"),
+        ("provenance", "provenance", "Check a fact against a run's rows"),
+        ("usage", "usage", "Compare a provider's usage records with the wire"),
+        ("feed", "feed", "Print rows as they are committed"),
+    ],
+    "Review and sign off": [
+        ("acknowledge", "rulings", "Accept findings"),
+        ("rule", "rulings", "Excuse a client's quirk, up to a cap for each run"),
+        ("person", "people", "Say who may sign receipts, and with which key"),
+        ("attest", "attest", "Read a run's frame, and sign with your SSH key"),
+        ("receipt", "receipts", "List receipts, and export them"),
+        ("spot", "spot", "Check a random sample of consistent runs by hand"),
+    ],
+    "Prove it to others": [
+        ("export", "export", "Write one file from which an auditor can check a run"),
+        ("verify", "verify", "Check a log or a bundle with its public key alone"),
+        ("checkpoint", "verify", "Print the log's newest checkpoint"),
+        ("cosign", "witness", "Take the log's newest checkpoint to the witnesses now"),
+        ("witness", "witness", "Be a witness: cosign other teams' logs"),
+    ],
+    "Look after the sidecar": [
+        ("health", "serve", "Say whether the sidecar, or one role of it, is ready"),
+        ("token", "tokens", "Give, list and revoke the API's tokens"),
+        ("ca", "ca", "Show and rotate the CA with which the proxy signs"),
+        ("key", "keys", "Rotate, retire and list the keys that sign the log"),
+        ("backup", "backup", "Write a checked copy of the data folder"),
+        ("restore", "backup", "Go on from a backup, as a new log with a new key"),
+        ("erase", "erase", "Erase a run's content for good"),
+        ("clock", "clock", "See and mend what jumps of the machine's clock did"),
+    ],
 }
-"""Each command, in the order of use, and the module that has it."""
+"""In the order of use: each command, the module that has it, and the first words of its help."""
 
 
 class _Commands(UserDict[str, Any]):
@@ -67,14 +84,34 @@ class _Commands(UserDict[str, Any]):
         return getattr(import_module(f"{__name__}.{self.data[name]}"), name)
 
 
-class _InOrderOfUse(click.Group):
+class _ByJob(click.Group):
+    """Lists and completes the commands from the table. Click would import each for its help."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for job, commands in _JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(width), does) for name, _, does in commands])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+        from click.shell_completion import CompletionItem
+
+        names = [
+            CompletionItem(name, help=does)
+            for commands in _JOBS.values()
+            for name, _, does in commands
+            if name.startswith(incomplete)
+        ]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
+
 
 @click.group(
-    cls=_InOrderOfUse,
-    commands=_Commands(_MODULES),
+    cls=_ByJob,
+    commands=_Commands({name: module for job in _JOBS.values() for name, module, _ in job}),
+    epilog="`seamwitness COMMAND --help` gives a command's options and an example.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="seamwitness")
