@@ -6,7 +6,6 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from seamwitness import layout
 from seamwitness.hosts import authority
 
 if TYPE_CHECKING:  # `mcp wrap` imports this module, and pydantic would double its start.
@@ -68,6 +67,8 @@ def base_urls(url: str) -> dict[str, str]:
 
 def publish(settings: Settings) -> None:
     """Lets commands that are given only --data find a sidecar with other ports or folders."""
+    from seamwitness import layout  # Not for `mcp wrap` either: it brings OpenSSL.
+
     found = {"proxy": proxy_url(settings), "api": api_url(settings), "certs": str(settings.certs)}
     layout.publish(settings.folder.addresses, json.dumps(found))
 

@@ -218,13 +218,20 @@ def test_without_a_proxy_it_says_what_to_do():
     assert result.returncode == 2 and "seamwitness env" in result.stderr
 
 
-def test_it_starts_without_the_heavy_libraries():
-    flags = ["--retry-seconds=0", f"--proxy-url=127.0.0.1:{free_port()}"]
-    result = cli("mcp", "wrap", *flags, "true", PYTHONPROFILEIMPORTTIME="1")
-    assert result.returncode == 2 and "Connection refused" in result.stderr
-    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+def test_a_session_needs_no_heavy_module(sidecar, run):
+    variables = sidecar.environment(run) | {"PYTHONPROFILEIMPORTTIME": "1"}
+    with wrapped("cat", variables) as process:
+        answer, errors = process.communicate(b"{}\n", 60)
+    assert (process.returncode, answer) == (0, b"{}\n")
+    imported = {line.rpartition("|")[2].strip() for line in errors.decode().splitlines()}
     assert "click" in imported
     assert not imported & {"rich", "cryptography", "starlette", "httpx2", "mcp", "pydantic"}
+    assert not imported & {"msgspec", "asyncio", "ssl", "hashlib", "http.client"}
+
+
+def test_without_a_sidecar_it_says_so():
+    result = cli("mcp", "wrap", "--retry-seconds=0", f"--proxy-url=127.0.0.1:{free_port()}", "true")
+    assert result.returncode == 2 and "Connection refused" in result.stderr
 
 
 def test_a_line_is_bounded():

@@ -1,6 +1,5 @@
 """A connection to the intake that outlasts a restart of the sidecar."""
 
-import ssl
 import threading
 import time
 from collections.abc import Mapping
@@ -10,8 +9,6 @@ from seamwitness.errors import SeamwitnessError, SinkDownError, TooLargeError, d
 from seamwitness.observers import proxy_client
 from seamwitness.observers.surroundings import Proxy
 
-_TIMEOUT_SECONDS = 60
-"""The proxy gives up on the sink much sooner. A message that is sent again may get two rows."""
 _HOLD_SECONDS = 3600
 """A client's message may wait for a person."""
 
@@ -25,10 +22,10 @@ class InsteadError(Exception):
 
 class IntakeClient:
     def __init__(self, proxy: Proxy, ca_file: str | None, purpose: str) -> None:
-        self._headers, self._cannot = proxy.headers, f"cannot {purpose} through {proxy}"
+        self._cannot = f"cannot {purpose} through {proxy}"
         self._lock = threading.Lock()
         try:
-            self._connection = proxy_client.connection(proxy, ca_file, _TIMEOUT_SECONDS)
+            self._connection = proxy_client.Connection(proxy, ca_file)
         except OSError as error:
             raise SeamwitnessError(f"cannot use the CA file {ca_file}: {describe(error)}") from None
 
@@ -46,7 +43,7 @@ class IntakeClient:
         with self._lock:
             while True:
                 try:
-                    return self._attempt(method, path, body, {**self._headers, **headers})
+                    return self._attempt(method, path, body or b"", headers)
                 except SinkDownError:
                     if deadline is None:
                         deadline = time.monotonic() + seconds
@@ -56,29 +53,22 @@ class IntakeClient:
                 time.sleep(min(pause, left))
                 pause = min(2 * pause, 0.5)
 
-    def _attempt(
-        self, method: str, path: str, body: bytes | None, headers: dict[str, str]
-    ) -> bytes:
+    def _attempt(self, method: str, path: str, body: bytes, headers: Mapping[str, str]) -> bytes:
+        wait = _HOLD_SECONDS if path.endswith("sender=client") else None
         try:
-            self._connection.request(method, f"http://{intake.HOST}{path}", body, headers)
-            if path.endswith("sender=client"):
-                self._connection.sock.settimeout(_HOLD_SECONDS)
-            response = self._connection.getresponse()
-            if self._connection.sock:
-                self._connection.sock.settimeout(_TIMEOUT_SECONDS)
-            text = response.read(1 << 20)
-        except ssl.SSLCertVerificationError as error:
-            problem = f"{proxy_client.explain(error)}; add its CA to the CA file"
-            raise SeamwitnessError(f"{self._cannot}: {problem}") from None
-        except proxy_client.NETWORK_ERRORS as error:
+            status, text, is_instead = self._connection.ask(method, path, body, headers, wait)
+        except OSError as error:
             self._connection.close()
-            raise SinkDownError(f"{self._cannot}: {proxy_client.explain(error)}") from None
-        if response.status == 403 and response.getheader(intake.INSTEAD_HEADER):
+            message = f"{self._cannot}: {proxy_client.explain(error)}"
+            if proxy_client.distrust(error):
+                raise SeamwitnessError(f"{message}; add its CA to the CA file") from None
+            raise SinkDownError(message) from None
+        if status == 403 and is_instead:
             raise InsteadError(text)
-        if response.status == 204 or (response.status == 409 and path == intake.LEDGER_PATH):
+        if status == 204 or (status == 409 and path == intake.LEDGER_PATH):
             return text
         self._connection.close()
-        message = f"{self._cannot}: it answered {proxy_client.refusal(response.status, text)}"
-        if response.status >= 500:
+        message = f"{self._cannot}: it answered {proxy_client.refusal(status, text)}"
+        if status >= 500:
             raise SinkDownError(message)
-        raise TooLargeError(message) if response.status == 413 else SeamwitnessError(message)
+        raise TooLargeError(message) if status == 413 else SeamwitnessError(message)

@@ -108,11 +108,12 @@ class Relay:
 
     def _lines(self, source: int) -> Iterator[tuple[bytes, bytes]]:
         """Ends with the server, even if something that it started still holds the pipe."""
-        lines = Lines()
+        # `os.read` would map and unmap that much memory for each message.
+        lines, buffer = Lines(), memoryview(bytearray(CHUNK_BYTES))
         while source in (ready := select.select([source, self._gone], [], [])[0]):
-            if not (chunk := os.read(source, CHUNK_BYTES)):
+            if not (size := os.readv(source, [buffer])):
                 break
-            for line in lines.feed(chunk):
+            for line in lines.feed(bytes(buffer[:size])):
                 yield line, b"\n"
             if self._gone in ready:
                 break
