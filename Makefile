@@ -4,7 +4,8 @@ BIN = .venv/bin
 LOCK = $(BIN)/uv pip compile --quiet --universal --python-version 3.13 --generate-hashes \
 	--custom-compile-command 'make lock' $(UPGRADE)
 
-.PHONY: demo test test-slow faults lint fuzz bench accuracy real-clients lock install install-dev
+.PHONY: demo test test-slow faults lint fuzz accuracy real-clients lock install install-dev
+.PHONY: bench bench-proxy bench-chart bench-limits bench-isolation bench-soak bench-big-log bench-rest
 .NOTPARALLEL:
 
 demo: install
@@ -33,8 +34,31 @@ fuzz: install-dev
 	$(BIN)/uv pip install --quiet --python $(BIN)/python atheris==3.1.0
 	PYTHONPATH=tests $(BIN)/python -m fuzzing.fuzz $(SECONDS)
 
-bench: install-dev
-	$(BIN)/python benchmarks/proxy.py
+bench: bench-proxy bench-limits bench-isolation bench-rest
+
+# claude-tap and LiteLLM take part if they are on PATH, or with ARGS="--litellm PROGRAM".
+RESULTS = .venv/bench.json
+bench-proxy: install-dev
+	$(BIN)/python benchmarks/proxy.py --save $(RESULTS) $(ARGS)
+
+# Draws the figures of the last bench-proxy.
+bench-chart: install-dev
+	$(BIN)/python benchmarks/chart.py $(RESULTS) docs/performance.svg
+
+bench-limits: install-dev
+	$(BIN)/python benchmarks/limits.py
+
+bench-isolation: install-dev
+	$(BIN)/python benchmarks/isolation.py
+
+bench-soak: install-dev
+	$(BIN)/python benchmarks/soak.py $(ARGS)
+
+# make bench-big-log CACHE=DIR makes a log of ten million rows there, and keeps it.
+bench-big-log: install-dev
+	$(BIN)/python benchmarks/biglog.py $(or $(CACHE),$(error Name a folder: CACHE=DIR)) $(ARGS)
+
+bench-rest: install-dev
 	$(BIN)/python benchmarks/guards.py
 	$(BIN)/python benchmarks/workspace.py
 	$(BIN)/python benchmarks/kernel.py

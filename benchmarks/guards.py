@@ -3,27 +3,22 @@
 A virtual machine's speed drifts by more than the difference, even from one second to the next.
 """
 
-import os
-import sqlite3
-import tempfile
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+import asyncio
+import sys
+from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from statistics import median, quantiles
 
-from traffic import Load
+import uvloop
+from rig import contenders, loads, machine
+from rig.contenders import Sidecar
+from rig.rounds import measure, print_head, print_row
+from rig.standin import stand_in
 
-import proxy
 from seamwitness import policies
 
-ROUNDS = 21
-LOADS = [
-    Load("4 KB, 32 connections", 32, 1200),
-    Load("200 KB history, 32 connections", 32, 300, tool_results=100),
-    Load("100 events, 32 connections", 32, 320, stream=True),
-]
-PRICES = '[[price]]\nmodel = "m"\ninput_mtok = 3\noutput_mtok = 15\n'
+ROUNDS, SECONDS = (2, 0.1) if "--quick" in sys.argv else (21, 2)
+LOADS = [loads.SMALL, loads.HISTORY, loads.BURST]
 EVERY_CALL = """
 [[spend]]
 name = "run"
@@ -52,7 +47,7 @@ name = "tools"
 """
 FURTHER = [
     (20, 'spend]]\nagents = "team{n}-*"\nper = "group"\nwindow = "1d"\nusd = 100'),
-    (20, 'effect]]\ntool = "tool_{n}"\narguments = {{ command = "*word {n}*" }}'),
+    (20, 'effect]]\ntool = "other_{n}"\narguments = {{ command = "*word {n}*" }}'),
     (20, 'effect]]\nmcp = "verb{n}_*"'),
     (13, 'effect]]\nmethod = "POST"\npath = "/things/{n}/*"'),
     (10, 'irreversibility]]\nlimit = 100\nwindow = "1d"'),
@@ -66,42 +61,35 @@ def policy() -> str:
     return EVERY_CALL + "".join(f'[[{text}\nname = "r{n}"\n' for n, text in enumerate(texts))
 
 
-def guarded(folder: Path) -> int:
-    query = "SELECT count(*) FROM rows WHERE json_array_length(body, '$.passage.charges') = 3"
-    with closing(sqlite3.connect(f"file:{folder / 'data' / 'log.db'}?mode=ro", uri=True)) as db:
-        return int(db.execute(query).fetchone()[0])
+async def compare(bare: Sidecar, guarded: Sidecar) -> None:
+    draws = replace(guarded.log, exchange="json_array_length(body, '$.passage.charges') = 3")
+    print_head("Load", "No policy, CPU ms", "100 rules", "Ratio", "Quartiles")
+    for load in LOADS:
+        async with loads.callers(load, bare.route) as a, loads.callers(load, guarded.route) as b:
+            _warm_up, *rounds = [
+                await asyncio.gather(measure(bare, a, SECONDS), measure(guarded, b, SECONDS))
+                for _ in range(1 + ROUNDS)
+            ]
+        if draws.count() != guarded.log.count():
+            raise SystemExit("not every exchange drew on its three budgets")
+        low, middle, high = quantiles(own["cpu"] / base["cpu"] for base, own in rounds)
+        each = [f"{median(pair[who]['cpu'] for pair in rounds):.2f}" for who in (0, 1)]
+        print_row([load.name, *each, f"{middle:.2f}", f"{low:.2f} to {high:.2f}"])
 
 
 def main() -> None:
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=proxy.ON_DISK)))
-        port = stack.enter_context(proxy.stand_in(folder))
-        (folder / "prices.toml").write_text(PRICES)
+        folder = stack.enter_context(machine.scratch())
+        port = stack.enter_context(stand_in(folder))
         (folder / "key").write_text("sk-benchmark-" + "k" * 32)
         (folder / "policy.toml").write_text(policy())
         rules = len(policies.load(folder / "policy.toml").rules)
-        serve = ["seamwitness", "serve", "--allow=localhost", "--upstream-ca=../root.pem"]
-        serve += ["--prices=../prices.toml", "--quota-rows=0", "--api-port=0"]
-        pair, pool = [], stack.enter_context(ThreadPoolExecutor(2))
-        for name, flags in ("bare", []), ("guarded", ["--policy=../policy.toml"]):
-            (folder / name).mkdir()
-            command = [*serve, *flags, "--proxy-port"]
-            pair.append(stack.enter_context(proxy.started(command, folder / name, "certs/ca.pem")))
-
-        print(f"{os.cpu_count()} cores, {rules} rules, {ROUNDS} rounds\n")
-        print("| Load | No policy, CPU ms | 100 rules | Ratio | Quartiles |\n|---|---|---|---|---|")
-        for load in LOADS:
-            for contender in pair:
-                contender.measure(replace(load, requests=100), port)  # Warm-up.
-            before, rounds = guarded(folder / "guarded"), []
-            for _ in range(ROUNDS):
-                both = [pool.submit(one.measure, load, port) for one in pair]
-                rounds.append([one.result()[1] for one in both])
-            if guarded(folder / "guarded") - before != ROUNDS * load.requests:
-                raise SystemExit("not every exchange drew on its three budgets")
-            low, middle, high = quantiles(own / bare for bare, own in rounds)
-            each = " | ".join(f"{median(column):.2f}" for column in zip(*rounds, strict=True))
-            print(f"| {load.name} | {each} | {middle:.2f} | {low:.2f} to {high:.2f} |", flush=True)
+        pair = [
+            stack.enter_context(contenders.seamwitness(folder, port, *flags, home=folder / name))
+            for name, flags in (("bare", []), ("guarded", ["--policy=../policy.toml"]))
+        ]
+        print(f"{machine.described(folder)}; {rules} rules, {ROUNDS} rounds")
+        uvloop.run(compare(*pair))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ import resource
 import sqlite3
 import subprocess
 import sys
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,8 +14,9 @@ from pathlib import Path
 from statistics import quantiles
 
 import psutil
+from rig import contenders, machine
+from rig.standin import stand_in
 
-import proxy
 from seamwitness.observers.kernel import cgroups
 from seamwitness.settings import Settings
 from seamwitness.sink import client, messages
@@ -114,7 +114,8 @@ def check(folder: Path) -> None:
     with closing(sqlite3.connect(f"file:{folder / 'data' / 'log.db'}?mode=ro", uri=True)) as db:
         query = "SELECT count(*) FROM rows WHERE json_extract(body, '$.kind') = 'dropped'"
         (drops,) = db.execute(query).fetchone()
-    if drops or proxy.recorded(folder) != ROUNDS * CALLS * (1 + 2 * REPEATS):
+        (answered,) = db.execute("SELECT count(*) FROM exchanges WHERE output_tokens").fetchone()
+    if drops or answered != ROUNDS * CALLS * (1 + 2 * REPEATS):
         raise SystemExit("the observer dropped events, or the log lacks exchanges")
 
 
@@ -122,10 +123,9 @@ def main() -> None:
     if os.geteuid():
         return print("The kernel's benchmark needs root.")
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=proxy.ON_DISK)))
-        port, cgroup = stack.enter_context(proxy.stand_in(folder)), cgroups.temporary()
-        serve = ["seamwitness", "serve", "--workers=1", "--api-port=0", "--proxy-port"]
-        stack.enter_context(proxy.started(serve, folder, "data/addresses.json"))
+        folder = stack.enter_context(machine.scratch())
+        port, cgroup = stack.enter_context(stand_in(folder)), cgroups.temporary()
+        stack.enter_context(contenders.serving(folder, port, "--workers=1", home=folder))
         rounds, cgroup, names = defaultdict(list), stack.enter_context(cgroup), [*MODES]
         for number in range(ROUNDS):
             print(f"\rRound {number + 1} of {ROUNDS}", end="", file=sys.stderr, flush=True)

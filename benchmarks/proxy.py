@@ -1,140 +1,118 @@
-"""Seamwitness beside stock mitmdump, in interleaved rounds on loopback: `make bench`."""
+"""Seamwitness beside stock mitmdump and others, in interleaved rounds on loopback.
 
-import asyncio
-import multiprocessing
-import os
-import socket
-import sqlite3
-import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+claude-tap and LiteLLM take part if they are on PATH or are named. All then runs in a network
+namespace that has only loopback.
+"""
+
+import json
+import shutil
+from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
-import psutil
-import traffic
-from traffic import Load
+import uvloop
+from rig import contenders, loads, machine
+from rig.contenders import OURS, PEERS, STOCK, Contender
+from rig.loads import LOADS, Load
+from rig.replies import EVENTS
+from rig.rounds import Rounds, interleave, print_head, print_row, ratios, spread, verdict
+from rig.standin import stand_in
 
-from seamwitness import authority
-
-ROUNDS = 5
-ON_DISK = Path(sys.prefix)
-"""Beside the checkout, since the system's temporary folder may be in memory."""
-LOADS = [
-    Load("4 KB, 32 connections", 32, 3000),
-    Load("4 KB, 1 connection", 1, 600),
-    Load("200 KB history, 32 connections", 32, 600, tool_results=100),
-    Load("100 events, 32 connections", 32, 400, stream=True),
+FIGURES = {"rate": "Requests a second", "latency": "Median latency, ms", "cpu": "CPU ms"}
+TARGETS = [
+    ("Requests a second", loads.SMALL, "rate", 1.2),
+    ("CPU per exchange", loads.SMALL, "cpu", 1.0),
+    ("CPU per exchange", loads.HISTORY, "cpu", 1.3),
+    ("CPU per exchange", loads.AGENT, "cpu", 1.3),
+    ("Median latency", loads.SINGLE, "latency", 1.5),
+    ("CPU per streamed event", loads.PACED, "cpu", 1.0),
+    ("CPU per streamed event", loads.BURST, "cpu", 1.0),
 ]
-STREAMING_ADDON = """
-def responseheaders(flow):
-    flow.response.stream = "event-stream" in flow.response.headers.get("content-type", "")
-"""
+"""Ours over stock's: the least for a rate, and the most for the others."""
 
 
-@dataclass(frozen=True)
-class Contender:
-    process: psutil.Process
-    port: int
-    ca: Path
-
-    def cpu_seconds(self) -> float:
-        processes = [self.process, *self.process.children(recursive=True)]
-        return sum(sum(process.cpu_times()[:2]) for process in processes)
-
-    def measure(self, load: Load, upstream_port: int) -> tuple[float, float]:
-        """Requests a second, and milliseconds of CPU per exchange."""
-        cpu, start = self.cpu_seconds(), time.perf_counter()
-        asyncio.run(traffic.apply(load, self.port, upstream_port, self.ca))
-        elapsed = time.perf_counter() - start
-        return load.requests / elapsed, 1000 * (self.cpu_seconds() - cpu) / load.requests
-
-
-@contextmanager
-def started(command: list[str], folder: Path, ca: str) -> Iterator[Contender]:
-    """The command's last argument is the flag for its port."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    program = Path(sys.executable).with_name(command[0])
-    process = subprocess.Popen([program, *command[1:], str(port)], cwd=folder, env={})
-    try:
-        for _ in range(600):
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0 and (folder / ca).exists():
-                    break
-            time.sleep(0.1)
-        yield Contender(psutil.Process(process.pid), port, folder / ca)
-    finally:
-        process.terminate()
-        process.wait()
+def print_load(load: Load, rounds: Rounds) -> None:
+    size = median(one["request_kb"] for one in rounds[OURS])
+    print(f"\n### {load.name}\n\nConnections: {load.connections}. Mean request: {size:.1f} KB.")
+    titles = [title for name in FIGURES.values() for title in (name, "Over stock")]
+    print_head("Contender", *titles, *["CPU µs per event", "Reads per stream"] * load.stream)
+    for name, own in rounds.items():
+        middle = {figure: median(one[figure] for one in own) for figure in own[0]}
+        cells = [name]
+        for figure in FIGURES:
+            known = figure in middle
+            cells.append(f"{middle[figure]:,.{0 if figure == 'rate' else 2}f}" if known else "")
+            cells.append(
+                spread(ratios(rounds, name, STOCK, figure)) * (name != STOCK) if known else ""
+            )
+        if load.stream:
+            cells.append(f"{1000 * middle['cpu'] / EVENTS:.0f}" if "cpu" in middle else "")
+            cells.append(f"{middle['reads']:.0f}")
+        print_row(cells)
 
 
-@contextmanager
-def stand_in(folder: Path) -> Iterator[int]:
-    """Gives its port, and leaves its CA in the folder as root.pem."""
-    ca = authority.new_ca()
-    (folder / "root.pem").write_text(ca.public_pem())
-    (folder / "server.pem").write_text(authority.issue(ca, "localhost").pem())
-    with socket.create_server(("127.0.0.1", 0), backlog=256) as listener:
-        arguments = (listener, folder / "server.pem")
-        multiprocessing.Process(target=traffic.provide, args=arguments, daemon=True).start()
-        yield listener.getsockname()[1]
+def print_targets(results: dict[str, Rounds]) -> None:
+    print("\n### Targets")
+    print_head("Figure", "Load", "Ours over stock", "Target", "Verdict")
+    for title, load, figure, bound in TARGETS:
+        if load.name in results:
+            each = ratios(results[load.name], OURS, STOCK, figure)
+            met = median(each) >= bound if figure == "rate" else median(each) <= bound
+            target = f"at {'least' if figure == 'rate' else 'most'} {bound}"
+            print_row([title, load.name, spread(each), target, verdict(met)])
 
 
-def fsync_ms(folder: Path) -> float:
-    times = []
-    with (folder / "probe").open("wb", buffering=0) as file:
-        for _ in range(50):
-            file.write(bytes(4096))
-            start = time.perf_counter()
-            os.fsync(file.fileno())
-            times.append(1000 * (time.perf_counter() - start))
-    return median(times)
+async def compare(field: list[Contender], options: Namespace) -> dict[str, Rounds]:
+    results = {}
+    for load in (load for load in LOADS if options.load.lower() in load.name.lower()):
+        able = [contender for contender in field if load.api not in contender.lacks]
+        results[load.name] = await interleave(load, able, options.rounds, options.seconds)
+        print_load(load, results[load.name])
+        for contender in field:
+            if contender not in able:
+                print(f"\n{contender.name} is skipped: {contender.lacks[load.api]}.")
+    return results
 
 
-def recorded(folder: Path) -> int:
-    with closing(sqlite3.connect(f"file:{folder / 'data' / 'log.db'}?mode=ro", uri=True)) as db:
-        return int(db.execute("SELECT count(*) FROM exchanges WHERE output_tokens").fetchone()[0])
+def parsed() -> Namespace:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--seconds", type=float, default=0.5, help="of a contender's round")
+    parser.add_argument("--quick", action="store_true", help="only to see that it works")
+    parser.add_argument("--load", default="", help="only the loads with this in their name")
+    parser.add_argument("--save", type=Path, help="every round's figures, for chart.py")
+    parser.add_argument("--no-peers", action="store_true", help="leave out " + " and ".join(PEERS))
+    for program in PEERS:
+        parser.add_argument(
+            f"--{program}", dest=program, metavar="PROGRAM", default=shutil.which(program)
+        )
+    options = parser.parse_args()
+    if options.quick:
+        options.rounds, options.seconds = 1, 0.1
+    return options
 
 
-def compare(load: Load, stock: Contender, ours: Contender, port: int, folder: Path) -> str:
-    for contender in (stock, ours):
-        contender.measure(replace(load, requests=100), port)  # Warm-up.
-    before = recorded(folder)
-    rounds = [(stock.measure(load, port), ours.measure(load, port)) for _ in range(ROUNDS)]
-    if (missing := before + ROUNDS * load.requests - recorded(folder)) != 0:
-        raise SystemExit(f"the log is {missing} exchanges short")
-    cells = [load.name]
-    for figure, digits in ((0, 0), (1, 2)):
-        cells += [f"{median(r[who][figure] for r in rounds):.{digits}f}" for who in (0, 1)]
-        ratios = [own[figure] / theirs[figure] for theirs, own in rounds]
-        cells.append(f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
-    return f"| {' | '.join(cells)} |"
-
-
-def main() -> None:
+def main(options: Namespace) -> None:
+    peers = {name: path for name in PEERS if not options.no_peers and (path := vars(options)[name])}
+    if peers:
+        machine.leave_the_network()
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=ON_DISK)))
-        port = stack.enter_context(stand_in(folder))
-        (folder / "streaming.py").write_text(STREAMING_ADDON)
-
-        mitmdump = ["mitmdump", "-q", "-s", "streaming.py", "--listen-host=127.0.0.1"]
-        mitmdump += ["--set=confdir=stock", "--set=ssl_verify_upstream_trusted_ca=root.pem", "-p"]
-        serve = ["seamwitness", "serve", "--allow=localhost", "--upstream-ca=root.pem"]
-        serve += ["--api-port=0", "--proxy-port"]
-        stock = stack.enter_context(started(mitmdump, folder, "stock/mitmproxy-ca-cert.pem"))
-        ours = stack.enter_context(started(serve, folder, "certs/ca.pem"))
-
-        print(f"{os.cpu_count()} cores, fsync {fsync_ms(folder):.2f} ms, {ROUNDS} rounds\n")
-        print("| Load | Stock, req/s | Ours | Ratio | Stock, CPU ms | Ours | Ratio |")
-        print("|---|---|---|---|---|---|---|")
-        for load in LOADS:
-            print(compare(load, stock, ours, port, folder), flush=True)
+        folder = stack.enter_context(machine.scratch())
+        port, about = stack.enter_context(stand_in(folder)), machine.described(folder)
+        starts = [contenders.stock, contenders.plain_addon, contenders.seamwitness]
+        field = [contenders.direct(folder, port)]
+        field += [stack.enter_context(start(folder, port)) for start in starts]
+        for name, path in peers.items():
+            field.append(stack.enter_context(PEERS[name](folder, port, Path(path).absolute())))
+        print(f"{about}.\nMedians of {options.rounds} rounds of {options.seconds} s, with ranges.")
+        for name in sorted(PEERS.keys() - peers):
+            print(f"{name} is left out; --{name} names its program.")
+        results = uvloop.run(compare(field, options))
+    print_targets(results)
+    if options.save:
+        options.save.write_text(json.dumps({"machine": about, "loads": results}))
 
 
 if __name__ == "__main__":
-    main()
+    main(parsed())

@@ -7,14 +7,15 @@ import time
 from pathlib import Path
 from statistics import quantiles
 
-import proxy
+from rig import machine
+
 from seamwitness.observers.workspace import observer, snapshot
 
 FOLDERS, FILES, CHANGED, ROUNDS = 2000, 50, 10, 15
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory(dir=proxy.ON_DISK) as root:
+    with tempfile.TemporaryDirectory(dir=machine.ON_DISK) as root:
         folders = [Path(root, str(n // 40), str(n)) for n in range(FOLDERS)]
         for folder in folders:
             folder.mkdir(parents=True)
