@@ -62,8 +62,7 @@ def measure(*arguments: object) -> tuple[float, ...]:
 def main(small: int = 100_000, large: int = 1_000_000) -> None:
     print("| Rows in the log | Command | CPU seconds | Times the first | Peak MiB |")
     print("|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as scratch:
-        some = samples(Path(scratch))
+    some = samples()
     for size in (small, large):
         with tempfile.TemporaryDirectory() as name:
             data, file = Path(name, "data"), Path(name, "a.zip")

@@ -65,7 +65,7 @@ def print_targets(results: dict[str, Rounds]) -> None:
 
 async def compare(field: list[Contender], options: Namespace) -> dict[str, Rounds]:
     results = {}
-    for load in (load for load in LOADS if options.load.lower() in load.name.lower()):
+    for load in (load for load in LOADS if any(word in load.name for word in options.loads)):
         able = [contender for contender in field if load.api not in contender.lacks]
         results[load.name] = await interleave(load, able, options.rounds, options.seconds)
         print_load(load, results[load.name])
@@ -80,7 +80,7 @@ def parsed() -> Namespace:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=float, default=0.5, help="of a contender's round")
     parser.add_argument("--quick", action="store_true", help="only to see that it works")
-    parser.add_argument("--load", default="", help="only the loads with this in their name")
+    parser.add_argument("--loads", nargs="+", default=[""], help="parts of their names; else all")
     parser.add_argument("--save", type=Path, help="every round's figures, for chart.py")
     parser.add_argument("--no-peers", action="store_true", help="leave out " + " and ".join(PEERS))
     for program in PEERS:

@@ -11,7 +11,7 @@ from rig.replies import MODEL, SOCKET_MODEL, encoded
 from rig.standin import PACE
 
 TURNS = 180
-"""A conversation then starts afresh. It grows from 14 to 386 KB, which is 200 KB on average."""
+"""A conversation then starts afresh. It grows from 13 to 383 KB, which is 200 KB on average."""
 _PASSAGES, _PASSAGE_BYTES = 8192, 1740
 _NUMBERS = count(int.from_bytes(os.urandom(8)))
 _MARKER = b',"cache_control":{"type":"ephemeral"}'
