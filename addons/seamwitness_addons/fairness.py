@@ -20,7 +20,7 @@ from seamwitness_addons.refuser import Refuser
 
 MAX_CONNECTIONS = 2048
 MAX_HELD_BYTES = 2 * MAX_REQUEST_BYTES
-"""Of an agent's large requests. Each is held until its reply has ended."""
+"""Of an agent's large requests. Each is held until its reply begins."""
 _AT_ONCE = 32
 """Requests that begin in one turn of the loop. Those behind them get a turn each."""
 _LONG_SECONDS, _REST = 0.02, 3
@@ -44,7 +44,9 @@ class _Share:
         self.begun = 0
 
     def forget_ended(self) -> None:
-        self.large = {f: at for f, at in self.large.items() if f.live and at[0] in self.connections}
+        self.large = {
+            f: at for f, at in self.large.items() if _is_held(f) and at[0] in self.connections
+        }
 
     def has_room_for(self, flow: http.HTTPFlow) -> bool:
         """The oldest always has, so that bodies which grow cannot all wait for each other."""
@@ -125,3 +127,7 @@ class Fairness:
             share.forget_ended()
             if not share.connections:
                 del self._shares[share.who]
+
+
+def _is_held(flow: http.HTTPFlow) -> bool:
+    return flow.live and not flow.response

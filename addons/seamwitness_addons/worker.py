@@ -1,7 +1,6 @@
 """One proxy process: mitmproxy's core with the addons, on a socket that it shares with others."""
 
 import asyncio
-import gc
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,6 +18,7 @@ from seamwitness.trust import Trust
 from seamwitness_addons.bodies import Bodies
 from seamwitness_addons.book import Book
 from seamwitness_addons.certificates import Certificates
+from seamwitness_addons.collecting import keep_collecting
 from seamwitness_addons.drain import Drain
 from seamwitness_addons.fairness import Fairness
 from seamwitness_addons.handover import Handover
@@ -92,10 +92,8 @@ async def serve(
         finally:
             drain.connections.remove(conn)
 
-    gc.freeze()  # Keeps the collector from walking mitmproxy's modules again and again.
-    gc.set_threshold(20_000)
     linking = asyncio.create_task(link.keep_connected())
-    collecting = asyncio.create_task(_keep_collecting())
+    collecting = asyncio.create_task(keep_collecting())
     with suppress(TimeoutError):  # Without a sink it serves all the same, with 503.
         await asyncio.wait_for(link.up.wait(), settings.commit_seconds)
     await certificates.check()
@@ -110,13 +108,3 @@ async def serve(
         await link.ask(m.Goodbye())
     linking.cancel()
     collecting.cancel()
-
-
-async def _keep_collecting() -> None:
-    """Python collects by the count of objects, but a few of mitmproxy's cycles can hold gigabytes.
-
-    The pause grows with the work, so that a worker with many connections spends no more on it.
-    """
-    while True:
-        await asyncio.sleep(0.5 + len(gc.get_objects()) / 50_000)
-        gc.collect()

@@ -160,7 +160,11 @@ class Connection(server.LiveConnectionHandler):
         client = self.transports.get(self.client)
         from_client = client is not None and client.handler is asyncio.current_task()
         for io in list(self.transports.values()):
-            if io.writer and io.handler and ((io is client) != from_client or self._is_flooded(io)):
+            if not (io.handler and isinstance(io.writer, asyncio.StreamWriter)):
+                continue
+            if not (io.writer.is_closing() or io.writer.transport.get_write_buffer_size()):
+                continue
+            if (io is client) != from_client or self._is_flooded(io):
                 try:
                     await io.writer.drain()
                 except OSError:

@@ -1,5 +1,6 @@
 """mitmproxy's HTTP/1 parsers, towards the client and towards the server."""
 
+import re
 from itertools import chain
 
 import h11
@@ -15,6 +16,7 @@ from seamwitness_addons.internals.hooks import UnreadableRequestHook
 
 MAX_HEAD_BYTES = 256 * 1024
 _RECORD_BYTES = 16 * 1024
+_CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,8})\r\n")
 
 
 class HeadOfWhole(_events.ResponseHeaders):
@@ -25,6 +27,19 @@ class ChunksWithTrailers(ChunkedReader):
     """Keeps the trailers aside, since stock raises on seeing any."""
 
     trailers: http.Headers | None = None
+
+    def whole_chunks(self, data: bytes) -> tuple[bytes, bytes]:
+        """The content of the plain chunks that `data` begins with, and what is left for h11."""
+        if self._bytes_in_chunk or self._bytes_to_discard or self._reading_trailer:
+            return b"", data
+        parts, at = [], 0
+        while size := _CHUNK_SIZE.match(data, at):
+            end = size.end() + int(size[1], 16)
+            if end == size.end() or data[end : end + 2] != b"\r\n":
+                break
+            parts.append(data[size.end() : end])
+            at = end + 2
+        return b"".join(parts), data[at:]
 
     def __call__(self, buf: ReceiveBuffer) -> h11.Data | h11.EndOfMessage | None:
         event = super().__call__(buf)
@@ -119,6 +134,11 @@ class PatientClient(_PassesTrailers, _http1.Http1Client):
         parts: list[bytes] = []
         stream_id = self.stream_id
         assert stream_id is not None
+        if self.buf and isinstance(self.body_reader, ChunksWithTrailers):
+            content, rest = self.body_reader.whole_chunks(bytes(self.buf))
+            if content:
+                parts.append(content)
+                self.buf.maybe_extract_at_most(len(self.buf) - len(rest))
         for command in chain(super().read_body(event), [None]):
             received = getattr(command, "event", None)
             if isinstance(received, _events.ResponseData):
@@ -131,6 +151,14 @@ class PatientClient(_PassesTrailers, _http1.Http1Client):
                 yield command
 
     def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
+        if isinstance(event, events.DataReceived) and self.state == self.read_body and not self.buf:
+            reader = self.body_reader
+            if isinstance(reader, ChunksWithTrailers):  # A stream's usual read.
+                content, rest = reader.whole_chunks(event.data)
+                if content and not rest:
+                    assert self.stream_id is not None
+                    yield _base.ReceiveHttp(_events.ResponseData(self.stream_id, content))
+                    return
         yield from super()._handle_event(event)
         if len(self.buf) > MAX_HEAD_BYTES:
             raise OverflowError("a response's head")

@@ -1,9 +1,13 @@
 """Puts our subclasses in the place of mitmproxy's."""
 
+from contextlib import suppress
+
+from mitmproxy.proxy import commands
 from mitmproxy.proxy.layer import CommandGenerator
 from mitmproxy.proxy.layers import http as stock
 from mitmproxy.proxy.layers import tls, websocket
 from mitmproxy.proxy.layers.http import _http1
+from OpenSSL import SSL
 
 from seamwitness_addons.internals import shortcuts
 from seamwitness_addons.internals.duplex import DuplexStream
@@ -11,14 +15,26 @@ from seamwitness_addons.internals.http1 import ChunksWithTrailers, PatientClient
 from seamwitness_addons.internals.http2 import PacedClient, PacedServer
 from seamwitness_addons.internals.websocket import Relay
 
-_PIECE_BYTES = 1 << 18
-_encrypt = tls.TLSLayer.send_data
+_PIECE_BYTES = 1 << 14
+_READ_BYTES = 2 * _PIECE_BYTES
 
 
 def _encrypt_in_pieces(layer: tls.TLSLayer, data: bytes) -> CommandGenerator[None]:
     """OpenSSL's buffer keeps the size of the largest write for as long as the connection lasts."""
     for start in range(0, len(data), _PIECE_BYTES):
-        yield from _encrypt(layer, data[start : start + _PIECE_BYTES])
+        with suppress(SSL.ZeroReturnError, SSL.SysCallError):  # The peer has closed.
+            layer.tls.sendall(data[start : start + _PIECE_BYTES])
+        yield from _flush(layer)
+
+
+def _flush(layer: tls.TLSLayer) -> CommandGenerator[None]:
+    """A short read has emptied the buffer. Stock reads once more, to get a costly exception."""
+    try:
+        while len(data := layer.tls.bio_read(_READ_BYTES)) == _READ_BYTES:
+            yield commands.SendData(layer.conn, data)
+    except SSL.WantReadError:
+        return
+    yield commands.SendData(layer.conn, data)
 
 
 def install() -> None:

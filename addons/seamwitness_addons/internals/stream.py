@@ -90,6 +90,7 @@ class HeldStream(stock.HttpStream):
     def state_wait_for_response_headers(
         self, event: _events.ResponseHeaders
     ) -> CommandGenerator[None]:
+        self.flow.request.data.content = None  # A long reply should not hold on to it.
         # All of such a body waits for its row, and the head may as well share its write.
         self._owes_head = isinstance(event, HeadOfWhole)
         yield from self._with_head_hooks_inline(super().state_wait_for_response_headers(event))
