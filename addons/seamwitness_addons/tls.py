@@ -105,7 +105,6 @@ def _context(identity: authority.Identity, http2: bool) -> SSL.Context:
     context = SSL.Context(SSL.TLS_SERVER_METHOD)
     context.set_min_proto_version(SSL.TLS1_2_VERSION)
     context.set_options(SSL.OP_NO_RENEGOTIATION)
-    context.set_mode(SSL.MODE_RELEASE_BUFFERS)
     context.use_certificate(identity.chain[0])
     context.use_privatekey(identity.key)
     for issuer in identity.chain[1:]:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from cryptography.hazmat.bindings.openssl.binding import Binding
 from mitmproxy.proxy import commands
 from mitmproxy.proxy.layer import CommandGenerator
 from mitmproxy.proxy.layers import http as stock
@@ -17,6 +18,7 @@ from seamwitness_addons.internals.websocket import Relay
 
 _PIECE_BYTES = 1 << 14
 _READ_BYTES = 2 * _PIECE_BYTES
+_start = tls.TLSLayer.start_tls
 
 
 def _encrypt_in_pieces(layer: tls.TLSLayer, data: bytes) -> CommandGenerator[None]:
@@ -25,6 +27,13 @@ def _encrypt_in_pieces(layer: tls.TLSLayer, data: bytes) -> CommandGenerator[Non
         with suppress(SSL.ZeroReturnError, SSL.SysCallError):  # The peer has closed.
             layer.tls.sendall(data[start : start + _PIECE_BYTES])
         yield from _flush(layer)
+
+
+def _start_sparing(layer: tls.TLSLayer) -> CommandGenerator[None]:
+    """OpenSSL then holds its two record buffers only while it uses them."""
+    yield from _start(layer)
+    if layer.tls:
+        Binding.lib.SSL_set_mode(layer.tls._ssl, SSL.MODE_RELEASE_BUFFERS)
 
 
 def _flush(layer: tls.TLSLayer) -> CommandGenerator[None]:
@@ -49,4 +58,5 @@ def install() -> None:
     )
     vars(_http1).update(ChunkedReader=ChunksWithTrailers)
     vars(websocket).update(WebsocketLayer=Relay)
+    setattr(tls.TLSLayer, "start_tls", _start_sparing)  # noqa: B010
     setattr(tls.TLSLayer, "send_data", _encrypt_in_pieces)  # noqa: B010
