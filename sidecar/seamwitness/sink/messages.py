@@ -194,6 +194,8 @@ class EraseSalt(Message):
 class AddReport(Message):
     agent: str
     entries: list[rows.Entry]
+    more: bool = False
+    """Further rows follow on this connection. Nothing is written before the last of them."""
 
 
 class AddRuling(Message):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from seamwitness.errors import SeamwitnessError
 from seamwitness.guards.intent import Intent
 from seamwitness.log import rows
+from seamwitness.log.content import agent_owner
 from seamwitness.log.cosignatures import WitnessKey
 from seamwitness.refusals import REASONS
 from seamwitness.runs import charters
@@ -211,6 +212,7 @@ class ApiSession:
         self._writer = writer
         self._state = writer.state
         self._lifecycle = lifecycle
+        self._report: list[rows.AnyRow] = []
 
     def handle(self, message: m.FromApi) -> m.Done | m.Denied:
         match message:
@@ -250,8 +252,8 @@ class ApiSession:
                 return self._lifecycle.eraser.erase(message)
             case m.EraseSalt():
                 return self._lifecycle.eraser.erase_salt(message)
-            case m.AddReport(agent, entries):
-                return self._add_report(agent, entries)
+            case m.AddReport(agent, entries, more):
+                return self._add_report(agent, entries, more)
             case m.AddObserved(agent, seen):
                 if not acceptable([*map(rows.Entry, seen)], rows.Row):
                     return m.Denied("what was observed does not fit into rows")
@@ -307,12 +309,21 @@ class ApiSession:
             self._lifecycle.close_run(run, "revocation")
         return m.Done(self._writer.add(rows.AgentRevoked(), "api", agent=name))
 
-    def _add_report(self, agent: str, entries: list[rows.Entry]) -> m.Done | m.Denied:
+    def _add_report(self, agent: str, entries: list[rows.Entry], more: bool) -> m.Done | m.Denied:
+        """Keying a long ledger's claims in one step would hold up every agent's calls."""
+        whole, self._report = self._report, []
         if not (entries and acceptable(entries, rows.ReportHead, rows.ReportPart, rows.Claims)):
             return m.Denied("the report does not fit into rows")
-        if refusal := keeping.refuse_report(self._state, entries[0].row):
+        whole += (entry.row for entry in entries)
+        if refusal := keeping.refuse_report(self._state, whole[0]):
             return refusal
         for entry in entries:
             if isinstance(entry.row, rows.Claims):
                 self._writer.key_for_agent(entry.row, agent)
-        return m.Done(min([self._writer.add(entry.row, "api", agent=agent) for entry in entries]))
+        if more:
+            self._report = whole
+            return m.Done()
+        salts = {row.salt_sha256 for row in whole if isinstance(row, rows.Claims)}
+        if salts and salts != {self._writer.salt_sha256(agent_owner(agent))}:
+            return m.Denied("the agent's salt was erased while its report was being recorded")
+        return m.Done(min([self._writer.add(row, "api", agent=agent) for row in whole]))
