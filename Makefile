@@ -60,6 +60,7 @@ bench-big-log: install-dev
 
 bench-rest: install-dev
 	$(BIN)/python benchmarks/guards.py
+	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/workspace.py
 	$(BIN)/python benchmarks/kernel.py
 	$(BIN)/python benchmarks/diff.py

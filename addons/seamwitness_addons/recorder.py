@@ -112,7 +112,7 @@ class Recorder:
         except RefusedError as refused:
             return refused.reason
         tap = flow.metadata[TAP] = Tap(self._book, exchange, run, facts, body if streamed else b"")
-        tap.plan, facts.entries = plan, []
+        tap.plan, facts.entries = plan, facts.entries[:1]  # A history's results are many.
         plan.insert_keys(request, facts)
         if self._book.bodies:
             await tap.keep_request(self._book.bodies, _headers(request), body)

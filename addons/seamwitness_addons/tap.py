@@ -87,6 +87,10 @@ class Tap:
             self._kept_response.take(data)
 
     @property
+    def is_screened(self) -> bool:
+        return self._screen is not None
+
+    @property
     def defers_head(self) -> bool:
         """So that a refusal can still have a status of its own."""
         return self._screen is not None and self._screen.defers_head

@@ -151,14 +151,6 @@ class PatientClient(_PassesTrailers, _http1.Http1Client):
                 yield command
 
     def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
-        if isinstance(event, events.DataReceived) and self.state == self.read_body and not self.buf:
-            reader = self.body_reader
-            if isinstance(reader, ChunksWithTrailers):  # A stream's usual read.
-                content, rest = reader.whole_chunks(event.data)
-                if content and not rest:
-                    assert self.stream_id is not None
-                    yield _base.ReceiveHttp(_events.ResponseData(self.stream_id, content))
-                    return
         yield from super()._handle_event(event)
         if len(self.buf) > MAX_HEAD_BYTES:
             raise OverflowError("a response's head")

@@ -7,15 +7,20 @@ from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layer import CommandGenerator, Layer
 from mitmproxy.proxy.layers import modes
 
+from seamwitness_addons.internals.lane import Lane
+
 
 class Outermost(modes.HttpProxy):
     def __init__(self, context: Context, run_hook_now: Callable[[commands.StartHook], None]):
         super().__init__(context)
         self.run_hook_now = run_hook_now
+        self.lane: Lane | None = None
         self._tunnel: Layer | None = None
 
     def handle_event(self, event: events.Event) -> CommandGenerator[None]:
         if self._tunnel:
+            if self.lane and isinstance(event, events.DataReceived) and self.lane.takes(event):
+                return _joined(map(_closing_fully, self.lane.carry(event.data)))
             return _joined(map(_closing_fully, self._tunnel.handle_event(event)))
         return self._until_tunnelled(event)
 

@@ -1,5 +1,7 @@
 """One exchange inside mitmproxy: what it may send, and when."""
 
+from typing import cast
+
 from mitmproxy import http
 from mitmproxy.net.http import http1
 from mitmproxy.proxy import commands, events
@@ -16,6 +18,7 @@ from seamwitness_addons.internals.hooks import (
     UnreadableRequestHook,
 )
 from seamwitness_addons.internals.http1 import HeadOfWhole
+from seamwitness_addons.internals.lane import Lane
 from seamwitness_addons.internals.outermost import Outermost
 from seamwitness_addons.refuser import as_response
 from seamwitness_addons.tap import TAP, Tap
@@ -36,6 +39,8 @@ class HeldStream(stock.HttpStream):
         for command in super().start_response_stream():
             if isinstance(command, stock.SendHttp) and not self._owes_head:
                 yield command
+        if not self._owes_head:
+            self._outermost.lane = Lane.of(self, self.flow.metadata[TAP])
 
     def state_stream_response_body(self, event: events.Event) -> CommandGenerator[None]:
         if not isinstance(event, _events.ResponseData):
@@ -59,6 +64,7 @@ class HeldStream(stock.HttpStream):
     def flow_done(self) -> CommandGenerator[None]:
         if CHANNEL not in self.flow.metadata:
             self.flow.websocket = None  # A switch that was not asked for.
+        self._outermost.lane = None
         yield from super().flow_done()
         self.flow.request.data.content = None  # An idle connection should not hold on to it.
 
@@ -150,13 +156,15 @@ class HeldStream(stock.HttpStream):
         others = (other for other in layer.streams.values() if other is not self)
         return sum(len(o.request_body_buf) + len(o.flow.request.raw_content or b"") for o in others)
 
+    @property
+    def _outermost(self) -> Outermost:
+        return cast(Outermost, self.context.layers[0])
+
     def _with_head_hooks_inline(self, steps: CommandGenerator[None]) -> CommandGenerator[None]:
         """They never wait, so they are spared a task and a trip through every layer."""
-        outermost = self.context.layers[0]
-        assert isinstance(outermost, Outermost)
         for command in steps:
             if isinstance(command, (_hooks.HttpRequestHeadersHook, _hooks.HttpResponseHeadersHook)):
-                outermost.run_hook_now(command)
+                self._outermost.run_hook_now(command)
             else:
                 yield command
 
