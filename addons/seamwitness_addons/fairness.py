@@ -84,7 +84,8 @@ class Fairness:
         await self.request(conn, flow)
         if flow.response or conn.http2 or not (share := self._of.get(conn)):
             return  # On HTTP/2, a wait would also stall the exchanges that it waits for.
-        share.large[flow] = conn, size
+        has_length = "content-length" in flow.request.headers  # Else we hear again at twice this.
+        share.large[flow] = conn, size if has_length else min(2 * size, MAX_REQUEST_BYTES)
         while not (share.has_room_for(flow) or conn.client_has_left):  # noqa: ASYNC110
             await asyncio.sleep(_LOOK_SECONDS)
 
@@ -111,8 +112,8 @@ class Fairness:
             own.connections[conn] = own.connections.pop(conn)
             return True
         if (share := self._shares.get(who)) and len(share.connections) >= self._most:
-            is_idle = (one for one in share.connections if who == "stranger" or not one.is_busy)
-            if not (idle := next(is_idle, None)):
+            spare = (one for one in share.connections if who == "stranger" or _is_idle(one))
+            if not (idle := next(spare, None)):
                 return False
             self._leave(idle)
             idle.close()
@@ -125,9 +126,21 @@ class Fairness:
         if share := self._of.pop(conn, None):
             del share.connections[conn]
             share.forget_ended()
-            if not share.connections:
-                del self._shares[share.who]
+            self._dissolve(share)
+
+    def _dissolve(self, share: _Share) -> None:
+        """Not during its rest, which a new connection would otherwise skip."""
+        if share.connections or self._shares.get(share.who) is not share:
+            return
+        if (rest := share.rested - time.monotonic()) > 0:
+            asyncio.get_running_loop().call_later(rest, self._dissolve, share)
+        else:
+            del self._shares[share.who]
 
 
 def _is_held(flow: http.HTTPFlow) -> bool:
     return flow.live and not flow.response
+
+
+def _is_idle(conn: Connection) -> bool:
+    return not (conn.is_busy or conn.holds_a_reply)

@@ -38,7 +38,7 @@ class Identity:
 
     async def large_request(self, conn: Connection, flow: http.HTTPFlow, size: int) -> None:
         self.requestheaders(conn, flow)  # A declared length is judged before that hook.
-        if not conn.tunnel:
+        if not conn.tunnel or base_url.BASE_URL in flow.metadata:
             await self.challenge(conn, flow)
 
     async def challenge(self, conn: Connection, flow: http.HTTPFlow) -> None:

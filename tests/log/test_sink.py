@@ -10,8 +10,10 @@ import pytest
 
 from replies import ASK, message
 from seamwitness import wire
+from seamwitness.audit import report_rows
 from seamwitness.log import rows
 from seamwitness.sink import messages as m
+from seamwitness.sink.sessions import ApiSession
 from seamwitness.sink.writer import Writer
 from seamwitness.wire import canonical
 from world import World
@@ -136,3 +138,15 @@ def test_threads_reach_a_socket_whose_path_is_too_long_for_an_address(tmp_path):
     with m.unix_socket(folder / "sink.sock", listen=True) as server, ThreadPoolExecutor(8) as pool:
         server.listen(128)
         assert set(pool.map(dial, range(120))) == {before}
+
+
+def test_a_report_that_comes_in_parts_is_written_whole_or_not_at_all(world):
+    world.call(reply := message())
+    head, *rest = map(rows.Entry, report_rows.split(world.report({"response": reply}), []))
+    before, other = world.writer.size, ApiSession(world.writer, world.lifecycle)
+    for session in other, world.operator:
+        assert session.handle(m.AddReport("default", [head], more=True)) == m.Done()
+    assert world.writer.size == before
+    assert world.operator.handle(m.AddReport("default", rest)).row == before
+    with world.view() as view:
+        assert [view.report(one.seq).matched for one in view.reports] == [1]

@@ -4,6 +4,7 @@ import asyncio
 import threading
 import time
 from contextlib import ExitStack
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -13,6 +14,10 @@ from seamwitness_addons.fairness import MAX_HELD_BYTES, Fairness
 
 DESCRIPTORS = 160
 MOST = DESCRIPTORS // 4
+
+
+class Connection(SimpleNamespace):
+    __hash__, __eq__ = object.__hash__, object.__eq__
 
 
 @pytest.fixture(scope="module")
@@ -82,12 +87,27 @@ def test_large_bodies_wait_for_their_own_agents_room_alone(small):
         assert b" 100 " in read_until(waiting, b"\r\n\r\n")
 
 
+def test_a_made_up_token_in_a_tunnel_gets_no_share_of_its_own(small):
+    with small.tunnel("a.example:80", small.open_run("sly")) as sock:
+        head = "POST /http/x:swt_1@a.example/ HTTP/1.1\r\nHost: a.example\r\nExpect: 100-continue"
+        sock.sendall(f"{head}\r\nContent-Length: {1 << 20}\r\n\r\n".encode())
+        assert read_until(sock, b"\r\n\r\n").startswith(b"HTTP/1.1 401")
+
+
+@pytest.mark.parametrize(("holds_a_reply", "closed"), [(False, "oldest"), (True, "newer")])
+def test_a_reply_that_is_still_being_taken_is_not_idle(monkeypatch, holds_a_reply, closed):
+    monkeypatch.setattr("seamwitness_addons.fairness.MAX_CONNECTIONS", 2)
+    fairness, gone = Fairness(None), []
+    for name in "oldest", "newer", "newest":
+        conn = Connection(credentials="one", is_busy=False, close=partial(gone.append, name))
+        conn.holds_a_reply = holds_a_reply and name == "oldest"
+        asyncio.run(fairness.request(conn, SimpleNamespace(response=None)))
+    assert gone == [closed]
+
+
 def order_of(requests):
     """Each is an agent, the turns of the loop until it comes, and the CPU that it takes."""
     fairness, order = Fairness(None), []
-
-    class Connection(SimpleNamespace):
-        __hash__ = object.__hash__
 
     async def request(agent, turns, seconds):
         await fairness.request(

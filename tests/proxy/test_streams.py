@@ -3,6 +3,9 @@
 import queue
 import random
 import select
+import socket
+import ssl
+import threading
 from hashlib import sha256
 from http.client import HTTPResponse
 
@@ -10,7 +13,7 @@ import pytest
 from h11._readers import ChunkedReader
 from h11._receivebuffer import ReceiveBuffer
 
-from harness import read_rest, read_until, wait_for
+from harness import proxy_authorization, read_rest, read_until, wait_for
 from replies import message, message_events, sse, tool_use
 from seamwitness_addons.internals.http1 import ChunksWithTrailers
 
@@ -91,3 +94,33 @@ def test_whole_chunks_are_read_as_h11_reads_them():
         data = chunked(chance, bytes(chance.choices(b"01a\r\n", k=300)))[: chance.randrange(600)]
         content, rest = ChunksWithTrailers().whole_chunks(data)
         assert content + by_h11(rest) == by_h11(data)
+
+
+def test_a_server_from_before_the_tunnel_may_close_meanwhile(
+    sidecar, run, upstream, plain_upstream
+):
+    begun, closed = threading.Event(), threading.Event()
+
+    def earlier(peer):
+        peer.answer()
+        begun.wait(30)
+        peer.connection.shutdown(socket.SHUT_WR)
+        peer.connection.recv(1)
+        closed.set()
+
+    def later(peer):
+        peer.begin()
+        begun.set()
+        closed.wait(30)
+        peer.send(b"whole")
+        peer.end()
+
+    plain_upstream.respond, upstream.respond = earlier, later
+    with sidecar.connect() as plain:
+        for line, end in ("GET http://a.example/", b"ok"), ("CONNECT b.example:443", b"\r\n\r\n"):
+            plain.sendall(f"{line} HTTP/1.1\r\n{proxy_authorization(run)}\r\n".encode())
+            read_until(plain, end)
+        context = ssl.create_default_context(cafile=sidecar.ca)
+        with context.wrap_socket(plain, server_hostname="b.example") as sock:
+            sock.sendall(b"GET / HTTP/1.1\r\nHost: b.example\r\n\r\n")
+            assert b"whole" in read_until(sock, b"0\r\n\r\n")

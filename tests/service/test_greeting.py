@@ -44,7 +44,7 @@ def test_the_protocol_covers_every_message_and_row():
     def below(kind):
         return {leaf for sub in kind.__subclasses__() for leaf in below(sub) or {sub}}
 
-    unions = (m.FromProxy, m.FromApi, m.FromSink, rows.AnyRow)
+    unions = (m.FromProxy, m.FromApi, m.FromKernel, m.FromSink, rows.AnyRow)
     covered = {kind for union in unions for kind in union.__value__.__args__}
     ours = {k for k in below(m.Message) | below(rows.Row) if k.__module__.startswith("seamwitness")}
     assert {kind.__name__ for kind in ours} <= {kind.__name__ for kind in covered}

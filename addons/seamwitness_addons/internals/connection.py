@@ -85,6 +85,12 @@ class Connection(server.LiveConnectionHandler):
         return any(flow.live for flow in self.flows)
 
     @property
+    def holds_a_reply(self) -> bool:
+        """One that is recorded, and that the client has yet to take."""
+        is_unsent = not self._writer.is_closing() and self._writer.transport.get_write_buffer_size()
+        return bool(is_unsent or (self.http2 and self.http2.holds_a_reply))
+
+    @property
     def agent(self) -> str:
         """As it claims. The sink admits it under no other name."""
         return self.credentials[0] if self.credentials else DEFAULT_AGENT

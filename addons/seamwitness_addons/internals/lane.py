@@ -74,7 +74,7 @@ class Lane:
                 yield from self._client.send_data(b"%x\r\n%s\r\n" % (len(released), released))
         if rest:
             yield from self._hand_to(server.child_layer, events.DataReceived(server.conn, rest))
-        if not is_all:  # A close or an error, which the layer now meets for itself.
+        if not (plain and is_all):  # A handshake, a close or an error, which is for the layer.
             yield from self._hand_to(server, events.DataReceived(server.conn, b""))
 
     def _decrypted(self, data: bytes) -> tuple[bytes, bool]:

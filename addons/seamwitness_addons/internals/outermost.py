@@ -28,7 +28,12 @@ class Outermost(modes.HttpProxy):
         """Stock would go on to pass every byte through the CONNECT's own exchange."""
         yield from _joined(super().handle_event(event))
         outer = self.context.layers[1] if len(self.context.layers) > 1 else None
-        if isinstance(outer, layers.HttpLayer) and not outer.command_sources:
+        # A request before the CONNECT may have left it a server, whose events are its own.
+        if (
+            isinstance(outer, layers.HttpLayer)
+            and len(outer.connections) == 1
+            and not outer.command_sources
+        ):
             for stream in outer.streams.values():
                 if stream.child_layer and stream.flow.request.method == "CONNECT":
                     self._tunnel = stream.child_layer

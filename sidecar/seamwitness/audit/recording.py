@@ -1,7 +1,6 @@
 """Hands a report to the sink, with the ledger that it judged: agents prune theirs."""
 
 from collections.abc import Sequence
-from contextlib import closing
 
 from seamwitness.audit import keeping, report_rows
 from seamwitness.audit.inputs import Reading
@@ -71,8 +70,4 @@ def record(
     capped = [e for e in learned if isinstance(e, rows.Unmatched) and not e.early]
     kept = [e for e in learned if isinstance(e, rows.Settled) or e.early] + capped[:MAX_ITEMS]
     entries = [rows.Entry(row) for row in report_rows.split(report, kept, reading)]
-    with closing(client.Line(folder, "api", 30)) as line:
-        for entry in entries:
-            more = entry is not entries[-1]
-            answer = line.ask(m.AddReport(report.scope.agent, [entry], more))
-    report.id = answer.row
+    report.id = client.ask(folder, m.AddReport(report.scope.agent, entries)).row

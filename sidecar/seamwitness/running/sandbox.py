@@ -57,7 +57,7 @@ class Sandbox:
         variables: Mapping[str, str],
         signals: terminal.Signals,
         proxy_url: str,
-        enter: Callable[[], None] | None,
+        enter: Callable[[], None] | None = None,
     ) -> int:
         """Bubblewrap gives 128 plus the number of a signal that the command died by."""
         caught = [n for n in terminal.PASSED_ON if signal.getsignal(n) != signal.SIG_IGN]

@@ -77,7 +77,7 @@ def run(
     command: Sequence[str],
     variables: Mapping[str, str],
     signals: Signals,
-    enter: Callable[[], None] | None,
+    enter: Callable[[], None] | None = None,
 ) -> int:
     """The exit code, or minus the signal that it died by. The child calls `enter` first."""
     # Our own descriptors are not inheritable. Those that the shell opened are the agent's.

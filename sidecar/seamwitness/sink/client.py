@@ -59,6 +59,10 @@ def ask(
     folder: DataFolder, message: m.FromApi, *, timeout: float = 30, observer: str = "api"
 ) -> m.Done:
     with closing(Line(folder, observer, timeout)) as line:
+        if isinstance(message, m.AddReport):  # Row by row, so that calls pass in between.
+            for entry in message.entries[:-1]:
+                line.ask(m.AddReport(message.agent, [entry], more=True))
+            message = m.AddReport(message.agent, message.entries[-1:])
         while isinstance(answer := line.ask(message), m.Held):
             time.sleep(_HELD_SECONDS)
         return answer
