@@ -90,6 +90,10 @@ async def suffer(
     )
     await loop.run_in_executor(pool, neighbour.prepare)
     async with loads.callers(replace(loads.SMALL, connections=KEPT), sidecar.route) as kept:
+        # Each worker loads the prices at its first call, which would spoil the baseline.
+        await call_steadily(
+            sidecar.route, kept, loop.run_in_executor(pool, neighbour.flood), Seen()
+        )
         for turn in range(rounds):
             for case in rotated(cases, 2 * turn):
                 end = log.end()

@@ -5,27 +5,20 @@ import gc
 import sys
 import time
 
-_THAW_SECONDS = 300
-"""What is frozen may become garbage too: the connections of that moment."""
-
-
-def _freeze() -> None:
-    """Keeps the collector from walking the modules, and the table of prices, again and again."""
-    gc.unfreeze()
-    gc.collect()
-    gc.freeze()
+_MANY_MODULES = 5
 
 
 async def keep_collecting() -> None:
     """The pause grows with the work, so that many connections cost no larger a share."""
-    gc.freeze()
+    gc.freeze()  # Keeps the collector from walking the modules again and again.
     gc.set_threshold(20_000)
-    modules, frozen, spent = len(sys.modules), time.monotonic(), 0.0
+    modules, spent = len(sys.modules), 0.0
     while True:
         await asyncio.sleep(0.5 + 50 * spent)
-        if len(sys.modules) > modules + 5 or time.monotonic() > frozen + _THAW_SECONDS:
-            _freeze()
-            modules, frozen = len(sys.modules), time.monotonic()
         began = time.thread_time()
         gc.collect()
         spent = time.thread_time() - began
+        # The table of prices comes with the first call. That moment's connections stay with it.
+        if len(sys.modules) > modules + _MANY_MODULES:
+            gc.freeze()
+            modules = len(sys.modules)
