@@ -262,4 +262,5 @@ def test_under_run_with_a_workspace(tmp_path, upstream, pki):
     variables = {"HOME": str(tmp_path), **direct(upstream, pki)}
     done = cli("run", *flags, "--", "sh", "-c", script, cwd=project, **variables)
     assert done.returncode == 0, done.stderr
+    assert "observer watched its connections" in done.stderr
     assert "2 exchanges read in the agent's processes" in " ".join(done.stderr.split())

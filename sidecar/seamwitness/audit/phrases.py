@@ -33,6 +33,8 @@ def tally(report: Report) -> str:
 def isolation(report: Report) -> str:
     if report.isolated:
         return "The agent was isolated: the operator declares that the proxy was its only way out."
+    if any(one.kind == "kernel" for one in report.observers):
+        return "The agent was not isolated, but the kernel's observer watched its connections."
     return "The agent was not isolated: it could have gone around the proxy unseen."
 
 
