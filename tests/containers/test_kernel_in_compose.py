@@ -131,10 +131,9 @@ def test_a_connection_to_another_container_is_a_finding(site):
     site.sh("docker compose up --wait neighbour")
     get = "import http.client as h; h.HTTPConnection('neighbour', 8000).request('GET', '/')"
     report = judged(site, "docker compose run --rm -T agent python -", get)
-    found = [(one["kind"], one["subject"], one["observed"]) for one in report["findings"]]
-    assert found == [
-        ("unreported", "connection", f"tcp {site.address('neighbour', 'agents')}:8000")
-    ]
+    (found,), address = report["findings"], site.address("neighbour", "agents")
+    assert (found["kind"], found["subject"], found["name"]) == ("unreported", "connection", address)
+    assert f"of python to {address}:8000 " in found["summary"]
 
 
 def test_the_observer_holds_only_its_share(site):
