@@ -15,7 +15,7 @@ from mitmproxy.proxy.layers.http import _base, _events, _http1
 from seamwitness_addons.internals.hooks import UnreadableRequestHook
 
 MAX_HEAD_BYTES = 256 * 1024
-_RECORD_BYTES = 16 * 1024
+TLS_RECORD_BYTES = 16 * 1024
 _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,8})\r\n")
 
 
@@ -161,4 +161,4 @@ def _is_interim(start: bytes) -> bool:
 
 
 def _is_small(request: http.Request) -> bool:
-    return not request.stream and 0 < len(request.raw_content or b"") < _RECORD_BYTES
+    return not request.stream and 0 < len(request.raw_content or b"") < TLS_RECORD_BYTES

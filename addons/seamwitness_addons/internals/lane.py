@@ -14,12 +14,10 @@ from mitmproxy.proxy.layers.http import _events
 from mitmproxy.proxy.tunnel import TunnelState
 from OpenSSL import SSL
 
-from seamwitness_addons.internals.http1 import ChunksWithTrailers, PatientClient
+from seamwitness_addons.internals.http1 import TLS_RECORD_BYTES, ChunksWithTrailers, PatientClient
 
 if TYPE_CHECKING:
     from seamwitness_addons.tap import Tap
-
-_RECORD_BYTES = 1 << 14
 
 
 class Lane:
@@ -82,7 +80,7 @@ class Lane:
         session.bio_write(data)
         try:
             while True:
-                records.append(session.recv(_RECORD_BYTES))
+                records.append(session.recv(TLS_RECORD_BYTES))
         except SSL.Error as error:
             return b"".join(records), isinstance(error, SSL.WantReadError)
 

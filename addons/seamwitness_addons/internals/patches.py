@@ -12,20 +12,24 @@ from OpenSSL import SSL
 
 from seamwitness_addons.internals import shortcuts
 from seamwitness_addons.internals.duplex import DuplexStream
-from seamwitness_addons.internals.http1 import ChunksWithTrailers, PatientClient, StrictServer
+from seamwitness_addons.internals.http1 import (
+    TLS_RECORD_BYTES,
+    ChunksWithTrailers,
+    PatientClient,
+    StrictServer,
+)
 from seamwitness_addons.internals.http2 import PacedClient, PacedServer
 from seamwitness_addons.internals.websocket import Relay
 
-_PIECE_BYTES = 1 << 14
-_READ_BYTES = 2 * _PIECE_BYTES
+_READ_BYTES = 2 * TLS_RECORD_BYTES
 _start = tls.TLSLayer.start_tls
 
 
 def _encrypt_in_pieces(layer: tls.TLSLayer, data: bytes) -> CommandGenerator[None]:
     """OpenSSL's buffer keeps the size of the largest write for as long as the connection lasts."""
-    for start in range(0, len(data), _PIECE_BYTES):
+    for start in range(0, len(data), TLS_RECORD_BYTES):
         with suppress(SSL.ZeroReturnError, SSL.SysCallError):  # The peer has closed.
-            layer.tls.sendall(data[start : start + _PIECE_BYTES])
+            layer.tls.sendall(data[start : start + TLS_RECORD_BYTES])
         yield from _flush(layer)
 
 

@@ -145,6 +145,13 @@ def reading_log(
     yield view
 
 
+def check_agent(name: str) -> None:
+    from seamwitness.runs.admission import AGENT_NAME
+
+    if not AGENT_NAME.fullmatch(name):
+        raise click.UsageError("--agent takes 1 to 64 letters, digits, '.', '_' or '-'")
+
+
 def at_desk(settings: "Settings") -> "Desk":
     from seamwitness.audit.state_view import StateView
     from seamwitness.review.desk import Desk

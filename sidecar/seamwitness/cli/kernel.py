@@ -14,6 +14,7 @@ import click
 from seamwitness import addresses
 from seamwitness.cli.common import (
     PATH,
+    check_agent,
     json_option,
     print_cells,
     print_json,
@@ -23,7 +24,7 @@ from seamwitness.cli.common import (
 )
 from seamwitness.cli.sidecars import with_sidecar
 from seamwitness.errors import NotFoundError
-from seamwitness.runs.admission import AGENT_NAME, DEFAULT_AGENT
+from seamwitness.runs.admission import DEFAULT_AGENT
 from seamwitness.settings import Settings
 
 if TYPE_CHECKING:
@@ -122,8 +123,7 @@ def watch(
     """
     from seamwitness.observers.kernel import cgroups, observer
 
-    if not AGENT_NAME.fullmatch(agent):
-        raise click.UsageError("--agent takes 1 to 64 letters, digits, '.', '_' or '-'")
+    check_agent(agent)
     if not proxy and (served := addresses.as_served(settings).proxy_address):
         proxy = (served,)
     if not (proxy or tracing.alone):

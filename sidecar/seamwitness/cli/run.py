@@ -17,6 +17,7 @@ from seamwitness.cli.charters import with_charter
 from seamwitness.cli.common import (
     EXIT_CODES,
     PATH,
+    check_agent,
     printable,
     reading_log,
     row_progress,
@@ -27,7 +28,6 @@ from seamwitness.cli.workspace import ignore_option
 from seamwitness.errors import SeamwitnessError
 from seamwitness.log.rows import Charter
 from seamwitness.running import ROUTING
-from seamwitness.runs.admission import AGENT_NAME
 from seamwitness.settings import SECRETS, Settings, flag
 from seamwitness.times import not_before
 
@@ -99,8 +99,8 @@ def run(
 
     if not shutil.which(command[0]):
         raise SeamwitnessError(f"cannot run {command[0]}: no such program, or not executable")
-    if not AGENT_NAME.fullmatch(agent := agent or defaults.agent_name(command[0])):
-        raise click.UsageError("--agent takes 1 to 64 letters, digits, '.', '_' or '-'")
+    agent = agent or defaults.agent_name(command[0])
+    check_agent(agent)
     if (folder and api_url) or (ignore and not folder):
         raise click.UsageError("--ignore needs --workspace, and that a sidecar on this machine")
     if (kernel and api_url) or (tracing.is_set and not kernel):

@@ -8,6 +8,7 @@ import click
 
 from seamwitness.cli.common import (
     PATH,
+    check_agent,
     json_option,
     print_json,
     printable,
@@ -18,7 +19,7 @@ from seamwitness.cli.common import (
 from seamwitness.cli.sidecars import with_sidecar
 from seamwitness.errors import NotFoundError
 from seamwitness.log.workspaces import what
-from seamwitness.runs.admission import AGENT_NAME, DEFAULT_AGENT
+from seamwitness.runs.admission import DEFAULT_AGENT
 from seamwitness.settings import Settings
 
 ignore_option = click.option(
@@ -58,8 +59,7 @@ def watch(
     from seamwitness.audit.state_view import StateView
     from seamwitness.observers.workspace import following, observer
 
-    if not AGENT_NAME.fullmatch(agent):
-        raise click.UsageError("--agent takes 1 to 64 letters, digits, '.', '_' or '-'")
+    check_agent(agent)
     if seen_as and not seen_as.startswith("/"):
         raise click.UsageError("--seen-as takes a path that starts with /")
     view, known_as = StateView(settings.folder), [posixpath.normpath(seen_as)] if seen_as else []
