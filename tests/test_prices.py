@@ -1,17 +1,20 @@
 """Amounts are checked by hand against the operator's prices, and by ratio against the table."""
 
+import random
 import subprocess
 import sys
+from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
 
 import genai_prices
 import pytest
+from genai_prices.data import providers
 
 from recordings import exchanges, needs_recordings
 from seamwitness.errors import SeamwitnessError
 from seamwitness.log import rows
-from seamwitness.prices import Prices
+from seamwitness.prices import Prices, plain, rates
 from seamwitness.prices.entries import UnknownPriceError
 from wire.kit import answer, ask
 
@@ -371,3 +374,18 @@ def test_the_manuals_example_loads(load):
     assert prices.cost(call(), "llm.test").usd == "0.0045"
     on_azure = prices.cost(call("gpt-4o", service_tier="batch"), "acme.openai.azure.com")
     assert Decimal(on_azure.usd) == listed("azure", "gpt-4o") / 2
+
+
+def test_the_quick_sum_is_the_librarys_for_every_listed_model():
+    chance, now, quick = random.Random(1), datetime.now(UTC), 0
+    for model in (model for provider in providers for model in provider.models):
+        prices = model.get_prices(now)
+        for _ in range(3):
+            sizes = [0, 7, 1000, 200_000, 200_001]
+            counts = {unit: chance.choice(sizes) for unit in sorted(plain._NAMES)}
+            counts["input_tokens"] += chance.choice([0, 500_000])
+            counts["cache_write_tokens"] += chance.choice([0, 2000])
+            if (usd := plain.total(prices, counts)) is not None:
+                assert usd == rates._total(prices, rates._completed(counts)), (model.id, counts)
+                quick += 1
+    assert quick > 200

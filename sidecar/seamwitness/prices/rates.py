@@ -12,6 +12,7 @@ from genai_prices.data_units import unit_data
 from genai_prices.types import ModelPrice, Usage
 from genai_prices.units import UnitRegistry
 
+from seamwitness.prices import plain
 from seamwitness.prices.entries import STANDARD, Entry, UnknownPriceError
 
 UNITS = UnitRegistry(unit_data).units
@@ -40,7 +41,7 @@ class Rate:
 
     def charge(self, counts: dict[str, int]) -> Decimal:
         prices = self.prices_at(datetime.now(UTC))
-        if _is_free(prices) and self.source == "operator":
+        if self.source == "operator" and _is_free(prices):
             return Decimal(0)
         priced = {key for key, price in vars(prices).items() if price is not None}
         for total in ("input_tokens", "output_tokens"):
@@ -51,6 +52,8 @@ class Rate:
         for unit in sorted(counts.keys() - self.plain - by_tokens):
             if counts[unit] and priced.isdisjoint(_price_keys(unit)):
                 raise UnknownPriceError(f"{unit} have no price")
+        if (usd := plain.total(prices, counts)) is not None:
+            return usd * self.factor
         try:
             return _total(prices, _completed(counts)) * self.factor
         except ValueError:
