@@ -80,6 +80,17 @@ def test_the_operator_decides_what_must_be_reported(world):
     assert says(world.report(*CALLS, TOOL, require=["llm.model"])) == ["gap missing_field"] * 2
 
 
+def test_a_result_that_the_sink_has_forgotten_is_not_taken_for_a_changed_one(world, monkeypatch):
+    monkeypatch.setattr("seamwitness.runs.results.GENERATION", 1)
+    run_tool(world)
+    for n, id in enumerate(["other_1", "other_2", "toolu_1"], 3):
+        world.call(message(f"msg_{n}"), with_result(id, "a.txt"))
+    assert len(world.writer.state.runs[world.run].results.older) == 1
+    assert world.writer.state.runs[world.run].count == 16
+    report = world.report(*({"response_id": f"msg_{n}"} for n in range(1, 6)), TOOL)
+    assert (says(report), rules(report)) == (["gap unissued_result"] * 2, [])
+
+
 def test_the_first_result_counts_when_a_client_later_clears_it(world):
     run_tool(world)
     world.call(message("msg_3"), with_result("toolu_1", "[cleared]"))

@@ -66,6 +66,7 @@ def _sent(exchanges: list[Exchange], issued: Container[str]) -> Iterator[SentRes
                 while id not in issued and id.startswith(prefix):
                     id = id.removeprefix(prefix)
                 result = replace(result, id=id)
+            if result.id:  # In a very long run, the sink may have forgotten that it had it.
                 if (key := (carrier.run, astuple(result))) in named:
                     continue
                 named.add(key)

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal
 
-from msgspec.structs import astuple
-
 from seamwitness.guards.accounts import Account
 from seamwitness.guards.policy import Member
 from seamwitness.guards.state import Guards
@@ -17,6 +15,7 @@ from seamwitness.log.rulings import Rulings
 from seamwitness.runs import access, signoffs
 from seamwitness.runs.announcements import Announcements
 from seamwitness.runs.deeds import Doings
+from seamwitness.runs.results import Results
 from seamwitness.runs.retained import Retained
 from seamwitness.runs.signoffs import Signoffs
 
@@ -30,7 +29,7 @@ class OpenRun:
     isolated: bool | None = None
     count: int = 0
     exchanges: set[int] = field(default_factory=set)
-    results: set[tuple[object, ...]] = field(default_factory=set)
+    results: Results = field(default_factory=Results)
     saw_anonymous: bool = False
     first_row: int = -1
 
@@ -176,7 +175,7 @@ class State:
             case rows.Reply():
                 self.exchanges[row.exchange].replied = True
             case rows.ToolResults():
-                run.results.update(map(astuple, row.results))
+                run.results.add(row.results)
             case rows.Blind(cause="anonymous"):
                 run.saw_anonymous = True
             case rows.RunClosed():

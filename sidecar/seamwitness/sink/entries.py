@@ -36,7 +36,7 @@ def keyed(writer: Writer, run: OpenRun, entries: list[rows.Entry]) -> list[rows.
     for entry in entries:
         writer.key_for_run(row := entry.row, run)
         if isinstance(row, rows.ToolResults):
-            new = [r for r in row.results if astuple(r) not in run.results]
+            new = [r for r in row.results if r not in run.results]
             row.results = [r for r in new if astuple(r) not in seen]
             if not row.results:
                 continue
