@@ -20,11 +20,10 @@ import uvloop
 
 from seamwitness.errors import SeamwitnessError, describe
 from seamwitness.faults import where
-from seamwitness.service import logs
+from seamwitness.service import READY, logs
 from seamwitness.settings import Settings
 from seamwitness.sink import greeting
 
-READY = "ready"
 logger = logging.getLogger(__name__)
 
 

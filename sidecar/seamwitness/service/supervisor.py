@@ -15,8 +15,7 @@ from contextlib import suppress
 from seamwitness import addresses
 from seamwitness.errors import SeamwitnessError
 from seamwitness.hosts import authority
-from seamwitness.service import asking, logs
-from seamwitness.service.child import READY
+from seamwitness.service import READY, asking, logs
 from seamwitness.settings import SECRETS, Settings, flag
 
 logger = logging.getLogger(__name__)

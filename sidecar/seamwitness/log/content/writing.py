@@ -1,8 +1,10 @@
 """Adding to content.db. Only the sink does; others have cut and compressed what it stores."""
 
 import secrets
+import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from struct import pack
 from typing import Self
 
@@ -50,6 +52,10 @@ class ContentWriter(Content):
     _durable: bool | None = None
     """What `synchronous` was last set for. SQLite compiles a pragma anew each time."""
 
+    def __init__(self, db: sqlite3.Connection, folder: layout.DataFolder) -> None:
+        super().__init__(db, folder)
+        self._owner_of_run = lru_cache(1024)(lambda run: self._owner(traffic_owner(run)))
+
     @classmethod
     def for_writing(cls, folder: layout.DataFolder) -> Self:
         self = cls(db := database.open_for_writing(folder.content, _SCHEMA), folder)
@@ -73,9 +79,8 @@ class ContentWriter(Content):
             return
         # No verdict rests on these, so they do not cost an exchange a second flush.
         with self.transaction(durable=False):
-            owners = {run: self._owner(traffic_owner(run)) for run in {t[1] for t in texts}}
             for seq, run, text in texts:
-                owner, key = owners[run]
+                owner, key = self._owner_of_run(run)
                 sealed = key.seal(text.encode(errors="replace"), "text", seq)
                 self.db.execute("INSERT INTO texts VALUES (?, ?, ?)", (seq, owner, sealed))
 
@@ -118,6 +123,7 @@ class ContentWriter(Content):
 
     def forget_keys(self) -> None:
         self._keys.clear()
+        self._owner_of_run.cache_clear()
 
     def _add_piece(self, owner: int, space: str, piece: pieces.Piece) -> None:
         name = self.key.name(space, piece.digest)
