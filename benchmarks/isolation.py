@@ -28,6 +28,7 @@ MOST_RISE, STARVED_MS = 1.5, 1000
 OF_THE_API = ("diff", "export", "pages")
 TITLES = {
     "nothing": "Nothing",
+    "busy": "Some other program that keeps a core busy",
     "diff": "Diffs of {calls:,} calls",
     "flood": f"A flood on {FLOODING} connections",
     "export": "Exports of {calls:,} calls",
@@ -127,7 +128,7 @@ def print_table(found: dict[str, Seen], neighbour: Neighbour) -> None:
             times = [f"{ms:,.1f}" for ms in (median(seen.kept), seen.p99, max(seen.kept))]
             cells = [title.format(**vars(neighbour)), done, len(seen.kept) + len(seen.new), *times]
             cells += [f"{rise:.2f}", f"{max(seen.new):,.1f}", failed]
-            print_row([*cells, "" if case == "nothing" else verdict(met and not failed)])
+            print_row([*cells, "" if case in ("nothing", "busy") else verdict(met and not failed)])
     for case, seen in found.items():
         for error, times in seen.failures.items():
             print(f"{case}: {times} times {error}")

@@ -52,14 +52,17 @@ class Book:
         entries: list[rows.Entry],
         by_agent: bool = False,
         intent: Intent | None = None,
+        builds_on: str | None = None,
     ) -> tuple[int, str]:
         """Gives the exchange and its run."""
         request = entries[0].row
         assert isinstance(request, rows.Request)
         request.client = conn.client.peername[0]
         self._prices.add_to(entries, request)
+        message = m.Open(conn.credentials, entries, by_agent, intent, builds_on)
         try:
-            opened = await self._link.ask(m.Open(conn.credentials, entries, by_agent, intent))
+            async with conn.window:
+                opened = await self._link.ask(message)
         except SinkDownError:
             raise RefusedError("sink_down") from None
         if isinstance(opened, m.Refused):

@@ -10,11 +10,12 @@ _MANY_MODULES = 5
 
 async def keep_collecting() -> None:
     """The pause grows with the work, so that many connections cost no larger a share."""
+    gc.collect()
     gc.freeze()  # Keeps the collector from walking the modules again and again.
     gc.set_threshold(20_000)
     modules, spent = len(sys.modules), 0.0
     while True:
-        await asyncio.sleep(0.5 + 50 * spent)
+        await asyncio.sleep(0.5 + 200 * spent)
         began = time.thread_time()
         gc.collect()
         spent = time.thread_time() - began

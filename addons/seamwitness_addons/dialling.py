@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from seamwitness.hosts import UpstreamProxy
+from seamwitness_addons.internals.inlet import Inlet
 
 CONNECT_SECONDS = 15
 _STATUS = re.compile(rb"HTTP/1\.[01] (\d{3})")
 logger = logging.getLogger(__name__)
 
 
-class PatientReader(asyncio.StreamReader):
+class PatientReader(Inlet):
     """Hands over what came before a reset, which may be the end of a complete reply."""
 
     was_reset = False

@@ -6,10 +6,9 @@ Agents are told apart by their tokens, since anyone can claim a name.
 import asyncio
 import resource
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
 from mitmproxy import connection, http
 
@@ -21,8 +20,8 @@ from seamwitness_addons.refuser import Refuser
 MAX_CONNECTIONS = 2048
 MAX_HELD_BYTES = 2 * MAX_REQUEST_BYTES
 """Of an agent's large requests. Each is held until its reply begins."""
-_AT_ONCE = 32
-"""Requests that begin in one turn of the loop. Those behind them get a turn each."""
+_AT_ONCE = 16
+"""Exchanges that wait for their first row. A flood's steps would otherwise all come together."""
 _LONG_SECONDS, _REST = 0.02, 3
 """After a request that took so long to read, its agent waits so many times as long."""
 _LOOK_SECONDS = 0.05
@@ -37,11 +36,8 @@ class _Share:
     """The one that was used last comes last."""
     large: dict[http.HTTPFlow, tuple[Connection, int]] = field(default_factory=dict)
     queue: asyncio.Lock = field(default_factory=asyncio.Lock)
-    begun: int = 0
+    window: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_AT_ONCE))
     rested: float = 0
-
-    def next_turn(self) -> None:
-        self.begun = 0
 
     def forget_ended(self) -> None:
         self.large = {
@@ -89,22 +85,11 @@ class Fairness:
         while not (share.has_room_for(flow) or conn.client_has_left):  # noqa: ASYNC110
             await asyncio.sleep(_LOOK_SECONDS)
 
-    @asynccontextmanager
-    async def turn(self, conn: Connection) -> AsyncIterator[None]:
-        """For reading a request, which nothing can interrupt."""
-        share = self._of.get(conn) or _Share(conn.credentials)
-        async with share.queue:
-            if (rest := share.rested - time.monotonic()) > 0 or share.begun >= _AT_ONCE:
-                await asyncio.sleep(rest)
-            if not share.begun:
-                asyncio.get_running_loop().call_soon(share.next_turn)
-            share.begun += 1
-            began = time.thread_time()
-            try:
-                yield
-            finally:
-                if (spent := time.thread_time() - began) > _LONG_SECONDS:
-                    share.rested = time.monotonic() + _REST * spent
+    async def long_work(self, conn: Connection, work: Callable[[], None] | None) -> None:
+        await (asyncio.to_thread(work) if work else asyncio.sleep(0))
+
+    def turn(self, conn: Connection) -> "_Turn":
+        return _Turn(self._of.get(conn) or _Share(conn.credentials))
 
     def _join(self, conn: Connection, who: _Who) -> bool:
         """At the limit, the connection that has been idle longest gives way."""
@@ -119,7 +104,7 @@ class Fairness:
             idle.close()
         self._leave(conn)
         share = self._of[conn] = self._shares.get(who) or self._shares.setdefault(who, _Share(who))
-        share.connections[conn] = None
+        share.connections[conn], conn.window = None, share.window
         return True
 
     def _leave(self, conn: Connection) -> None:
@@ -136,6 +121,44 @@ class Fairness:
             asyncio.get_running_loop().call_later(rest, self._dissolve, share)
         else:
             del self._shares[share.who]
+
+
+class _Turn:
+    """For reading a request. An agent's are read one at a time, with a rest after a long one."""
+
+    def __init__(self, share: _Share) -> None:
+        self._share = share
+
+    async def __aenter__(self) -> Self:
+        await (share := self._share).queue.acquire()
+        try:
+            if (rest := share.rested - time.monotonic()) > 0:
+                await asyncio.sleep(rest)
+        except BaseException:
+            share.queue.release()
+            raise
+        self._began, self._aside = time.thread_time(), 0.0
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if (spent := time.thread_time() - self._began + self._aside) > _LONG_SECONDS:
+            self._share.rested = time.monotonic() + _REST * spent
+        self._share.queue.release()
+
+    async def aside[T](self, work: Callable[[], T]) -> T:
+        """In a thread, so that others' exchanges go on between the steps of a parser."""
+
+        def timed() -> T:
+            began = time.thread_time()
+            try:
+                return work()
+            finally:
+                self._aside = time.thread_time() - began
+
+        try:
+            return await asyncio.to_thread(timed)
+        finally:
+            self._began = time.thread_time()
 
 
 def _is_held(flow: http.HTTPFlow) -> bool:

@@ -1,5 +1,7 @@
 """Addon: the write-only intake. Its answers say that rows are durable, and nothing else of them."""
 
+from urllib.parse import parse_qsl
+
 from mitmproxy import connection, http
 
 from seamwitness import intake
@@ -39,7 +41,8 @@ class Intake:
 
     async def _serve(self, conn: Connection, flow: http.HTTPFlow) -> None:
         request = flow.request
-        route, query = (request.method, request.path.partition("?")[0]), request.query
+        path, _, fields = request.path.partition("?")
+        route, query = (request.method, path), dict(reversed(parse_qsl(fields)))
         if route == ("GET", intake.STATUS_PATH):
             await self._identity.challenge(conn, flow)
         elif route == ("POST", intake.STDIO_PATH) and query.get("sender") in _SENDERS:

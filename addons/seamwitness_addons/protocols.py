@@ -1,6 +1,8 @@
 """Addon: lets through only what can be recorded, which is HTTP and WebSocket."""
 
 import re
+from contextlib import suppress
+from functools import lru_cache
 
 from mitmproxy import http
 from mitmproxy.net.http import url
@@ -14,6 +16,7 @@ from seamwitness_addons.internals.outermost import JoiningLayer
 from seamwitness_addons.refuser import Refuser, ascii_host
 from seamwitness_addons.sockets import is_handshake
 
+_LONGEST_AUTHORITY = 1024
 _TLS_HANDSHAKE = b"\x16"
 _HTTP2_PREFACE = b"PRI * HTTP/2.0"
 _LINE_BREAK = re.compile(rb"[\r\n\0]")
@@ -82,10 +85,14 @@ def _other_name(request: http.Request) -> str | None:
     """A front end routes by these, so a row that named only the dialled host would mislead."""
     dialled = ascii_host(request.host)
     for name in filter(None, (*request.headers.get_all("host"), request.authority)):
-        try:
-            host = ascii_host(url.parse_authority(name, check=True)[0])
-        except ValueError:
-            return "(malformed)"
-        if host != dialled:
+        if (host := _host_in(name[:_LONGEST_AUTHORITY])) != dialled:
             return host
     return None
+
+
+@lru_cache(256)
+def _host_in(authority: str) -> str:
+    with suppress(ValueError):
+        if len(authority) < _LONGEST_AUTHORITY:
+            return ascii_host(url.parse_authority(authority, check=True)[0])
+    return "(malformed)"

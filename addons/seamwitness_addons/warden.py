@@ -17,6 +17,7 @@ from seamwitness.sink import messages as m
 from seamwitness.wire import RequestFacts
 from seamwitness.wire.apis.mcp import messages
 from seamwitness.wire.fields import member
+from seamwitness.wire.histories import Reading
 from seamwitness.wire.masking import Masker
 from seamwitness_addons.provider_keys import Insertion, ProviderKeys
 
@@ -69,9 +70,10 @@ class Warden:
         self,
         agent: str,
         request: http.Request,
-        facts: RequestFacts,
+        read: Reading,
         headers_of: Callable[[http.Request], list[tuple[str, str]]],
     ) -> Plan:
+        facts = read.facts
         row, match, value = facts.row, facts.match, facts.value
         plan, facts.value = Plan(row, api=row.api or (match.api.name if match else None)), None
         bearing = self.policy.bearing(agent, row.host, row.port)
@@ -89,6 +91,7 @@ class Warden:
         )
         if match:
             sending.model, sending.may_generate = match.parts.get("model"), match.api.generates
+            sending.history, sending.skipped = match.api.history, read.skipped
         plan.intent = self.intent(agent, sending)
         if bearing.keys and plan.intent:
             plan.keys = self._keys.insertions(bearing.keys, request, plan.intent)

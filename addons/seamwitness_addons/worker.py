@@ -26,7 +26,9 @@ from seamwitness_addons.identity import Identity
 from seamwitness_addons.intake import Intake
 from seamwitness_addons.internals import patches
 from seamwitness_addons.internals.connection import Connection, Hooks
+from seamwitness_addons.internals.inlet import Inlet
 from seamwitness_addons.link import Link
+from seamwitness_addons.opening import Opener
 from seamwitness_addons.protocols import Protocols
 from seamwitness_addons.recorder import Recorder
 from seamwitness_addons.refuser import Refuser
@@ -77,7 +79,7 @@ async def serve(
             Intake(book, refuser, identity),
             certificates,
             Sockets(book, refuser, router),
-            Recorder(book, refuser, router, fairness),
+            Recorder(Opener(book, fairness), refuser, router),
             drain,
         ]
     )
@@ -98,7 +100,11 @@ async def serve(
         await asyncio.wait_for(link.up.wait(), settings.commit_seconds)
     await certificates.check()
     checking = asyncio.create_task(certificates.keep_checking())
-    server = await asyncio.start_server(accept, sock=listener, backlog=socket.SOMAXCONN)
+    server = await asyncio.get_running_loop().create_server(
+        lambda: asyncio.StreamReaderProtocol(Inlet(), accept),
+        sock=listener,
+        backlog=socket.SOMAXCONN,
+    )
     ready()
     await stop.wait()
     server.close()

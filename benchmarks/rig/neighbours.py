@@ -48,6 +48,12 @@ class Neighbour:
         time.sleep(self.seconds)
         return Counter()
 
+    def busy(self) -> Done:
+        end = time.monotonic() + self.seconds
+        while time.monotonic() < end:
+            sum(range(100_000))
+        return Counter()
+
     def flood(self) -> Done:
         return uvloop.run(self._send(FLOODING, bodies.question))
 

@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from dataclasses import dataclass, field
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import Self
 from urllib.parse import unquote_to_bytes, urlsplit
@@ -20,6 +21,7 @@ def normal(host: str) -> str:
     return str(address) if ":" in host and (address := literal(host)) else host
 
 
+@lru_cache(1024)
 def literal(host: str) -> Address | None:
     try:
         return ip_address(host)

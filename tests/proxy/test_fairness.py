@@ -128,8 +128,19 @@ def order_of(requests):
     return order
 
 
-def test_a_flood_does_not_stand_before_a_call_that_comes_later():
-    assert order_of([("flood", 0, 0)] * 500 + [("quiet", 3, 0)]).index("quiet") < 40
+def test_a_flood_does_not_stand_before_a_call_that_comes_later(serve):
+    own = serve("--commit-seconds", 60)
+    flood, quiet, [sink] = own.open_run("flood"), own.open_run("quiet"), own.children("sink")
+    with ExitStack() as stack:
+        socks = [stack.enter_context(own.tunnel("a.example:80", r)) for r in [flood] * 60 + [quiet]]
+        sink.suspend()
+        stack.callback(sink.resume)
+        for sock in socks:
+            sock.sendall(b"GET / HTTP/1.1\r\nHost: a.example\r\n\r\n")
+        time.sleep(1)  # For the worker to read them all.
+        sink.resume()
+        assert all(read_until(sock, b"ok").startswith(b"HTTP/1.1 200") for sock in socks)
+    assert [row["agent"] for row in own.rows("request")].index("quiet") <= 16
 
 
 def test_an_agent_rests_after_a_request_that_took_long_to_read():

@@ -6,11 +6,12 @@ import socket
 import struct
 import sys
 from collections.abc import Callable, Coroutine, Iterable
-from contextlib import suppress
-from typing import Any
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from functools import partial
+from typing import Any, cast
 from weakref import WeakSet
 
-from mitmproxy import http, options
+from mitmproxy import connection, http, options
 from mitmproxy.connection import ConnectionState, Server
 from mitmproxy.proxy import commands, events, mode_specs, server, server_hooks
 
@@ -20,6 +21,8 @@ from seamwitness.log.rows import Cause
 from seamwitness.runs.admission import DEFAULT_AGENT, Credentials
 from seamwitness_addons.dialling import Direct, PatientReader, Tunnelled
 from seamwitness_addons.internals.http2 import PacedLayer
+from seamwitness_addons.internals.inlet import Inlet, Outlet
+from seamwitness_addons.internals.lane import Detour
 from seamwitness_addons.internals.outermost import Outermost
 
 _MOST_OWN_BYTES = 16 << 20
@@ -50,7 +53,7 @@ class Connection(server.LiveConnectionHandler):
         hooks: Hooks,
     ) -> None:
         super().__init__(reader, writer, opts, _MODE)
-        self.layer = Outermost(self.layer.context, self._run_hook_now)
+        self.layer = self._outermost = Outermost(self.layer.context, self._run_hook_now)
         self.credentials: Credentials | None = None
         self.tunnel: tuple[str, int] | None = None
         self.http2: PacedLayer | None = None
@@ -62,12 +65,15 @@ class Connection(server.LiveConnectionHandler):
         self.tunnelled: WeakSet[Server] = WeakSet()
         self.cause: Cause | None = None
         """Set where mitmproxy would blame the wrong side."""
+        self.window: AbstractAsyncContextManager[None] = nullcontext()
+        """Its agent's, which bounds how many of its exchanges the sink is asked to open at once."""
         self.faulted = False
         self.was_reset = False
         self._reader, self._writer = reader, writer
         self._hooks = hooks
         self._upstreams: dict[str, PatientReader] = {}
         self._pending_hooks = 0
+        self._held_up: set[connection.Connection] = set()
         self._quiet = asyncio.Event()
         self._quiet.set()
 
@@ -79,6 +85,9 @@ class Connection(server.LiveConnectionHandler):
                 await self._writer.wait_closed()
         except OSError:
             self._writer.transport.abort()
+        if not (self._pending_hooks or self.transports):
+            self._outermost.dissolve()
+            del self.timeout_watchdog.callback
 
     @property
     def is_busy(self) -> bool:
@@ -138,6 +147,7 @@ class Connection(server.LiveConnectionHandler):
         finally:
             self._pending_hooks -= 1
             if not self._pending_hooks:
+                self._held_up.clear()
                 self._quiet.set()
 
     def _run_hook_now(self, hook: commands.StartHook) -> None:
@@ -159,9 +169,58 @@ class Connection(server.LiveConnectionHandler):
         except Exception as error:
             self._fault(error)
 
+    async def handle_connection(self, side: connection.Connection) -> None:
+        io = self.transports[side]
+        assert isinstance(io.reader, Inlet)
+        ways = self._take_now, self._settle, self._take
+        io.reader.outlet = Outlet._make(partial(way, side) for way in ways)
+        try:
+            await super().handle_connection(side)
+        finally:
+            del io.reader.outlet
+
+    async def _take(self, side: connection.Connection, data: bytes) -> None:
+        await self.server_event(events.DataReceived(side, data))
+        await self.drain_writers()
+
+    def _take_now(self, side: connection.Connection, data: bytes) -> bool:
+        """Only where `drain_writers` would not have waited."""
+        if self._pending_hooks or self.was_reset or side.state is not ConnectionState.OPEN:
+            return False
+        for io in self.transports.values():
+            if io.writer:
+                transport = cast(asyncio.StreamWriter, io.writer).transport
+                if transport.is_closing() or transport.get_write_buffer_size():
+                    return False
+        try:
+            if not ((lane := self._outermost.lane) and lane.takes(side, data)):
+                self._handle_now(events.DataReceived(side, data))
+            elif isinstance(carried := lane.carry(data), Detour):
+                self._handle_now(carried)
+            elif not self._writer.is_closing():
+                self.timeout_watchdog.register_activity()
+                self._writer.write(carried)
+        except Exception as error:
+            self._fault(error)
+        if self._pending_hooks:
+            self._held_up.add(side)
+        return True
+
+    async def _settle(self, side: connection.Connection) -> None:
+        """As if `drain_writers` had been waiting since the last bytes were taken."""
+        await (self.drain_writers() if side in self._held_up else self._drain())
+
+    def _handle_now(self, event: events.Event) -> None:
+        with suppress(StopIteration):  # Its one `await` is for a lock that is free between events.
+            self.server_event(event).send(None)
+            raise RuntimeError("an event had to wait")
+
     async def drain_writers(self) -> None:
         # Called after each read. Reading on during a commit would buffer without bound.
         await self._quiet.wait()
+        await self._drain()
+
+    async def _drain(self) -> None:
         # Each side waits only for the other: a server may answer while it reads an upload.
         client = self.transports.get(self.client)
         from_client = client is not None and client.handler is asyncio.current_task()

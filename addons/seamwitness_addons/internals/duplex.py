@@ -16,10 +16,10 @@ PATIENCE_SECONDS = 0.05
 
 class DuplexStream(HeldStream):
     def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
-        if not isinstance(event, events.Wakeup):
-            yield from super()._handle_event(event)
-        elif self.client_state == self.state_consume_request_body:
-            yield from self._send_so_far()
+        if isinstance(event, events.Wakeup):
+            return self._send_so_far()
+        steps: CommandGenerator[None] = super()._handle_event(event)
+        return steps
 
     def state_wait_for_request_headers(
         self, event: _events.RequestHeaders
@@ -65,6 +65,8 @@ class DuplexStream(HeldStream):
             yield stock.DropStream(self.stream_id)
 
     def _send_so_far(self) -> CommandGenerator[None]:
+        if self.client_state != self.state_consume_request_body:
+            return
         request = self.flow.request
         request.data.content, request.stream = bytes(self.request_body_buf), True
         self.request_body_buf.clear()

@@ -52,3 +52,10 @@ class SocketEndHook(commands.StartHook):
     flow: http.HTTPFlow
     cause: Cause
     refusal: str | None
+
+
+@dataclass
+class LongWorkHook(commands.StartHook):
+    """Lets other connections have their turn, while `work` runs in a thread, if there is any."""
+
+    work: Callable[[], None] | None = None

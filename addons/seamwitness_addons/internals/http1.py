@@ -1,6 +1,7 @@
 """mitmproxy's HTTP/1 parsers, towards the client and towards the server."""
 
 import re
+from collections.abc import Iterable
 from itertools import chain
 
 import h11
@@ -8,14 +9,16 @@ from h11._readers import ChunkedReader
 from h11._receivebuffer import ReceiveBuffer
 from mitmproxy import http
 from mitmproxy.proxy import events
-from mitmproxy.proxy.commands import SendData
+from mitmproxy.proxy.commands import Command, SendData
 from mitmproxy.proxy.layer import CommandGenerator
 from mitmproxy.proxy.layers.http import _base, _events, _http1
 
-from seamwitness_addons.internals.hooks import UnreadableRequestHook
+from seamwitness_addons.internals.hooks import LongWorkHook, UnreadableRequestHook
 
 MAX_HEAD_BYTES = 256 * 1024
 TLS_RECORD_BYTES = 16 * 1024
+STEP_BYTES = 1 << 20
+"""Of a body, the most that is worked on while other connections wait."""
 _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,8})\r\n")
 
 
@@ -54,9 +57,14 @@ class _PassesTrailers(_http1.Http1Connection):
     _outgoing: http.Headers | None = None
 
     def read_body(self, event: events.Event) -> CommandGenerator[None]:
-        reader = self.body_reader
-        for command in super().read_body(event):
-            if isinstance(reader, ChunksWithTrailers) and reader.trailers:
+        reader, steps = self.body_reader, super().read_body(event)
+        return self._hearing(reader, steps) if isinstance(reader, ChunksWithTrailers) else steps
+
+    def _hearing(
+        self, reader: ChunksWithTrailers, steps: CommandGenerator[None]
+    ) -> CommandGenerator[None]:
+        for command in steps:
+            if reader.trailers:
                 assert self.stream_id
                 yield _base.ReceiveHttp(self.Trailers(self.stream_id, reader.trailers))
                 reader.trailers = None
@@ -65,8 +73,12 @@ class _PassesTrailers(_http1.Http1Connection):
     def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
         if isinstance(event, (_events.RequestTrailers, _events.ResponseTrailers)):
             self._outgoing = event.trailers
-            return
-        for command in super()._handle_event(event):
+            return self._with_trailers(())
+        steps = super()._handle_event(event)
+        return self._with_trailers(steps) if self._outgoing else steps
+
+    def _with_trailers(self, steps: Iterable[Command]) -> CommandGenerator[None]:
+        for command in steps:
             if self._outgoing and isinstance(command, SendData) and command.data == b"0\r\n\r\n":
                 command.data, self._outgoing = b"0\r\n%s\r\n" % bytes(self._outgoing), None
             yield command
@@ -120,6 +132,18 @@ class PatientClient(_PassesTrailers, _http1.Http1Client):
         return not head.end_stream and length == str(len(self.buf))
 
     def send(self, event: _base.HttpEvent) -> CommandGenerator[None]:
+        if isinstance(event, _events.RequestData) and len(event.data) > STEP_BYTES:
+            return self._send_in_steps(event)
+        return self._send(event)
+
+    def _send_in_steps(self, whole: _events.RequestData) -> CommandGenerator[None]:
+        for at in range(0, len(whole.data), STEP_BYTES):
+            if at:
+                yield LongWorkHook()
+            part = whole.data[at : at + STEP_BYTES]
+            yield from self._send(_events.RequestData(whole.stream_id, part))
+
+    def _send(self, event: _base.HttpEvent) -> CommandGenerator[None]:
         """A request's head waits for a body that follows at once, to share its TLS record."""
         for command in super().send(event):
             if isinstance(command, SendData):

@@ -4,9 +4,11 @@ Each comes in a read of its own, and a dozen layers would cost it several times 
 parsing do. The tap still decides what may go on, and anything unusual is left to those layers.
 """
 
-from typing import TYPE_CHECKING, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self, cast
 
-from mitmproxy.proxy import events
+from mitmproxy.connection import Connection
+from mitmproxy.proxy import commands, events
 from mitmproxy.proxy.layer import CommandGenerator, Layer
 from mitmproxy.proxy.layers import http as stock
 from mitmproxy.proxy.layers import tls
@@ -14,10 +16,18 @@ from mitmproxy.proxy.layers.http import _events
 from mitmproxy.proxy.tunnel import TunnelState
 from OpenSSL import SSL
 
-from seamwitness_addons.internals.http1 import TLS_RECORD_BYTES, ChunksWithTrailers, PatientClient
+from seamwitness_addons.internals.http1 import ChunksWithTrailers, PatientClient
 
 if TYPE_CHECKING:
     from seamwitness_addons.tap import Tap
+
+
+_RECORD, _HEADER_BYTES, _SMALL_BYTES = b"\x17\x03\x03", 5, 4096
+
+
+@dataclass
+class Detour(events.Event):
+    steps: CommandGenerator[None]
 
 
 class Lane:
@@ -47,42 +57,42 @@ class Lane:
             return None
         return cls(stream, tap, client, router, server, parser)
 
-    def takes(self, event: events.DataReceived) -> bool:
-        """Only while nothing waits in any layer that it passes by."""
-        stream, parser = self._stream, self._parser
+    def takes(self, side: Connection, data: bytes) -> bool:
+        """One TLS record, and only while nothing waits in any layer that it passes by."""
+        stream, parser, server, client = self._stream, self._parser, self._server, self._client
         return (
-            event.connection is self._server.conn
+            side is server.conn
+            and data.startswith(_RECORD)
+            and len(data) == _HEADER_BYTES + int.from_bytes(data[3:5]) < _SMALL_BYTES
             and stream.server_state == stream.state_stream_response_body
             and parser.state == parser.read_body
-            and not (parser.buf or stream._paused or self._server._paused or self._client._paused)
-            and self._server.tunnel_state is self._client.tunnel_state is TunnelState.OPEN
+            and not (parser.buf or stream._paused or server._paused or client._paused)
+            and server.tunnel_state is client.tunnel_state is TunnelState.OPEN
         )
 
-    def carry(self, data: bytes) -> CommandGenerator[None]:
-        plain, is_all = self._decrypted(data)
-        tap, chunks, server = self._tap, self._parser.body_reader, self._server
+    def carry(self, record: bytes) -> bytes | Detour:
+        """What is to be written to the client, or else what the layers have to do."""
+        session, chunks, tap = self._server.tls, self._parser.body_reader, self._tap
         assert isinstance(chunks, ChunksWithTrailers)
-        content, rest = chunks.whole_chunks(plain)
+        session.bio_write(record)
+        try:
+            content, rest = chunks.whole_chunks(session.recv(_SMALL_BYTES))
+        except SSL.Error:  # A handshake's message, a close or an error.
+            return Detour(self._hand_to(self._server, events.DataReceived(self._server.conn, b"")))
         if content:
             tap.take(content)
-            if tap.owes_rows:
-                nothing_more = _events.ResponseData(self._stream.stream_id, b"")
-                yield from self._hand_to(self._stream, nothing_more)
-            elif released := tap.release():
-                yield from self._client.send_data(b"%x\r\n%s\r\n" % (len(released), released))
-        if rest:
-            yield from self._hand_to(server.child_layer, events.DataReceived(server.conn, rest))
-        if not (plain and is_all):  # A handshake, a close or an error, which is for the layer.
-            yield from self._hand_to(server, events.DataReceived(server.conn, b""))
+        if rest or tap.owes_rows:
+            return Detour(self._by_the_layers(rest))
+        if not (released := tap.release()):
+            return b""
+        steps = self._client.send_data(b"%x\r\n%s\r\n" % (len(released), released))
+        return b"".join([cast(commands.SendData, step).data for step in steps])
 
-    def _decrypted(self, data: bytes) -> tuple[bytes, bool]:
-        session, records = self._server.tls, []
-        session.bio_write(data)
-        try:
-            while True:
-                records.append(session.recv(TLS_RECORD_BYTES))
-        except SSL.Error as error:
-            return b"".join(records), isinstance(error, SSL.WantReadError)
+    def _by_the_layers(self, rest: bytes) -> CommandGenerator[None]:
+        yield from self._hand_to(self._stream, _events.ResponseData(self._stream.stream_id, b""))
+        if rest:
+            parser = self._server.child_layer
+            yield from self._hand_to(parser, events.DataReceived(self._server.conn, rest))
 
     def _hand_to(self, layer: Layer, event: events.Event) -> CommandGenerator[None]:
         for command in self._router.event_to_child(layer, event):

@@ -7,7 +7,7 @@ from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layer import CommandGenerator, Layer
 from mitmproxy.proxy.layers import modes
 
-from seamwitness_addons.internals.lane import Lane
+from seamwitness_addons.internals.lane import Detour, Lane
 
 
 class Outermost(modes.HttpProxy):
@@ -17,10 +17,23 @@ class Outermost(modes.HttpProxy):
         self.lane: Lane | None = None
         self._tunnel: Layer | None = None
 
+    def use(self, lane: Lane | None) -> None:
+        self.lane = lane if self._tunnel else None
+
+    def dissolve(self) -> None:
+        """Once nothing can happen. Collecting many connections' cycles would stall the others."""
+        found: list[object] = [self]
+        while found:
+            if isinstance(one := found.pop(), Layer):
+                found += vars(one).values()
+                vars(one).clear()
+            elif isinstance(one, dict):
+                found += one.values()
+
     def handle_event(self, event: events.Event) -> CommandGenerator[None]:
+        if isinstance(event, Detour):
+            return _joined(map(_closing_fully, event.steps))
         if self._tunnel:
-            if self.lane and isinstance(event, events.DataReceived) and self.lane.takes(event):
-                return _joined(map(_closing_fully, self.lane.carry(event.data)))
             return _joined(map(_closing_fully, self._tunnel.handle_event(event)))
         return self._until_tunnelled(event)
 

@@ -22,15 +22,32 @@ from seamwitness_addons.internals.http2 import PacedClient, PacedServer
 from seamwitness_addons.internals.websocket import Relay
 
 _READ_BYTES = 2 * TLS_RECORD_BYTES
-_start = tls.TLSLayer.start_tls
+_SMALL_BYTES = TLS_RECORD_BYTES // 2
+_start, _receive = tls.TLSLayer.start_tls, tls.TLSLayer.receive_data
 
 
 def _encrypt_in_pieces(layer: tls.TLSLayer, data: bytes) -> CommandGenerator[None]:
-    """OpenSSL's buffer keeps the size of the largest write for as long as the connection lasts."""
+    """OpenSSL copies and wipes its buffer each time that it grows."""
     for start in range(0, len(data), TLS_RECORD_BYTES):
         with suppress(SSL.ZeroReturnError, SSL.SysCallError):  # The peer has closed.
             layer.tls.sendall(data[start : start + TLS_RECORD_BYTES])
         yield from _flush(layer)
+    if len(data) > _SMALL_BYTES:
+        _renew_buffers(layer.tls)
+
+
+def _decrypt_sparing(layer: tls.TLSLayer, data: bytes) -> CommandGenerator[None]:
+    """It is given nothing just after the handshake, whose last read may have been large."""
+    yield from _receive(layer, data)
+    if not data or len(data) > _SMALL_BYTES:
+        _renew_buffers(layer.tls)
+
+
+def _renew_buffers(session: SSL.Connection) -> None:
+    """Both are empty, but each keeps its largest size for as long as the connection lasts."""
+    lib = Binding.lib
+    session._into_ssl, session._from_ssl = (lib.BIO_new(lib.BIO_s_mem()) for _ in range(2))
+    lib.SSL_set_bio(session._ssl, session._into_ssl, session._from_ssl)
 
 
 def _start_sparing(layer: tls.TLSLayer) -> CommandGenerator[None]:
@@ -64,3 +81,4 @@ def install() -> None:
     vars(websocket).update(WebsocketLayer=Relay)
     setattr(tls.TLSLayer, "start_tls", _start_sparing)  # noqa: B010
     setattr(tls.TLSLayer, "send_data", _encrypt_in_pieces)  # noqa: B010
+    setattr(tls.TLSLayer, "receive_data", _decrypt_sparing)  # noqa: B010

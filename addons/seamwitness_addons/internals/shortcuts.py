@@ -48,7 +48,7 @@ def install() -> None:
         stock.HttpStream: {
             name: method.__wrapped__
             for name, method in vars(stock.HttpStream).items()
-            if name.startswith("state_") and hasattr(method, "__wrapped__")
+            if name.startswith(("state_", "_handle_event")) and hasattr(method, "__wrapped__")
         },
     }
     for owner, members in replaced.items():

@@ -1,5 +1,6 @@
 """One exchange inside mitmproxy: what it may send, and when."""
 
+import asyncio
 from typing import cast
 
 from mitmproxy import http
@@ -14,10 +15,11 @@ from seamwitness.wire import MAX_REQUEST_BYTES
 from seamwitness_addons.channel import CHANNEL
 from seamwitness_addons.internals.hooks import (
     LargeRequestHook,
+    LongWorkHook,
     ResponseChunkHook,
     UnreadableRequestHook,
 )
-from seamwitness_addons.internals.http1 import HeadOfWhole
+from seamwitness_addons.internals.http1 import STEP_BYTES, HeadOfWhole
 from seamwitness_addons.internals.lane import Lane
 from seamwitness_addons.internals.outermost import Outermost
 from seamwitness_addons.refuser import as_response
@@ -40,7 +42,7 @@ class HeldStream(stock.HttpStream):
             if isinstance(command, stock.SendHttp) and not self._owes_head:
                 yield command
         if not self._owes_head:
-            self._outermost.lane = Lane.of(self, self.flow.metadata[TAP])
+            self._outermost.use(Lane.of(self, self.flow.metadata[TAP]))
 
     def state_stream_response_body(self, event: events.Event) -> CommandGenerator[None]:
         if not isinstance(event, _events.ResponseData):
@@ -64,9 +66,16 @@ class HeldStream(stock.HttpStream):
     def flow_done(self) -> CommandGenerator[None]:
         if CHANNEL not in self.flow.metadata:
             self.flow.websocket = None  # A switch that was not asked for.
-        self._outermost.lane = None
+        self._outermost.use(None)
         yield from super().flow_done()
         self.flow.request.data.content = None  # An idle connection should not hold on to it.
+        if not (self.child_layer or self.flow.request.is_http2):
+            asyncio.get_running_loop().call_soon(self._dissolve)
+
+    def _dissolve(self) -> None:
+        """Its cycles would keep all of the exchange until the next collection."""
+        if not self._paused:
+            vars(self).clear()
 
     def handle_protocol_error(
         self, event: _events.RequestProtocolError | _events.ResponseProtocolError
@@ -92,6 +101,16 @@ class HeldStream(stock.HttpStream):
         yield from self._with_head_hooks_inline(super().state_wait_for_request_headers(event))
         if self.client_state == self.state_errored and not (self.flow.error or self.flow.response):
             yield UnreadableRequestHook("malformed")
+
+    def state_consume_request_body(self, event: events.Event) -> CommandGenerator[None]:
+        is_whole = isinstance(event, _events.RequestEndOfMessage)
+        if is_whole and len(self.request_body_buf) > STEP_BYTES:
+            yield LongWorkHook(self._join_body)
+        yield from super().state_consume_request_body(event)
+
+    def _join_body(self) -> None:
+        """Python lets other threads run during so long a join."""
+        self.request_body_buf._chunks[:] = [bytes(self.request_body_buf)]
 
     def state_wait_for_response_headers(
         self, event: _events.ResponseHeaders

@@ -16,7 +16,7 @@ from seamwitness.guards.intent import MAX_ACTS, Act, Ask, Intent
 from seamwitness.guards.policy import Bearing, Policy
 from seamwitness.log import rows
 from seamwitness.prices import Prices
-from seamwitness.wire import GENERATING_APIS, canonical, grpc, limits, recognition
+from seamwitness.wire import GENERATING_APIS, canonical, grpc, histories, limits, recognition
 from seamwitness.wire.apis.base import Called
 from seamwitness.wire.apis.mcp import messages
 from seamwitness.wire.fields import Json, member
@@ -38,7 +38,6 @@ _FORM_BYTES = 1 << 20
 _READABLE = (None, limits.WRONG_TYPE, limits.TOO_MANY_RESULTS)
 _USUAL_TIERS = ("auto", "standard_only", "default", "flex")
 _pack = msgspec.msgpack.Encoder(order="sorted").encode
-"""Far cheaper than JSON for a long history."""
 
 
 @dataclass(slots=True)
@@ -55,6 +54,13 @@ class Sending:
     may_generate: bool = False
     """It has a model call's shape, though only the reply can tell."""
     is_message: bool = False
+    history: str | None = None
+    """The member of `value` that has a conversation's turns."""
+    skipped: histories.Beginning | None = None
+    """The turns that it lacks."""
+
+    def whole_value(self) -> Any:
+        return canonical.parse(self.body) if self.skipped else self.value
 
     @property
     def row(self) -> rows.Request:
@@ -201,7 +207,7 @@ def _paths(target: str) -> list[str]:
 
 def _parameters(sending: Sending) -> Any:
     """The members of its JSON or form, and of its query."""
-    fields: Any = sending.value
+    fields = sending.whole_value()
     if fields is None and (form := _form(sending)) is not None:
         fields = form
     elif fields is None and not sending.row.streamed:
@@ -242,6 +248,8 @@ def _operation(sending: Sending, is_call: bool = False) -> rows.Digest:
         place.append(dict(sending.headers).get(name))
     if row.api == "mcp" and isinstance(value, (dict, list)):
         return canonical.fingerprint([place, [_asked(one) for one in messages.batch(value)]])
+    if sending.history and isinstance(turns := member(value, sending.history), list):
+        value = value | {sending.history: [histories.digest_of_turns(turns, sending.skipped)]}
     if is_call and isinstance(value, dict):
         value = {name: part for name, part in value.items() if name not in _VOLATILE}
     elif value is None:
@@ -275,7 +283,8 @@ def _idempotency_keys(rule: r.Idempotency, sending: Sending) -> Iterator[tuple[s
     row, headers = sending.row, [name.lower() for name in rule.headers]
     given = [value.strip().strip('"') for name, value in sending.headers if name in headers]
     if row.api != "mcp" and isinstance(sending.value, dict):
-        given += [sending.value[name] for name in rule.fields if sending.value.get(name)]
+        value = sending.whole_value() if sending.history in rule.fields else sending.value
+        given += [value[name] for name in rule.fields if value.get(name)]
     for message in messages.batch(sending.value) if row.api == "mcp" else ():
         arguments = member(message, "params", "arguments")
         own = [key for name in rule.fields if (key := member(arguments, name))]

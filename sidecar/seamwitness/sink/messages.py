@@ -46,6 +46,11 @@ class Open(Message):
     by_agent: bool = False
     """The proxy was only told of it, through the intake."""
     intent: Intent | None = None
+    builds_on: str | None = None
+    """The run that has the results which were left out. In another, the answer is OTHER_RUN."""
+
+
+OTHER_RUN = "other_run"
 
 
 class Append(Message):

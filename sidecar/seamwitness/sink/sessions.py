@@ -56,9 +56,11 @@ class ProxySession:
         match message:
             case m.Append(exchange, entries, intent):
                 return self._append(exchange, entries, intent)
-            case m.Open(credentials, entries, by_agent, intent) if self._start is not None:
-                observer = "agent" if by_agent else "proxy"
-                return self._open(self._admit(credentials), entries, observer, intent)
+            case m.Open(credentials, entries, by_agent, intent, run) if self._start is not None:
+                who = self._admit(credentials)
+                if run and not (who.run and who.run.id == run):
+                    return m.Denied(m.OTHER_RUN)
+                return self._open(who, entries, "agent" if by_agent else "proxy", intent)
             case m.Resume(exchange):
                 if exchange not in self.exchanges:
                     return m.Denied("run_closed")

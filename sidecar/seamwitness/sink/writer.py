@@ -29,7 +29,7 @@ from seamwitness.sink.replay import Replay
 from seamwitness.sink.signing import LogKeys, first_or_kept_key
 from seamwitness.sink.usage import Usage
 
-_KEYED_RESULTS = 1 << 15
+_KEYED_RESULTS = 1 << 12
 
 
 class Writer:

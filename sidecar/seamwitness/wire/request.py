@@ -39,6 +39,7 @@ class RequestFacts:
     noted: Json = field(default_factory=dict)
     value: Any = None
     """The parsed body, for the guards. Whoever keeps the facts for long should drop it."""
+    has_one_reading: bool = False
 
 
 def read_request(
@@ -103,6 +104,7 @@ def _read_each_way(
     # Servers differ on which of several they obey, so a charset in any of them counts.
     named["content-type"] = ", ".join(value for name, value in headers if name == "content-type")
     if len(values) == 1:
+        blank.has_one_reading = True
         _read_body(blank, methods, target, named, values[0], body)
         return blank
     each = [blank, *(_copy(blank) for _ in values[1:])]

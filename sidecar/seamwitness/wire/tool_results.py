@@ -22,7 +22,7 @@ _WIRE_NAMES = {
 """The Python SDK dumps its own names unless it is asked for the protocol's."""
 _MEMBERS = {"content", "isError", "structuredContent", "resultType", "_meta"}
 _OPENS, _CLOSES = "<system-reminder>", "</system-reminder>"
-_REMEMBERED = 1 << 15
+_REMEMBERED = 1 << 12
 _known: dict[bytes, tuple[Digest, Digest | None]] = {}
 """By a hash of the exact id and value, so it holds no text, and a hit is never another value's."""
 _pack = msgspec.msgpack.Encoder().encode

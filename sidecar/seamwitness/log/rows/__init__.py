@@ -1,6 +1,7 @@
 """Every kind of row. docs/log-format.md is the specification; keep the two in step."""
 
 from collections.abc import Callable
+from datetime import datetime
 
 import msgspec
 
@@ -358,3 +359,8 @@ class Entry(msgspec.Struct, array_like=True):
 
 encode: Callable[[Row | Part], bytes] = msgspec.json.Encoder().encode
 decode: Callable[[bytes], AnyRow] = msgspec.json.Decoder(AnyRow).decode
+
+
+def copied[R: AnyRow](row: R) -> R:
+    """A deep copy, many times quicker than `copy` makes one."""
+    return msgspec.convert(msgspec.to_builtins(row, builtin_types=[datetime]), type(row))

@@ -213,6 +213,7 @@ MESSAGES = Api(
     is_event=lambda event: event.get("type") == "message_start" and "message" in event,
     results=_results,
     tools=_tools,
+    history="messages",
     is_aside=_is_aside,
 )
 COMPLETE = Api(

@@ -197,6 +197,13 @@ class Api:
     results: Callable[[Json, Fields], Iterable[Result]] = _no_results
     tools: Callable[[Json], Any] = lambda request: request.get("tools")
     """The tools that a request offers, as it spells them."""
+    history: str | None = None
+    """The member that lists a conversation's turns, if histories.py may skip the early ones.
+
+    Those must then matter only to `results` and `tools`, and each by itself.
+    """
+    bears_on_later_turns: Callable[[Json], bool] = _never
+    """The exceptions to that."""
     is_aside: Callable[[Json], bool] = _never
     """Whether a request asks one of the questions that a client asks beside its conversation."""
     note: Callable[[Json], Json] = lambda request: {}

@@ -178,4 +178,5 @@ CHAT = Api(
     is_event=lambda event: _has_choice(event, "delta"),
     results=_results,
     tools=lambda request: offered(request.get("tools"), request.get("functions")),
+    history="messages",
 )

@@ -1,6 +1,5 @@
 """Gathers a model's reply: its ids, text and tool calls."""
 
-import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -161,7 +160,7 @@ class ModelReader(BillingReader):
         if row != draft.row:
             draft.row = row
             # A copy, since whoever takes the entry may fill it in and key its digests.
-            self.entries.append(Called.of(copy.deepcopy(row), content, draft.name, value))
+            self.entries.append(Called.of(rows.copied(row), content, draft.name, value))
 
     def unfinished_calls(self) -> list[str]:
         return [draft.name for draft in self.drafts if draft.changed]

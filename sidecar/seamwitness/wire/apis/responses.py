@@ -226,6 +226,8 @@ RESPONSES = Api(
     is_event=_is_event,
     results=_results,
     tools=_tools,
+    history="input",
+    bears_on_later_turns=items.is_hosted,
     is_aside=_is_aside,
 )
 CANCEL = replace(

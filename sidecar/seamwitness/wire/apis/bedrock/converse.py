@@ -141,6 +141,7 @@ CONVERSE = Api(
     is_event=lambda event: "contentBlockIndex" in event,
     results=results,
     tools=tools,
+    history="messages",
 )
 COUNT = Api(
     name="bedrock.count_tokens",

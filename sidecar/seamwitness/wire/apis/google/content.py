@@ -214,5 +214,6 @@ CONTENT = Api(
     model=model_of,
     results=results,
     tools=tools,
+    history="contents",
     note=_note,
 )

@@ -1,6 +1,5 @@
 """MCP on a channel of its own, stdio or a WebSocket, where nothing but ids pairs the messages."""
 
-import copy
 from typing import Any
 
 from seamwitness.log import rows
@@ -170,7 +169,7 @@ class McpConversation(Conversation):
     def _request(
         self, body: rows.Body, fault: str | None = None, method: str | None = None
     ) -> rows.Entry:
-        row = copy.deepcopy(self.template)
+        row = rows.copied(self.template)
         row.body, row.api, row.mcp_method, row.unparsed = body, NAME, method, fault
         return rows.Entry(row, self._content)
 
