@@ -56,8 +56,9 @@ def test_the_next_run_of_one_token_gets_all_results_again(serve):
 def test_guards_judge_the_turns_that_were_not_read_again(serve, tmp_path, upstream):
     (policy := tmp_path / "policy.toml").write_text(
         '[[retry]]\nname = "r"\nattempts = 2\n'
-        '[[effect]]\nname = "e"\nhost = "api.anthropic.com"\nmethod = "POST"\npath = "/v2/*"\nweight = 2\n'
-        'arguments = { messages = "*7 same*" }\n[[irreversibility]]\nname = "i"\nbudget = 1'
+        '[[effect]]\nname = "e"\nhost = "api.anthropic.com"\nmethod = "POST"\npath = "/v2/*"\n'
+        "weight = 2\n"
+        'arguments = { messages = "*7 same*" }\n[[irreversibility]]\nname = "i"\nlimit = 1'
     )
     own = serve("--policy", policy)
     upstream.respond = lambda peer: peer.answer(status=500)
