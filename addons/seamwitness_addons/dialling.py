@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import os
 import re
 import ssl
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from seamwitness.hosts import UpstreamProxy
@@ -22,6 +24,16 @@ class PatientReader(Inlet):
 
     def set_exception(self, exc: Exception) -> None:
         self.was_reset = True
+        # If a write met the reset first, the server's answer is still in the socket.
+        transport = vars(self)["_transport"]
+        sock = (
+            transport
+            and not transport.get_extra_info("sslcontext")
+            and transport.get_extra_info("socket")
+        )
+        with suppress(OSError):
+            while sock and not vars(self)["_eof"] and (data := os.read(sock.fileno(), 1 << 16)):
+                self.feed_data(data)
         self.feed_eof()
 
 

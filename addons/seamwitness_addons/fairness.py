@@ -7,6 +7,7 @@ import asyncio
 import resource
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
@@ -25,6 +26,8 @@ _AT_ONCE = 16
 _LONG_SECONDS, _REST = 0.02, 3
 """After a request that took so long to read, its agent waits so many times as long."""
 _LOOK_SECONDS = 0.05
+_READERS = ThreadPoolExecutor(2)
+"""Few, since each may hold a body of the largest size, decoded and parsed."""
 
 type _Who = Credentials | Literal["stranger"] | None
 
@@ -156,7 +159,7 @@ class _Turn:
                 self._aside = time.thread_time() - began
 
         try:
-            return await asyncio.to_thread(timed)
+            return await asyncio.get_running_loop().run_in_executor(_READERS, timed)
         finally:
             self._began = time.thread_time()
 

@@ -20,7 +20,7 @@ from seamwitness_addons.internals.http1 import STEP_BYTES
 from seamwitness_addons.refuser import as_response
 from seamwitness_addons.tap import TAP, Headers, Tap
 
-_AGENTS, _CONVERSATIONS = 256, 64
+_AGENTS, _CONVERSATIONS = 64, 64
 
 
 class Opener:

@@ -58,7 +58,7 @@ def test_guards_judge_the_turns_that_were_not_read_again(serve, tmp_path, upstre
         '[[retry]]\nname = "r"\nattempts = 2\n'
         '[[effect]]\nname = "e"\nhost = "api.anthropic.com"\nmethod = "POST"\npath = "/v2/*"\n'
         "weight = 2\n"
-        'arguments = { messages = "*7 same*" }\n[[irreversibility]]\nname = "i"\nlimit = 1'
+        'arguments = { messages = "*17 same*" }\n[[irreversibility]]\nname = "i"\nlimit = 1'
     )
     own = serve("--policy", policy)
     upstream.respond = lambda peer: peer.answer(status=500)
@@ -66,7 +66,9 @@ def test_guards_judge_the_turns_that_were_not_read_again(serve, tmp_path, upstre
         statuses = [client.post(URL, content=history(30)).status_code for _ in range(3)]
         statuses.append(client.post(URL, content=history(30, changed=5)).status_code)
         statuses.append(client.post(URL.replace("v1", "v2"), content=history(30)).status_code)
-    assert statuses == [500, 500, 403, 500, 403]
+        deep = history(30)[:-1] + b', "deep": %s}' % (b"[" * 200 + b"]" * 200)
+        statuses.append(client.post(URL.replace("v1", "v2"), content=deep).status_code)
+    assert statuses == [500, 500, 403, 500, 403, 403]
 
 
 def begin(sidecar, run, method, body, framing="length"):
@@ -100,6 +102,17 @@ def test_a_server_may_answer_before_it_has_a_huge_body(sidecar, run, upstream):
     with begin(sidecar, run, "PATCH", bytes(HUGE)) as sock:
         assert read_until(sock, b"too much").startswith(b"HTTP/1.1 413")
     assert [row["status"] for row in sidecar.rows("response", run)] == [413]
+
+
+def test_an_early_answer_outlasts_the_reset_behind_it(sidecar, run, upstream):
+    def respond(peer):
+        peer.answer(b"too much", 413)
+        peer.reset()
+
+    upstream.respond = respond
+    for _ in range(12):
+        with begin(sidecar, run, "PATCH", bytes(HUGE // 4)) as sock:
+            assert read_until(sock, b"\r\n\r\n").startswith(b"HTTP/1.1 413")
 
 
 def test_a_server_may_break_off_a_huge_body(sidecar, run, upstream):

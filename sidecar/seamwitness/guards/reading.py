@@ -19,7 +19,7 @@ from seamwitness.prices import Prices
 from seamwitness.wire import GENERATING_APIS, canonical, grpc, histories, limits, recognition
 from seamwitness.wire.apis.base import Called
 from seamwitness.wire.apis.mcp import messages
-from seamwitness.wire.fields import Json, member
+from seamwitness.wire.fields import Json, load, member
 from seamwitness.wire.masking import Masker
 from seamwitness.wire.output_limits import choices
 from seamwitness.wire.providers import is_provider
@@ -59,8 +59,11 @@ class Sending:
     skipped: histories.Beginning | None = None
     """The turns that it lacks."""
 
-    def whole_value(self) -> Any:
-        return canonical.parse(self.body) if self.skipped else self.value
+    def comparable(self) -> Any:
+        """The value, with a digest in place of the turns."""
+        if self.history and isinstance(turns := member(self.value, self.history), list):
+            return self.value | {self.history: [histories.digest_of_turns(turns, self.skipped)]}
+        return self.value
 
     @property
     def row(self) -> rows.Request:
@@ -207,7 +210,10 @@ def _paths(target: str) -> list[str]:
 
 def _parameters(sending: Sending) -> Any:
     """The members of its JSON or form, and of its query."""
-    fields = sending.whole_value()
+    try:
+        fields = load(sending.body) if sending.skipped else sending.value
+    except ValueError:
+        return None
     if fields is None and (form := _form(sending)) is not None:
         fields = form
     elif fields is None and not sending.row.streamed:
@@ -241,15 +247,13 @@ def _form(sending: Sending) -> Json | None:
 
 def _operation(sending: Sending, is_call: bool = False) -> rows.Digest:
     """The same for each attempt, whatever its headers, its JSON-RPC id and its spelling."""
-    row, value = sending.row, sending.value
+    row, value = sending.row, sending.comparable()
     path, _, query = sending.target.partition("?")
     place: list[Any] = [row.method.upper(), row.host, row.port, path]
     if name := _TELLING.get(row.method) or (row.host.endswith(".amazonaws.com") and "x-amz-target"):
         place.append(dict(sending.headers).get(name))
     if row.api == "mcp" and isinstance(value, (dict, list)):
         return canonical.fingerprint([place, [_asked(one) for one in messages.batch(value)]])
-    if sending.history and isinstance(turns := member(value, sending.history), list):
-        value = value | {sending.history: [histories.digest_of_turns(turns, sending.skipped)]}
     if is_call and isinstance(value, dict):
         value = {name: part for name, part in value.items() if name not in _VOLATILE}
     elif value is None:
@@ -283,7 +287,7 @@ def _idempotency_keys(rule: r.Idempotency, sending: Sending) -> Iterator[tuple[s
     row, headers = sending.row, [name.lower() for name in rule.headers]
     given = [value.strip().strip('"') for name, value in sending.headers if name in headers]
     if row.api != "mcp" and isinstance(sending.value, dict):
-        value = sending.whole_value() if sending.history in rule.fields else sending.value
+        value = sending.comparable() if sending.history in rule.fields else sending.value
         given += [value[name] for name in rule.fields if value.get(name)]
     for message in messages.batch(sending.value) if row.api == "mcp" else ():
         arguments = member(message, "params", "arguments")

@@ -4,9 +4,11 @@ Bytes that begin an earlier request of the same run have been read, and their re
 log. So a request with that beginning is read without those turns. It is still hashed whole.
 """
 
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
+from itertools import batched
 from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
@@ -42,8 +44,8 @@ class Beginning:
     digest: bytes = b""
     ending: int = 0
     """A checksum, which spares the hashing for most of those that do not fit."""
-    kept: tuple[slice, ...] = ()
-    """What is read each time: all before the first turn, and then a slice for each turn."""
+    kept: Sequence[int] = ()
+    """Starts and ends of what is read each time: all before the first turn, then single turns."""
     turns: "HASH" = field(default_factory=sha256)
     """Of all its turns, however they are spelled."""
     run: str | None = None
@@ -51,7 +53,7 @@ class Beginning:
 
     @property
     def kept_turns(self) -> int:
-        return max(len(self.kept) - 1, 0)
+        return max(len(self.kept) // 2 - 1, 0)
 
 
 @dataclass(slots=True)
@@ -69,7 +71,7 @@ def read(
     view = memoryview(body)
     start, hashed = _longest(view, known)
     if start:
-        shorter = b"".join([*(view[part] for part in start.kept), view[start.size :]])
+        shorter = b"".join([*(view[a:b] for a, b in batched(start.kept, 2)), view[start.size :]])
         facts = whole(shorter)
         # Whatever is odd about a request is judged on all of it.
         if _api_of(facts) is start.api and len(_turns(facts)) >= start.kept_turns + _RECENT:
@@ -129,11 +131,11 @@ def _extended(
     if last <= first or not (places := _places(shorter, start.api.history)):
         return None
     shift = len(body) - len(shorter)
-    kept = [*start.kept] or [slice(places[0])]
+    kept = array("I", start.kept or (0, places[0]))
     for n in range(first, last):
         if n == 0 or _lasts(start.api, turns[n]):
-            kept.append(slice(places[n] + shift, places[n + 1] + shift))
-    if len(kept) > _MOST_KEPT:
+            kept.extend((places[n] + shift, places[n + 1] + shift))
+    if len(kept) > 2 * _MOST_KEPT:
         return None
     size = places[last] + shift
     hashed.update(body[start.size : size])
@@ -142,7 +144,7 @@ def _extended(
         size=size,
         digest=hashed.digest(),
         ending=_ending(body, size),
-        kept=tuple(kept),
+        kept=kept,
         turns=_with(start.turns, turns[first:last]),
     )
 
@@ -150,13 +152,13 @@ def _extended(
 def _places(body: bytes, name: str) -> list[int]:
     """Where each turn starts. Nothing if that is in any doubt."""
     try:
-        array = bytes(_members(body)[name])
-        sizes = map(len, _items(array))
+        turns = bytes(_members(body)[name])
+        sizes = map(len, _items(turns))
     except (ValueError, KeyError, RecursionError):
         return []
-    at = body.find(array)
+    at = body.find(turns)
     # A decoy elsewhere could make other bytes pass for turns that were read.
-    return [] if body.find(array, at + 1) >= 0 else list(_starts(body, at + 1, sizes))
+    return [] if body.find(turns, at + 1) >= 0 else list(_starts(body, at + 1, sizes))
 
 
 def _starts(body: bytes, at: int, sizes: Iterator[int]) -> Iterator[int]:
