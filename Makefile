@@ -1,6 +1,7 @@
 # Each target sets up .venv as far as it needs to. PYTHON=/path/to/python3.13 chooses its Python.
 
 BIN = .venv/bin
+SLOW = tests/slow tests/clients tests/hub tests/deploy
 LOCK = $(BIN)/uv pip compile --quiet --universal --python-version 3.13 --generate-hashes \
 	--custom-compile-command 'make lock' $(UPGRADE)
 
@@ -13,10 +14,10 @@ demo: install
 
 # Without bytecode files, each of the test processes would compile the SDKs anew.
 test: install-dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist loadfile --ignore tests/slow --ignore tests/clients
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist loadfile $(SLOW:%=--ignore %)
 
 test-slow: install-dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile tests/slow tests/clients
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile $(SLOW)
 
 # make faults ARGS="--short --seed 2 kills stall" runs a little of two parts.
 faults: install-dev

@@ -1,4 +1,4 @@
-"""uvicorn, as the API, `mcp host` and `witness` run it."""
+"""uvicorn, as the API, the hub, `mcp host` and `witness` run it."""
 
 import socket
 from collections.abc import Callable, Generator
@@ -11,14 +11,16 @@ from seamwitness.errors import SeamwitnessError
 from seamwitness.hosts import authority
 
 
-def listen(host: str, port: int) -> socket.socket:
-    """For a command's --host and --port."""
+def listen(host: str, port: int, prefix: str = "") -> socket.socket:
+    """For a command's --host and --port, whose names may have a prefix."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=family)
+        listener = socket.create_server((host, port), family=family, backlog=socket.SOMAXCONN)
     except OSError as error:
         problem = f"cannot listen on {authority(host, port)}: {error.strerror}"
-        raise SeamwitnessError(f"{problem}; give another --host or --port") from None
+        raise SeamwitnessError(
+            f"{problem}; give another --{prefix}host or --{prefix}port"
+        ) from None
     # asyncio sets this only on sockets that it made, and each answer would wait for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -31,6 +31,8 @@ from seamwitness.settings import Settings
 
 logger = logging.getLogger(__name__)
 
+type Roles = Callable[[str, str, QueryParams | None], str | None]
+
 
 class _Rule(NamedTuple):
     method: str
@@ -60,7 +62,7 @@ _TABLE = (
 )
 """The first rule that fits decides."""
 _FOR_BROWSERS = ("/docs", "/openapi.json")
-_CALLER, _RECHECK = "seamwitness.caller", "seamwitness.recheck"
+_CALLER, RECHECK = "seamwitness.caller", "seamwitness.recheck"
 
 
 def role_needed(method: str, path: str, query: QueryParams | None = None) -> Role | None:
@@ -73,13 +75,13 @@ def role_needed(method: str, path: str, query: QueryParams | None = None) -> Rol
     return "admin"
 
 
-def describe(spec: dict[str, Any]) -> None:
+def describe(spec: dict[str, Any], role_needed: Roles) -> None:
     """Adds each operation's role to the OpenAPI document."""
     spec["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     spec["security"] = [{"token": []}]
     for path, operations in spec["paths"].items():
         for method, operation in operations.items():
-            role = role_needed(method.upper(), path)
+            role = role_needed(method.upper(), path, None)
             operation["security"] = [{"token": [role]}] if role else []
             needs = f"Needs the role `{role}`" if role else "Needs no token"
             for parameter in operation.get("parameters", []):
@@ -104,6 +106,11 @@ def built_in_token(settings: Settings) -> str | None:
     if token := given or layout.secret(settings.folder.api_token):
         return token
     raise SeamwitnessError(f"{settings.folder.api_token} is empty; delete it to get a new one")
+
+
+def lacking(needed: str, why: str) -> HTTPException:
+    challenge = f'Bearer error="insufficient_scope", scope="{needed}"'
+    return HTTPException(403, why, {"WWW-Authenticate": challenge})
 
 
 class Gate:
@@ -133,8 +140,14 @@ class Gate:
             raise HTTPException(401, f"the token {token.name} expired at {when}; {remedy}")
         if ROLES.index(token.role) < ROLES.index(needed):
             has = f"the token {token.name} has the role {token.role}"
-            raise HTTPException(403, f"{has}, and this needs one with the role {needed}; {remedy}")
+            raise lacking(needed, f"{has}, and this needs one with the role {needed}; {remedy}")
         return token.name, token.role
+
+    async def let_in(self, scope: Scope, offered: bytes) -> None:
+        query = QueryParams(scope["query_string"])
+        if needed := role_needed(scope["method"], scope["path"], query):
+            scope[_CALLER], _ = await self.admit(offered, needed)
+            scope[RECHECK] = partial(self.admits, offered, needed)
 
     async def admits(self, offered: bytes, needed: Role) -> bool:
         with suppress(HTTPException):
@@ -158,26 +171,25 @@ class Gate:
 
 class Guard:
     def __init__(
-        self, app: ASGIApp, pages: ASGIApp, gate: Gate, problem: Callable[[int, str], Response]
+        self,
+        app: ASGIApp,
+        pages: ASGIApp,
+        let_in: Callable[[Scope, bytes], Awaitable[None]],
+        problem: Callable[[int, str], Response],
     ) -> None:
-        self._app, self._pages, self._gate, self._problem = app, pages, gate, problem
+        self._app, self._pages, self._let_in, self._problem = app, pages, let_in, problem
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if web.serves(scope["path"]):  # With a guard of their own, whose cookie opens no route.
             return await self._pages(scope, receive, send)
         browsing = scope["path"] in _FOR_BROWSERS
         try:
-            query, offered = QueryParams(scope["query_string"]), _offered(scope, browsing)
-            if needed := role_needed(scope["method"], scope["path"], query):
-                scope[_CALLER], _ = await self._gate.admit(offered, needed)
-                scope[_RECHECK] = partial(self._gate.admits, offered, needed)
+            await self._let_in(scope, _offered(scope, browsing))
         except HTTPException as refused:
             answer = self._problem(refused.status_code, refused.detail)
+            answer.headers.update(refused.headers or {})
             if answer.status_code == 401:
                 challenge = 'Basic realm="API token"' if browsing else "Bearer"
-                answer.headers["WWW-Authenticate"] = challenge
-            elif answer.status_code == 403:
-                challenge = f'Bearer error="insufficient_scope", scope="{needed}"'
                 answer.headers["WWW-Authenticate"] = challenge
             return await answer(scope, receive, send)
         await self._app(scope, receive, send)
@@ -204,7 +216,7 @@ Caller = Annotated[str, Depends(_caller)]
 
 
 async def _recheck(request: Request) -> Any:
-    return request.scope[_RECHECK]
+    return request.scope[RECHECK]
 
 
 StillAdmitted = Annotated[Callable[[], Awaitable[bool]], Depends(_recheck)]

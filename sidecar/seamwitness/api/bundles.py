@@ -56,7 +56,7 @@ def get_bundle(
         to_now=to_now,
         sizes=checkpoint or (),
         wait_seconds=wait_seconds,
-        hurry=sidecar.carrier.carry_now,
+        hurry=sidecar.hurry,
     )
     sidecar.store().db.close()  # 503 until the sink has opened the log.
     if not _EXPORTS.acquire(blocking=False):

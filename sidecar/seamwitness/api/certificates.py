@@ -8,7 +8,7 @@ from fastapi import APIRouter, Response
 
 from seamwitness import authority, expiry
 from seamwitness.api import shapes
-from seamwitness.api.common import Behind, Sidecar, answer, gives
+from seamwitness.api.common import Itself, Sidecar, answer, gives
 from seamwitness.log import rows
 from seamwitness.watched import Watched
 
@@ -16,7 +16,7 @@ router = APIRouter(tags=["operations"])
 
 
 @router.get("/v1/certificates", responses=gives(shapes.Certificates))
-def list_certificates(sidecar: Behind) -> Response:
+def list_certificates(sidecar: Itself) -> Response:
     """The CA, its issuers and the ports' certificates, with their ends and any warnings."""
     row = sidecar.state().certificates
     found = [*(row.certificates if row else ()), *sidecar.certificates]

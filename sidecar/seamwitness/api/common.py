@@ -21,6 +21,7 @@ from seamwitness.audit.state_view import StateView
 from seamwitness.audit.view import LogView
 from seamwitness.errors import SinkDownError
 from seamwitness.evidence.witnessing.carrier import Carrier, Witnessing
+from seamwitness.fleet.member import Member
 from seamwitness.layout import DataFolder
 from seamwitness.log.database import has_wal
 from seamwitness.log.report import Report
@@ -40,14 +41,11 @@ from seamwitness.sink import client
 from seamwitness.sink import messages as m
 
 
-class Sidecar:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.job = DiffJob(settings, settings.ledgers, self.view)
-        self.carrier = Carrier(settings, self.store)
-        self.certificates: list[Certificate] = []
-        """The chain that the API serves."""
-        self.stopping = threading.Event()
+class Reader:
+    """Of one log. A hub has one for each."""
+
+    def __init__(self, settings: Settings, stopping: threading.Event) -> None:
+        self.settings, self.stopping = settings, stopping
         self.feeds = 0
         self._loader: Loader | None = None
         self._lock = threading.Lock()
@@ -98,6 +96,27 @@ class Sidecar:
     def ask(self, message: m.FromApi) -> m.Done:
         return client.ask(self.settings.folder, message)
 
+    def hurry(self) -> None:
+        """Sends the witnesses the newest checkpoint now, where this process can."""
+
+
+class Sidecar(Reader):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, threading.Event())
+        self.job = DiffJob(settings, settings.ledgers, self.view)
+        self.carrier = Carrier(settings, self.store)
+        self.member = Member(settings, self.store) if settings.hub else None
+        self.certificates: list[Certificate] = []
+        """The chain that the API serves."""
+
+    def hurry(self) -> None:
+        self.carrier.carry_now()
+
+
+async def _reader(request: Request) -> Reader:
+    reader: Reader = getattr(request.state, "reader", None) or request.app.state.sidecar
+    return reader
+
 
 async def _sidecar(request: Request) -> Sidecar:
     sidecar: Sidecar = request.app.state.sidecar
@@ -122,7 +141,9 @@ class _Paging:
         return answer(shapes.Page([shown(thing) for thing in found[: self.limit]], after))
 
 
-Behind = Annotated[Sidecar, Depends(_sidecar)]
+Behind = Annotated[Reader, Depends(_reader)]
+Itself = Annotated[Sidecar, Depends(_sidecar)]
+"""For the routes that no hub serves."""
 Paging = Annotated[_Paging, Depends()]
 
 
@@ -131,10 +152,34 @@ def answer(value: object, status: int = 200, location: str | None = None) -> Res
     return Response(msgspec.json.encode(value), status, headers, "application/json")
 
 
-_SHAPES: tuple[Any, ...] = (
+class Shapes:
+    """For OpenAPI. FastAPI cannot describe msgspec's types by itself."""
+
+    def __init__(self, *kinds: Any) -> None:
+        self._kinds = (shapes.Problem, *kinds)
+        self._references, self.schemas = msgspec.json.schema_components(
+            self._kinds, ref_template="#/components/schemas/{name}"
+        )
+
+    def gives(
+        self, shape: object, status: int = 200, *also: str
+    ) -> dict[int | str, dict[str, Any]]:
+        """A route's `responses`."""
+        schema, problem = self._references[self._kinds.index(shape)], self._references[0]
+        return {
+            status: {
+                "content": {"application/json": {"schema": schema}} | {media: {} for media in also}
+            },
+            "default": {
+                "description": "A problem",
+                "content": {"application/problem+json": {"schema": problem}},
+            },
+        }
+
+
+SHAPES = Shapes(
     shapes.Health,
     shapes.Readiness,
-    shapes.Problem,
     shapes.Inclusion,
     shapes.Consistency,
     exchanges.Exchange,
@@ -182,20 +227,4 @@ _SHAPES: tuple[Any, ...] = (
     shapes.Page[guards.Pin],
     shapes.Page[guards.Stop],
 )
-_REFERENCES, SCHEMAS = msgspec.json.schema_components(
-    _SHAPES, ref_template="#/components/schemas/{name}"
-)
-
-
-def gives(shape: object, status: int = 200, *also: str) -> dict[int | str, dict[str, Any]]:
-    """A route's `responses`, for OpenAPI. FastAPI cannot describe msgspec's types by itself."""
-    schema, problem = (_REFERENCES[_SHAPES.index(s)] for s in (shape, shapes.Problem))
-    return {
-        status: {
-            "content": {"application/json": {"schema": schema}} | {media: {} for media in also}
-        },
-        "default": {
-            "description": "A problem",
-            "content": {"application/problem+json": {"schema": problem}},
-        },
-    }
+gives = SHAPES.gives

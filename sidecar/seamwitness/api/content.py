@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import StreamingResponse
 
-from seamwitness.api.common import Behind, Sidecar, answer, gives
+from seamwitness.api.common import Behind, Reader, answer, gives
 from seamwitness.audit import erasing
 from seamwitness.audit.inspection import Inspection, Inspector
 from seamwitness.sink import messages as m
@@ -67,6 +67,6 @@ def erase_agent(
     return answer(erasing.erase_agent(sidecar.ask, retained, m.EraseSalt(name, why), unjudged))
 
 
-def _inspector(sidecar: Sidecar, id: int) -> Inspector:
+def _inspector(sidecar: Reader, id: int) -> Inspector:
     with sidecar.log() as view:
         return Inspector(view, view.exchange(id))

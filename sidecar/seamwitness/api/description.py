@@ -5,12 +5,12 @@ from typing import Any
 from starlette.routing import compile_path
 
 from seamwitness.api import access, shapes
-from seamwitness.api.common import SCHEMAS, gives
+from seamwitness.api.common import SHAPES, Shapes, gives
 
 
-def complete(spec: dict[str, Any]) -> None:
+def complete(spec: dict[str, Any], role_needed: access.Roles, more: Shapes) -> None:
     schemas = spec["components"]["schemas"]
-    schemas |= SCHEMAS
+    schemas |= SHAPES.schemas | more.schemas
     # Every error is a problem, also one that FastAPI finds.
     for name in ("HTTPValidationError", "ValidationError"):
         schemas.pop(name, None)
@@ -18,7 +18,7 @@ def complete(spec: dict[str, Any]) -> None:
         for operation in operations.values():
             operation["responses"].pop("422", None)
             operation["responses"]["default"] = gives(shapes.Problem)["default"]
-    access.describe(spec)
+    access.describe(spec, role_needed)
 
 
 def methods_of(spec: dict[str, Any], path: str) -> str:

@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 
 from seamwitness.api import shapes
 from seamwitness.api.access import StillAdmitted
-from seamwitness.api.common import Behind, Sidecar, gives
+from seamwitness.api.common import Behind, Reader, gives
 from seamwitness.errors import SeamwitnessError, SinkDownError
 from seamwitness.review.feed import POLL_SECONDS, Feed
 
@@ -52,7 +52,7 @@ def get_feed(
 
 
 async def _events(
-    sidecar: Sidecar, feed: Feed, follow: bool, still_admitted: StillAdmitted
+    sidecar: Reader, feed: Feed, follow: bool, still_admitted: StillAdmitted
 ) -> AsyncIterator[bytes]:
     def take() -> list[tuple[int, bytes]]:
         with sidecar.desk() as desk:

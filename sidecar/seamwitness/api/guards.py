@@ -9,7 +9,7 @@ from pydantic import Field
 from seamwitness.api import shapes
 from seamwitness.api.access import Caller
 from seamwitness.api.bodies import Reason, Strict
-from seamwitness.api.common import Behind, Paging, Sidecar, answer, gives
+from seamwitness.api.common import Behind, Paging, Reader, answer, gives
 from seamwitness.log import rows
 from seamwitness.review import guards
 from seamwitness.review.desk import Desk
@@ -171,14 +171,14 @@ def resume(sidecar: Behind, caller: Caller, whom: Whom) -> Response:
 
 
 def _by_position(
-    sidecar: Sidecar, paging: Paging, listed: Callable[[Desk], Sequence[object]]
+    sidecar: Reader, paging: Paging, listed: Callable[[Desk], Sequence[object]]
 ) -> Response:
     with sidecar.desk() as desk:
         found = list(enumerate(listed(desk)))
     return paging.page(found, lambda one: one[0], bool, lambda one: one[1])
 
 
-def _order(sidecar: Sidecar, caller: str, row: m.OrderRow, word: Word | Reason | None) -> Response:
+def _order(sidecar: Reader, caller: str, row: m.OrderRow, word: Word | Reason | None) -> Response:
     word = word or Word()
     row.by, row.why, row.token = word.by or caller, word.why, caller
     return answer(shapes.Written(sidecar.ask(m.GiveOrder(row)).row))

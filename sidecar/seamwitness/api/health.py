@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Response
 
 from seamwitness import expiry
 from seamwitness.api import shapes
-from seamwitness.api.common import Behind, Sidecar, answer, gives
+from seamwitness.api.common import Itself, Sidecar, answer, gives
 from seamwitness.errors import SinkDownError
 from seamwitness.sink import client
 
@@ -16,7 +16,7 @@ router = APIRouter(tags=["operations"])
 
 @router.get("/readyz", responses=gives(shapes.Readiness))
 def readiness(
-    sidecar: Behind, strict: Annotated[bool, Query(description="A warning is a 503 too.")] = False
+    sidecar: Itself, strict: Annotated[bool, Query(description="A warning is a 503 too.")] = False
 ) -> Response:
     """200 with any warnings if traffic can be recorded and the log read, else 503 and the cause."""
     vitals = client.vitals(sidecar.settings.folder)
@@ -34,6 +34,8 @@ def own_warnings(sidecar: Sidecar) -> Iterator[tuple[str, str]]:
         yield "history", history
     for text in expiry.warnings(sidecar.certificates):
         yield "certificate", text
+    if sidecar.member and sidecar.member.problem:
+        yield "hub", sidecar.member.problem
     if trouble := sidecar.job.trouble:
         yield "diff_job", trouble
     for witness in sidecar.carrier.status().witnesses:

@@ -16,7 +16,7 @@ def _first_row(seen: Exchange | rows.Refusal) -> rows.Row:
     return seen if isinstance(seen, rows.Refusal) else seen.request
 
 
-def _shown(view: LogView, seen: Exchange | rows.Refusal) -> exchanges.Exchange:
+def shown(view: LogView, seen: Exchange | rows.Refusal) -> exchanges.Exchange:
     if isinstance(seen, rows.Refusal):
         return exchanges.refusal(seen)
     return exchanges.exchange(seen, view.content, view.history(seen.request.agent or "").mcp)
@@ -37,7 +37,7 @@ def list_exchanges(
             view.traffic,
             lambda seen: _first_row(seen).seq,
             wanted,
-            lambda seen: _shown(view, seen),
+            lambda seen: shown(view, seen),
         )
 
 
@@ -45,7 +45,7 @@ def list_exchanges(
 def get_exchange(sidecar: Behind, id: int) -> Response:
     """One exchange or refusal, by the number of its first row."""
     with sidecar.log() as view:
-        return answer(_shown(view, view.exchange(id)))
+        return answer(shown(view, view.exchange(id)))
 
 
 @router.get("/v1/exchanges/{id}/results", responses=gives(shapes.Page[exchanges.BatchResult]))

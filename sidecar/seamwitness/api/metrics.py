@@ -10,7 +10,7 @@ from prometheus_client.utils import floatToGoString
 
 from seamwitness import __version__
 from seamwitness.api import shapes
-from seamwitness.api.common import Behind, Sidecar, gives
+from seamwitness.api.common import Itself, Sidecar, gives
 from seamwitness.errors import SinkDownError
 from seamwitness.evidence.witnessing.carrier import Witnessing
 from seamwitness.log.rows import Certificate
@@ -27,7 +27,7 @@ router = APIRouter(tags=["operations"])
     response_class=Response,
     responses=gives(shapes.Problem) | {200: {"content": {"text/plain": {}}}},
 )
-def metrics(sidecar: Behind) -> Response:
+def metrics(sidecar: Itself) -> Response:
     """In Prometheus's text format. Without a sink, `seamwitness_sink_up` is 0."""
     return Response(generate_latest(_Scrape(sidecar)), media_type=MEDIA_TYPE)
 

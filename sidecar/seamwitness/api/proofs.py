@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse
 
 from seamwitness.api import shapes
-from seamwitness.api.common import Behind, Sidecar, answer, gives
+from seamwitness.api.common import Behind, Reader, answer, gives
 from seamwitness.errors import NotFoundError
 from seamwitness.log.notes import row_note
 from seamwitness.log.proofs import Proofs
@@ -24,7 +24,7 @@ Size = Annotated[
 
 
 @contextmanager
-def _at_checkpoint(sidecar: Sidecar, size: int | None) -> Iterator[tuple[Store, int, str]]:
+def _at_checkpoint(sidecar: Reader, size: int | None) -> Iterator[tuple[Store, int, str]]:
     if size is None:
         sidecar.flush()
     store = sidecar.store()

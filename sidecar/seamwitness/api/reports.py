@@ -14,7 +14,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from seamwitness import ledgers
 from seamwitness.api import shapes
-from seamwitness.api.common import Behind, Paging, Sidecar, answer, gives
+from seamwitness.api.common import Behind, Paging, Reader, answer, gives
 from seamwitness.audit import outputs, recording
 from seamwitness.errors import SeamwitnessError, TooLargeError
 from seamwitness.log.report import Report, Scope, Terms
@@ -89,7 +89,7 @@ async def make_report(
 
 
 def _judge(
-    sidecar: Sidecar,
+    sidecar: Reader,
     sources: ledgers.Sources,
     format: str | None,
     scope: Scope,

@@ -8,7 +8,7 @@ from pydantic import Field
 from seamwitness.api import shapes
 from seamwitness.api.access import Caller
 from seamwitness.api.bodies import Number, Reason, Strict
-from seamwitness.api.common import Behind, Paging, Sidecar, answer, gives
+from seamwitness.api.common import Behind, Paging, Reader, answer, gives
 from seamwitness.audit import ruling
 from seamwitness.log import rows
 from seamwitness.log.report import FindingKind, Subject
@@ -97,7 +97,7 @@ def remove_acknowledgement(
 
 
 def _write[T: (rows.Rule, rows.Acknowledgement, rows.Withdrawal)](
-    sidecar: Sidecar, caller: str, row: T
+    sidecar: Reader, caller: str, row: T
 ) -> T:
     row.token = caller
     row.seq = sidecar.ask(m.AddRuling(row)).row

@@ -9,7 +9,7 @@ from pydantic import Field
 from seamwitness import addresses
 from seamwitness.api import shapes
 from seamwitness.api.bodies import Number, RowNumber, Strict, Time
-from seamwitness.api.common import Behind, Paging, answer, gives
+from seamwitness.api.common import Behind, Itself, Paging, answer, gives
 from seamwitness.audit.view import LogView
 from seamwitness.log import rows
 from seamwitness.log.history import History, Run
@@ -57,7 +57,7 @@ class NewRun(Strict):
         return rows.Charter(**given)
 
 
-def _shown(view: LogView, run: Run) -> shapes.Run:
+def shown(view: LogView, run: Run) -> shapes.Run:
     standing = view.state.signoffs.runs[run.opened.run or ""]
     return shapes.run(run, view.history(standing.agent), standing)
 
@@ -81,7 +81,7 @@ def open_run(sidecar: Behind, new: NewRun, request: Request) -> Response:
 
 
 @router.post("/{id}/close", responses=gives(shapes.Run))
-def close_run(sidecar: Behind, id: str) -> Response:
+def close_run(sidecar: Itself, id: str) -> Response:
     """Close a run, cutting its exchanges that are still in flight. Closing twice is harmless.
 
     If the diff job judges the agent, the answer has the verdict of its closing report.
@@ -98,7 +98,7 @@ def close_run(sidecar: Behind, id: str) -> Response:
 def get_run(sidecar: Behind, id: str) -> Response:
     """One run, with its newest verdict and what its model calls used and cost."""
     with sidecar.log() as view:
-        return answer(_shown(view, view.run(id)))
+        return answer(shown(view, view.run(id)))
 
 
 @router.get("", responses=gives(shapes.Page[shapes.Run]))
@@ -117,5 +117,5 @@ def list_runs(
                 (not agent or run.opened.agent == agent)
                 and state in (None, view.state.signoffs.runs[run.opened.run or ""].state)
             ),
-            lambda run: _shown(view, run),
+            lambda run: shown(view, run),
         )

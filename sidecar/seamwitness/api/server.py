@@ -22,7 +22,7 @@ async def serve(
     token = access.built_in_token(settings)
     if settings.api_tls_cert:
         authority.Identity.load(settings.api_tls_cert, settings.api_tls_key)  # For its messages.
-    logging.getLogger("uvicorn.error").addFilter(_without_exception_text)
+    logging.getLogger("uvicorn.error").addFilter(without_exception_text)
     sidecar = Sidecar(settings)
     server = asgi.Server(
         app.make(sidecar, token),
@@ -40,6 +40,8 @@ async def serve(
     threading.Thread(target=sidecar.job.run, args=[sidecar.stopping], daemon=True).start()
     threading.Thread(target=_load_state, args=[sidecar], daemon=True).start()
     sidecar.carrier.start()
+    if sidecar.member:
+        sidecar.member.start(sidecar.stopping)
     ready()
     await stop.wait()
     sidecar.stopping.set()
@@ -47,6 +49,8 @@ async def serve(
     await serving
     if settings.role == "api":  # Otherwise the supervisor does it, once the sink has stopped.
         await asyncio.to_thread(sidecar.carrier.finish)
+        if sidecar.member:
+            await asyncio.to_thread(sidecar.member.finish, 2)
 
 
 def _load_state(sidecar: Sidecar) -> None:
@@ -55,7 +59,7 @@ def _load_state(sidecar: Sidecar) -> None:
         sidecar.state()
 
 
-def _without_exception_text(record: logging.LogRecord) -> bool:
+def without_exception_text(record: logging.LogRecord) -> bool:
     if record.exc_info:
         record.msg, record.args = "a request failed with %s", (where(record.exc_info[1]),)
         record.exc_info = None

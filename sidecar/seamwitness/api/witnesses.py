@@ -5,7 +5,7 @@ from contextlib import closing
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 
-from seamwitness.api.common import Behind, Sidecar, answer, gives
+from seamwitness.api.common import Itself, Sidecar, answer, gives
 from seamwitness.errors import NotFoundError
 from seamwitness.evidence.witnessing.carrier import Witnessing
 from seamwitness.log.cosignatures import Cosignatures
@@ -21,13 +21,13 @@ def _policy(sidecar: Sidecar) -> Policy:
 
 
 @router.get("/v1/witnesses", responses=gives(Witnessing))
-def get_witnesses(sidecar: Behind) -> Response:
+def get_witnesses(sidecar: Itself) -> Response:
     """How far the log is witnessed, and how each witness is doing."""
     return answer(sidecar.carrier.status())
 
 
 @router.post("/v1/witnesses/cosign", responses=gives(Witnessing))
-def cosign(sidecar: Behind) -> Response:
+def cosign(sidecar: Itself) -> Response:
     """Take all that is recorded so far to the witnesses now, and wait up to 10 s for them."""
     _policy(sidecar)
     sidecar.carrier.carry_now()
@@ -35,7 +35,7 @@ def cosign(sidecar: Behind) -> Response:
 
 
 @router.get("/v1/checkpoint/witnessed", response_class=PlainTextResponse)
-def get_witnessed_checkpoint(sidecar: Behind) -> Response:
+def get_witnessed_checkpoint(sidecar: Itself) -> Response:
     """The newest checkpoint that a quorum has cosigned, with its cosignatures."""
     policy = _policy(sidecar)
     with closing((store := sidecar.store()).db):

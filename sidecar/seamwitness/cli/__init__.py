@@ -23,6 +23,7 @@ _JOBS = {
     ],
     "Record agents": [
         ("serve", "serve", "Run the sidecar"),
+        ("hub", "hub", "Run a fleet's hub: one place for many sidecars' logs"),
         ("agent", "agents", "Name agents, and give or revoke their tokens"),
         ("env", "agents", "Print the variables that send an agent through the proxy"),
         ("doctor", "doctor", "Check, from the agent's side, that its traffic is recorded"),

@@ -11,12 +11,13 @@ from seamwitness import addresses
 from seamwitness.cli.common import BAD_INPUT, printable, with_settings
 from seamwitness.errors import SeamwitnessError, SinkDownError, describe
 from seamwitness.settings import Settings
+from seamwitness.settings.model import OF_THE_HUB
 
 logger = logging.getLogger(__name__)
 
 
 @click.command()
-@with_settings(*Settings.model_fields)
+@with_settings(*(name for name in Settings.model_fields if name not in OF_THE_HUB))
 def serve(settings: Settings) -> int:
     """Run the sidecar: the proxy, the sink and the API.
 

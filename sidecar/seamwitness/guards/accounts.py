@@ -16,6 +16,10 @@ _USD = re.compile(r"[0-9]{1,30}(\.[0-9]{1,40})?")
 _MOST = 1 << 62
 
 
+def nothing() -> Sums:
+    return [0] * 4
+
+
 @dataclass(slots=True)
 class _Bucket:
     first: float
@@ -28,7 +32,7 @@ class Account:
     rule: str
     scope: str
     window: float | None
-    total: Sums = field(default_factory=lambda: [0] * 4)
+    total: Sums = field(default_factory=nothing)
     """Of the buckets and the reservations."""
     buckets: list[_Bucket] = field(default_factory=list)
 

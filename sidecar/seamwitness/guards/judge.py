@@ -9,6 +9,7 @@ from typing import NamedTuple
 from seamwitness.guards import accounts
 from seamwitness.guards import rules as r
 from seamwitness.guards.intent import Ask, Intent
+from seamwitness.guards.leases import Need
 from seamwitness.guards.pins import Pinned
 from seamwitness.guards.policy import RUN_BUDGET, STOP, Member, Policy
 from seamwitness.guards.rules import of_kind
@@ -54,6 +55,8 @@ class Verdict:
     passage: rows.Passage
     objections: list[Objection] = field(default_factory=list)
     holds: list[r.Hold] = field(default_factory=list)
+    needs: list[Need] = field(default_factory=list)
+    """Of shared budgets. Whether the leases cover them is the sink's to see to."""
 
     @property
     def refusal(self) -> Objection | None:
@@ -74,9 +77,10 @@ class _Judge:
         self._policy, self._state, self._case, self._now = policy, state, case, now
         self._agent = case.lineage[0].agent
         self._passage = rows.Passage()
+        self._needs: list[Need] = []
 
     def verdict(self) -> Verdict:
-        intent, verdict = self._case.intent, Verdict(self._passage)
+        intent, verdict = self._case.intent, Verdict(self._passage, needs=self._needs)
         found = verdict.objections
         if switch := self._state.stop_of(self._agent):
             found.append(stopped(switch))
@@ -131,6 +135,7 @@ class _Judge:
     ) -> Iterator[Objection]:
         scope, passage = self._scope(rule.per, member), self._passage
         charge = rows.Charge(rule=rule.name, scope=scope, window=rule.window, weight=weight)
+        charge.shared = rule.shared
         if member is not self._case.lineage[0] and charge in passage.charges:
             return
         passage.charges.append(charge)
@@ -142,6 +147,10 @@ class _Judge:
             if limit is not None and drawn[place] + self._least(place, needed[place]) > limit:
                 yield _overdrawn(rule, scope, place, drawn[place], needed[place], limit)
                 return
+        if rule.shared:
+            limited = enumerate(limit is not None for limit in rule.limits)
+            amount = [self._least(place, needed[place]) * counts for place, counts in limited]
+            self._needs.append(Need(charge, rule.limits, amount))
 
     def _least(self, place: int, needed: int) -> int:
         """A call without a price is not let through a budget that is spent."""

@@ -163,11 +163,22 @@ class OnRoute(OnHost):
         return is_method and (not self.path or any(map(self.path.fit, paths)))
 
 
-class Spend(OnHost):
+class Budget(Rule):
+    per: str
+    window: Span | None = None
+    shared: bool = False
+
+    @model_validator(mode="after")
+    def _can_be_shared(self) -> Self:
+        if self.shared and (self.observe or self.per in ("run", "action")):
+            raise ValueError("a shared budget is enforced, and per agent, group or principal")
+        return self
+
+
+class Spend(OnHost, Budget):
     guard = "spend"
 
     per: Per
-    window: Span | None = None
     model: Names | None = None
     calls: Count | None = None
     tokens: Count | None = None
@@ -226,12 +237,11 @@ class Hold(OnAction):
         return self
 
 
-class Irreversibility(Rule):
+class Irreversibility(Budget):
     guard = "irreversibility"
 
     limit: Count
     per: Literal["action", "run", "agent", "group", "principal"] = "principal"
-    window: Span | None = None
     effects: Annotated[Words, Field(min_length=1)] | None = None
 
     @model_validator(mode="after")

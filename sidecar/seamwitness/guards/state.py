@@ -7,6 +7,7 @@ from seamwitness.guards import accounts
 from seamwitness.guards.accounts import Accounts
 from seamwitness.guards.doubts import Doubts
 from seamwitness.guards.holds import Holds
+from seamwitness.guards.leases import Leases
 from seamwitness.guards.pins import Pins
 from seamwitness.guards.repeats import Keys, Operations, ToolHistory
 from seamwitness.log import rows
@@ -34,6 +35,7 @@ class Guards:
     """By run. A closed one's stays, for the runs below it."""
     ancestors: dict[str, rows.Ancestor] = field(default_factory=dict)
     accounts: Accounts = field(default_factory=Accounts)
+    leases: Leases = field(default_factory=Leases)
     operations: Operations = field(default_factory=Operations)
     tools: dict[str, ToolHistory] = field(default_factory=dict)
     keys: Keys = field(default_factory=Keys)
@@ -86,6 +88,7 @@ class Guards:
         self._underway[request.seq] = _Underway(request, passage, now)
         self._underway[request.seq].asks_a_server = request.mcp_method == "tools/call"
         self.accounts.reserve(passage)
+        self.leases.reserve(passage)
         if passage.operation:
             self.operations.begin(agent, passage, now)
         for key in passage.keys:
@@ -104,6 +107,7 @@ class Guards:
         if passage.charges:
             spent = accounts.spent(passage.reserved, answer, is_whole) if end.sent else None
             self.accounts.settle(passage, spent, now)
+            self.leases.settle(passage, spent)
         if passage.operation:
             said = _said(underway, answer, end, is_whole)
             self.operations.end(end.agent or "", passage, underway.began, said, now)
@@ -142,6 +146,8 @@ class Guards:
             if row.passage:
                 self.accounts.reserve(row.passage)
                 self.accounts.settle(row.passage, [0] * 4, now)
+                self.leases.reserve(row.passage)
+                self.leases.settle(row.passage, [0] * 4)
         elif request and request.seq == row.exchange:
             if row.outcome == "held":
                 self._underway[row.exchange] = _Underway(request, None, now)
@@ -173,6 +179,8 @@ class Guards:
                 self.pins.rule(row)
             case rows.Balance():
                 self.accounts.of(row.charge).settle(self.at(row.at), accounts.sums(row.amount))
+            case rows.Lease():
+                self.leases.apply(row)
             case rows.Ancestor():
                 self.ancestors[row.of] = row
                 self.budgets |= {row.of: row.budget} if row.budget else {}

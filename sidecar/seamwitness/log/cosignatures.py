@@ -176,10 +176,12 @@ class Cosignatures:
         cosignature = key.cosignature(found)
         if not cosignature:
             raise NoteError(f"it has no cosignature of {key.name}")
-        self._db.execute(
-            "INSERT OR IGNORE INTO cosignatures VALUES (?, ?, CAST(? AS TEXT))",
-            (size, key.id, cosignature.line),
-        )
+        self.keep(size, key, cosignature.line)
+
+    def keep(self, size: int, key: WitnessKey, line: bytes) -> None:
+        """Unchecked."""
+        query = "INSERT OR IGNORE INTO cosignatures VALUES (?, ?, CAST(? AS TEXT))"
+        self._db.execute(query, (size, key.id, line))
 
     def note(self, size: int) -> bytes:
         """The checkpoint of this size, with its cosignatures."""

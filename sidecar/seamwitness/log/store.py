@@ -28,6 +28,16 @@ class Store:
         return cls(database.open_for_writing(path, schema))
 
     @classmethod
+    def for_caching(cls, path: Path) -> Self:
+        """A copy that can be made again, and that threads take turns to add to."""
+        db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+        schema = Path(__file__).with_name("schema.sql").read_text()
+        db.executescript(
+            f"PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; BEGIN; {schema}; END"
+        )
+        return cls(db)
+
+    @classmethod
     def for_reading(cls, path: Path) -> Self:
         return cls(database.open_for_reading(path))
 
@@ -91,6 +101,10 @@ class Store:
 
     def checkpoints(self) -> Iterator[tuple[int, bytes]]:
         return self.db.execute(f"SELECT size, {_NOTE} FROM checkpoints ORDER BY size")
+
+    def checkpoints_between(self, after: int, last: int) -> list[bytes]:
+        query = f"SELECT {_NOTE} FROM checkpoints WHERE size > ? AND size <= ? ORDER BY size"
+        return [note for (note,) in self.db.execute(query, (after, last))]
 
     def newest_checkpoint(self) -> bytes | None:
         return self._note(f"SELECT {_NOTE} FROM checkpoints ORDER BY size DESC LIMIT 1")

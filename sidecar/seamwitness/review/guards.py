@@ -22,7 +22,7 @@ from seamwitness.review.desk import Desk
 from seamwitness.sink import client
 
 type Unit = Literal["calls", "tokens", "usd", "weight"]
-_UNITS: tuple[Unit, ...] = ("calls", "tokens", "usd", "weight")
+UNITS: tuple[Unit, ...] = ("calls", "tokens", "usd", "weight")
 
 
 class Rule(Struct):
@@ -172,7 +172,7 @@ def accounts(desk: Desk) -> list[Account]:
             ):
                 window = said(rule.window) if rule.window else None
                 drawn = account.drawn(now, rule.window)
-                for unit, used, limit in zip(_UNITS, drawn, rule.limits, strict=True):
+                for unit, used, limit in zip(UNITS, drawn, rule.limits, strict=True):
                     if limit is not None:
                         used_and_limit = map(dollars if unit == "usd" else str, (used, limit))
                         found.append(

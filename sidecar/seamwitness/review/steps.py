@@ -62,6 +62,8 @@ class _Steps:
             case rows.Refusal():
                 step = self._new(row, "refused", row.host)
                 step.exchange, step.outcome, step.failed = row.seq, row.reason, True
+            case rows.Decision() if row.why == rows.FOR_A_LEASE:
+                pass
             case rows.Decision() if row.outcome != "allowed" or row.hold is not None:
                 step = self._new(row, "guard", row.rule)
                 step.outcome, step.failed = row.outcome, row.outcome == "refused"

@@ -29,6 +29,11 @@ def run(settings: Settings) -> None:
     if ignored := ", ".join(map(flag, settings.meant_for_another_role())):
         logger.warning("%s: no effect on the %s; another role needs it", ignored, settings.role)
     policy = settings.witnesses() if settings.role in ("all", "api") else None
+    member = None
+    if settings.hub and settings.role in ("all", "api"):
+        from seamwitness.fleet.member import Member
+
+        member = Member(settings)
     listeners = {
         role: _listen(role, getattr(settings, f"{role}_host"), getattr(settings, f"{role}_port"))
         for role in ("proxy", "api")
@@ -36,6 +41,8 @@ def run(settings: Settings) -> None:
     }
     ports = {f"{role}_port": sock.getsockname()[1] for role, sock in listeners.items()}
     asyncio.run(_supervise(settings.model_copy(update=ports), listeners))
+    if member and settings.role == "all":
+        member.finish()
     if policy and settings.role == "all":
         from seamwitness.evidence.witnessing import once
 

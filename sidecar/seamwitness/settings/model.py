@@ -38,9 +38,13 @@ SECRET_VALUES = {
     "upstream_proxy": "proxy",
     "webhook_url": "api",
     "webhook_secret": "api",
+    "hub_token": "api",
+    "database": "hub",
 }
 """Each with the one role that is told it. Each has a twin, NAME_file, which `load` reads."""
 SECRETS = SECRET_VALUES | {f"{name}_file": role for name, role in SECRET_VALUES.items()}
+OF_THE_HUB = ("database", "database_file", "hub_silent_seconds")
+"""No sidecar reads these."""
 _READERS = {
     "proxy": "allow allow_public connect_to upstream_ca ca_cert workers silent_seconds"
     " upstream_proxy upstream_proxy_file upstream_direct ca_overlap_days http2 prices"
@@ -52,7 +56,7 @@ _READERS = {
     "api": "api_token api_tls_cert ledgers format must_report require mcp_server column"
     " webhook_url webhook_url_file webhook_secret webhook_secret_file api_token_file"
     " witness witness_quorum witness_policy witness_seconds"
-    " built_in_token history_rows",
+    " built_in_token history_rows hub hub_token hub_token_file hub_ca hub_seconds",
 }
 
 
@@ -195,6 +199,17 @@ class Settings(BaseModel):
     )
     witness_policy: Folder | None = _setting(None, "Instead of those, a C2SP tlog-policy file.")
     witness_seconds: Seconds = _setting(30, "The least time between rounds with the witnesses.")
+
+    hub: Annotated[str, AfterValidator(values.http_url)] | None = _setting(
+        None, "The URL of a hub to send the log to."
+    )
+    hub_token: str | None = _setting(None, "Its token of the role enrol, or admin.", repr=False)
+    hub_token_file: Folder | None = _setting(None, "A file that holds that token.")
+    hub_ca: File | None = _setting(None, "A further CA to trust for the hub.")
+    hub_seconds: Seconds = _setting(1, "The time between two pushes to the hub.")
+    database: str | None = _setting(None, "postgresql://USER@HOST/NAME of a hub's.", repr=False)
+    database_file: Folder | None = _setting(None, "A file that holds that URL.")
+    hub_silent_seconds: Seconds = _setting(120, "A hub raises an alarm after such a silence.")
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:

@@ -3,18 +3,20 @@
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from seamwitness.guards import rules as r
 from seamwitness.guards.holds import MAX_WAITING
 from seamwitness.guards.intent import Intent
 from seamwitness.guards.judge import Case, Objection, Verdict, judge, said
+from seamwitness.guards.leases import Need
 from seamwitness.guards.policy import Policy, kin_of
 from seamwitness.log import rows
 from seamwitness.refusals import REASONS
 from seamwitness.runs.state import OpenRun
 from seamwitness.sink import messages as m
+from seamwitness.sink.leasing import Leasing
 from seamwitness.sink.pinning import Pinning
 from seamwitness.sink.writer import Writer
 
@@ -35,6 +37,11 @@ class Matter:
     reply_from: int | None = None
     hold: int | None = None
     answer: rows.HoldAnswer | None = None
+    lacks: list[Need] = field(default_factory=list)
+    """What no lease covers."""
+    waits_since: float | None = None
+    """For the hub."""
+    has_waited: bool = False
 
     @property
     def holds(self) -> list[r.Hold]:
@@ -42,7 +49,7 @@ class Matter:
 
     @property
     def passes(self) -> bool:
-        return not (self.verdict.refusal or self.holds)
+        return not (self.verdict.refusal or self.holds or self.lacks)
 
     @property
     def passage(self) -> rows.Passage | None:
@@ -60,7 +67,7 @@ class Guarding:
     def __init__(self, writer: Writer) -> None:
         self.policy = Policy()
         self._writer, self._guards = writer, writer.state.guards
-        self._pinning = Pinning(writer)
+        self._pinning, self.leasing = Pinning(writer), Leasing(writer)
         self._waiting: dict[int, Matter] = {}
         self._refusals: dict[str, tuple[float, int]] = {}
 
@@ -87,7 +94,11 @@ class Guarding:
         case = Case(intent, lineage, request.host, request.port, results)
         if intent.endpoint and (pin := self._pin_rule(intent)):
             case.server = self._pinning.server(pin, run.agent, request, intent.endpoint)
-        return Matter(run, request, case, self._judge(case))
+        matter = Matter(run, request, case, verdict := self._judge(case))
+        if verdict.needs and not verdict.refusal:
+            self.leasing.note(verdict.needs)
+            matter.lacks = self.leasing.lacking(verdict.needs)
+        return matter
 
     def is_flood(self, matter: Matter) -> bool:
         """Counts a refusal."""
@@ -117,7 +128,7 @@ class Guarding:
     def conclude(self, matter: Matter) -> m.Done | m.Denied:
         """Once its other rows are written."""
         verdict = matter.verdict
-        if matter.hold is None:
+        if not matter.has_waited:
             for objection in (one for one in verdict.objections if one.observe):
                 self._object(matter, objection)
             for rule in (one for one in verdict.holds if one.observe):
@@ -125,10 +136,13 @@ class Guarding:
             self._pinning.asked(matter.request, matter.case.intent.listings)
         if refusal := verdict.refusal:
             return self._refuse(matter, refusal)
+        if matter.lacks:
+            return self._wait_for_lease(matter)
+        matter.waits_since = None
         if matter.holds:
             return self._hold(matter, matter.holds[0])
         is_reply = matter.reply_from is not None
-        if matter.hold is not None or (is_reply and matter.case.intent.acts):
+        if matter.has_waited or (is_reply and matter.case.intent.acts):
             self._decide(matter, "allowed", passage=matter.passage)
         return self._done(matter)
 
@@ -151,8 +165,16 @@ class Guarding:
             return self._refuse(matter, Objection.of(rule, why, "do without it, or ask them"))
         # Budgets may have run out meanwhile.
         matter.case.results = ()
-        matter.verdict = self._judge(matter.case)
+        matter.verdict, matter.has_waited = self._judge(matter.case), True
+        matter.lacks = self.leasing.lacking(matter.verdict.needs)
         return self.conclude(matter)
+
+    def leases_wanted(self, is_cut_off: bool) -> m.Leasing:
+        waiting = (
+            need for one in self._waiting.values() if one.lacks for need in one.verdict.needs
+        )
+        shares = any(rule.shared for rule in r.of_kind(r.Budget, self.policy.rules.values()))
+        return m.Leasing(shares=shares, draws=self.leasing.draws(waiting, is_cut_off))
 
     def answered(self, answer: rows.HoldAnswer) -> None:
         for matter in self._waiting.values():
@@ -169,6 +191,7 @@ class Guarding:
                 self.answered(row)
 
     def tick(self) -> None:
+        self.leasing.tick()
         self.end_holds()
         for exchange in self._waiting.keys() - self._writer.state.exchanges.keys():
             del self._waiting[exchange]
@@ -187,6 +210,19 @@ class Guarding:
 
     def _pin_rule(self, intent: Intent) -> r.Pin | None:
         return next(iter(r.of_kind(r.Pin, map(self.policy.rules.get, intent.rules))), None)
+
+    def _wait_for_lease(self, matter: Matter) -> m.Done | m.Denied:
+        need, now = matter.lacks[0], time.monotonic()
+        rule = self.policy.rules[need.charge.rule]
+        if matter.waits_since is None:
+            matter.waits_since = now
+            self.leasing.note(matter.lacks if matter.has_waited else ())
+            self._decide(matter, "held", guard=rule.guard, rule=rule.name, why=rows.FOR_A_LEASE)
+        if cause := self.leasing.why_not(need, matter.waits_since):
+            why = f"this sidecar's part of the shared budget is too small, and {cause}"
+            return self._refuse(matter, Objection.of(rule, why, "wait, or tell the operator"))
+        self._waiting[matter.request.seq] = matter
+        return m.Held(matter.request.seq, matter.run.id)
 
     def _hold(self, matter: Matter, rule: r.Hold) -> m.Done | m.Denied:
         holds, run = self._guards.holds, matter.run

@@ -188,6 +188,7 @@ class Lifecycle:
         for exchange in list(self._state.exchanges):  # A kernel's observer's.
             self.abandon(exchange, "sidecar")
         self._write_floods(everything=True)
+        self.guarding.leasing.give_back()
         self.flush()
         if self._state.chains.ends:
             self._writer.tally("sink")

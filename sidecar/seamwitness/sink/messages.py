@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from seamwitness.guards.intent import Intent
+from seamwitness.guards.leases import Draw, Grant
 from seamwitness.log import rows
 from seamwitness.log.content.pieces import Piece, Whole
 from seamwitness.runs.admission import Credentials
@@ -260,6 +261,18 @@ class Delivered(Message):
     report: int
 
 
+class AskLeases(Message):
+    """What is to be drawn at the hub? Writes nothing."""
+
+    is_cut_off: bool
+
+
+class Leased(Message):
+    grants: list[Grant]
+    failure: str | None = None
+    """Continues "the hub"."""
+
+
 class AddCosignature(Message):
     """Kept beside the checkpoint if it verifies. Not a row, which would need witnessing in turn."""
 
@@ -291,6 +304,12 @@ class Receiving(Done, kw_only=True):
     key: bytes
     """Of that agent's folder in received/, and of nothing else."""
     runs: tuple[int, int]
+
+
+class Leasing(Done, kw_only=True):
+    shares: bool
+    """Whether the policy has a shared budget."""
+    draws: list[Draw]
 
 
 class Erased(Done, kw_only=True):
@@ -405,11 +424,15 @@ type FromApi = (
     | ResetClock
     | StartWebhook
     | Delivered
+    | AskLeases
+    | Leased
     | AddCosignature
     | Mark
 )
 type FromKernel = Follow | Heard
-type FromSink = Done | Receiving | Erased | Held | Denied | Refused | UsePolicy | Cut | Vitals
+type FromSink = (
+    Done | Receiving | Leasing | Erased | Held | Denied | Refused | UsePolicy | Cut | Vitals
+)
 
 _encode = msgspec.msgpack.Encoder().encode
 DECODERS = {

@@ -270,6 +270,10 @@ class ApiSession:
                 return self._writer.clock.reset()
             case m.RetireKeys():
                 return rotation.retire(self._writer)
+            case m.AskLeases(is_cut_off):
+                return self._lifecycle.guarding.leases_wanted(is_cut_off)
+            case m.Leased():
+                self._lifecycle.guarding.leasing.take(message)
             case m.AddCosignature(size, vkey, line):
                 try:
                     self._writer.cosignatures.add(size, WitnessKey.parse(vkey), line)

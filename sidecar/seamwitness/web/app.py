@@ -1,5 +1,6 @@
 """Puts the pages together, each under the same strict policy."""
 
+from collections.abc import Sequence
 from http import HTTPStatus
 from pathlib import Path
 
@@ -17,10 +18,13 @@ from seamwitness.log.rows import Role
 from seamwitness.web import ROOT, guards, lists, log_pages, run_page, sign_off
 from seamwitness.web.backend import Backend
 from seamwitness.web.guard import Guard, Page
-from seamwitness.web.rendering import render
+from seamwitness.web.rendering import PLACE, Place, render
+from seamwitness.web.sessions import Logins, Sessions
 from seamwitness.web.visit import redirect
 
-_PAGES: tuple[tuple[str, str, Role, Page], ...] = (
+type Listed = tuple[str, str, Role, Page]
+
+_PAGES: Sequence[Listed] = (
     ("GET", "", "read", lists.attention),
     ("GET", "/runs", "read", lists.runs),
     ("GET", "/runs/{id}", "read", run_page.show),
@@ -56,13 +60,18 @@ _HEADERS = {
 }
 
 
-def make(backend: Backend) -> ASGIApp:
-    guard = Guard(backend)
+def make(
+    backend: Backend,
+    pages: Sequence[Listed] = _PAGES,
+    logins: Logins | None = None,
+    place: Place | None = None,
+) -> ASGIApp:
+    guard = Guard(backend, logins or Sessions())
     app = Starlette(
         routes=[
             *(
                 Route(ROOT + path, guard.around(page, role), methods=[method])
-                for method, path, role, page in _PAGES
+                for method, path, role, page in pages
             ),
             *(Route(path, lambda _: redirect("")) for path in ("/", f"{ROOT}/")),
             Route(f"{ROOT}/login", guard.login, methods=["GET", "POST"]),
@@ -79,6 +88,7 @@ def make(backend: Backend) -> ASGIApp:
                     MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
 
+        PLACE.set(place or Place())
         await app(scope, receive, with_headers)
 
     return under_policy

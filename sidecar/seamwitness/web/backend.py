@@ -14,6 +14,8 @@ class Holder(NamedTuple):
 
     name: str
     role: Role
+    team: str | None = None
+    """At a hub, the only one that it may see."""
 
     def may(self, role: Role) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)

@@ -23,8 +23,8 @@ type Page = Callable[[Visit], Response]
 
 
 class Guard:
-    def __init__(self, backend: Backend) -> None:
-        self._backend, self._sessions = backend, sessions.Sessions()
+    def __init__(self, backend: Backend, logins: sessions.Logins) -> None:
+        self._backend, self._sessions = backend, logins
 
     def around(self, page: Page, role: Role) -> Callable[[Request], Awaitable[Response]]:
         async def guarded(request: Request) -> Response:
@@ -49,10 +49,10 @@ class Guard:
         if not await self._holder(token):
             return HTMLResponse(render("login", holder=None, next=following, failed=True), 401)
         answer = redirect(following)
-        self._sessions.end(request.cookies.get(_cookie(request), ""))
+        await run_in_threadpool(self._sessions.end, request.cookies.get(_cookie(request), ""))
         answer.set_cookie(
             _cookie(request),
-            self._sessions.begin(token),
+            await run_in_threadpool(self._sessions.begin, token),
             path=ROOT,
             secure=request.url.scheme == "https" or _origin(request).startswith("https:"),
             httponly=True,
@@ -62,12 +62,14 @@ class Guard:
     async def logout(self, request: Request) -> Response:
         answer = redirect("/login")
         if await self._visit(request):
-            self._sessions.end(request.cookies[_cookie(request)])
+            await run_in_threadpool(self._sessions.end, request.cookies[_cookie(request)])
             answer.delete_cookie(_cookie(request), ROOT)
         return answer
 
     async def _visit(self, request: Request) -> Visit | None:
-        session = self._sessions.find(request.cookies.get(_cookie(request), ""))
+        session = await run_in_threadpool(
+            self._sessions.find, request.cookies.get(_cookie(request), "")
+        )
         # At each request, so that a revocation holds from its row on.
         if not (session and (holder := await self._holder(session.token))):
             return None

@@ -1,7 +1,8 @@
 """Templates. Whatever goes into one is escaped, and shows the codes that would reorder a line."""
 
 from base64 import b64encode
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 import jinja2
 from markupsafe import Markup
@@ -10,6 +11,23 @@ from seamwitness.audit.phrases import count
 from seamwitness.review import wording
 from seamwitness.text import legible, spelled
 from seamwitness.web import ROOT
+
+
+class Place(NamedTuple):
+    is_hub: bool = False
+    path: str = ""
+    """Below which a hub has the pages of one log."""
+    log: str | None = None
+
+
+PLACE = ContextVar("place", default=Place())  # noqa: B039
+
+
+class _Root:
+    """Looked up late, since macros see only the globals."""
+
+    def __str__(self) -> str:
+        return ROOT + PLACE.get().path
 
 
 def _shown(value: object) -> object:
@@ -25,7 +43,7 @@ _ENVIRONMENT = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_ENVIRONMENT.globals |= {"root": ROOT, "wording": wording}
+_ENVIRONMENT.globals |= {"root": _Root(), "top": ROOT, "place": PLACE.get, "wording": wording}
 _ENVIRONMENT.filters |= {
     "moment": wording.moment,
     "counted": count,

@@ -58,6 +58,7 @@ from seamwitness.log.rows.exchanges import (
     Response,
 )
 from seamwitness.log.rows.guards import (
+    FOR_A_LEASE,
     Amount,
     Ancestor,
     Balance,
@@ -71,6 +72,7 @@ from seamwitness.log.rows.guards import (
     Hold,
     HoldAnswer,
     IdempotencyKey,
+    Lease,
     Order,
     Passage,
     Pin,
@@ -143,6 +145,7 @@ from seamwitness.log.rows.workspace import (
 )
 
 __all__ = [
+    "FOR_A_LEASE",
     "FRAMES_PER_ROW",
     "MAX_BODY_BYTES",
     "MAX_LINKS",
@@ -216,6 +219,7 @@ __all__ = [
     "KeyRetired",
     "KeyRotated",
     "Keyer",
+    "Lease",
     "McpAsk",
     "McpCall",
     "McpInput",
@@ -336,6 +340,7 @@ type AnyRow = (
     | Definition
     | Pin
     | Balance
+    | Lease
     | Ancestor
     | CarriedEffect
     | Billed

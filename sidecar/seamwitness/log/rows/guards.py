@@ -33,6 +33,8 @@ class Charge(Part, kw_only=True):
     window: float | None = None
     """The seconds for which it counts."""
     weight: int = 0
+    shared: bool = False
+    """It is also drawn on this sidecar's lease."""
 
 
 class Effect(Part, kw_only=True):
@@ -75,6 +77,10 @@ class Hold(Part, kw_only=True):
     """Of all the bytes that wait."""
     timeout: float
     valid_for: float
+
+
+FOR_A_LEASE = "it waits for a lease from the hub"
+"""The `why` of a decision that holds an exchange for no person."""
 
 
 class Decision(Detail, tag="decision", kw_only=True):
@@ -167,6 +173,15 @@ class Balance(Row, tag="balance", kw_only=True):
     charge: Charge
     amount: Amount
     at: datetime
+
+
+class Lease(Row, tag="lease", kw_only=True):
+    """Where this log's part of a shared budget stands. Each amount is a total, and only grows."""
+
+    charge: Charge
+    granted: Amount
+    returned: Amount
+    spent: Amount
 
 
 class CarriedEffect(Row, tag="carried_effect", kw_only=True):

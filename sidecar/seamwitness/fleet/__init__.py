@@ -1,0 +1,1 @@
+"""A sidecar's side of a fleet: it sends its log to a hub, and draws leases there."""

@@ -1,0 +1,193 @@
+"""Budgets that sidecars share."""
+
+import random
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from guards.live import beside, held, order
+from harness import jsonl, wait_for
+from hub.kit import Balancer, Hub
+from replies import ASK, message, tool_use
+from seamwitness.errors import SeamwitnessError
+from seamwitness.fleet import protocol
+from seamwitness.guards import policy
+from seamwitness.guards.leases import Draw
+from seamwitness.log import rows
+
+MODEL = "https://api.anthropic.com/v1/messages"
+CALLS = '[[spend]]\nname = "calls"\nper = "group"\nshared = true\ncalls = {}\n'
+WEIGHT = (
+    '[[effect]]\nname = "delete"\nmethod = "DELETE"\nweight = 2\n'
+    '[[effect]]\nname = "shell"\ntool = "bash"\nweight = 3\n'
+    '[[irreversibility]]\nname = "harm"\nshared = true\nlimit = {}\n'
+)
+
+
+@pytest.fixture
+def sharing(serve, team, tmp_path, upstream):
+    upstream.respond = lambda peer: peer.answer(message(f"msg_{len(upstream.seen)}"))
+
+    def start(rules, url=team.url):
+        (path := tmp_path / "policy.toml").write_text(rules)
+        joining = ["--hub", url, "--hub-token", team.token, "--hub-seconds=0.1"] if url else []
+        own = serve("--policy", path, *joining)
+        wait_for(lambda: not url or "the hub has" in own.output)
+        return own
+
+    return start
+
+
+def call(own, run=None, method="POST"):
+    with own.client(run) as client:
+        return client.request(method, MODEL, json=ASK)
+
+
+def standing(team):
+    [account] = team.items("/v1/budgets")
+    return int(account["used"]), int(account["leased"])
+
+
+def test_it_is_never_overdrawn_whatever_is_cut_or_killed(
+    postgres, hub, team, sharing, upstream, tmp_path
+):
+    limit, chance = 150, random.Random(1)
+
+    def keep_calling(own):
+        with own.client() as client:
+            while time.monotonic() < until:
+                client.post(MODEL, json=ASK)
+                time.sleep(0.2)
+
+    with (
+        Hub(tmp_path, hub.database) as other,
+        Balancer(hub, other) as near,
+        Balancer(hub, other) as far,
+        ThreadPoolExecutor(6) as pool,
+    ):
+        sidecars = [sharing(CALLS.format(limit), one.url) for one in (near, near, far)]
+        until, near.loses, far.loses = time.monotonic() + 20, 0.2, 0.2
+        calling = [pool.submit(keep_calling, own) for own in sidecars * 2]
+        for victim in other, postgres, other:
+            far.is_cut = not far.is_cut
+            time.sleep(1 + chance.random())
+            victim.kill()
+            victim.start()
+        far.is_cut = False
+        for one in calling:
+            one.result()
+        assert len(upstream.seen) <= limit
+
+        near.loses = far.loses = 0
+        for own in sidecars[:2]:  # A clean stop gives back what is left.
+            own.stop()
+        with sidecars[2].client() as client:
+            wait_for(lambda: client.post(MODEL, json=ASK) and len(upstream.seen) >= limit, 60)
+            assert "has no more" in client.post(MODEL, json=ASK).text
+        assert len(upstream.seen) == limit == standing(team)[0]
+
+
+def test_cut_off_it_spends_its_lease_and_then_refuses_across_a_crash(hub, team, sharing, upstream):
+    with Balancer(hub) as balancer:
+        own = sharing(CALLS.format(1000), balancer.url)
+        assert call(own).status_code == 200
+        balancer.is_cut = True
+        granted = own.rows("lease")[-1]["granted"]["calls"]
+        assert [call(own).status_code for _ in range(2)] == [200, 200]
+        own.children("sink")[0].kill()
+        wait_for(lambda: len(own.rows("start")) == 4 and own.healthy())
+        answers = [call(own) for _ in range(granted)]
+        assert Counter(answer.status_code for answer in answers) == {200: granted - 3, 403: 3}
+        assert "the hub cannot be reached" in answers[-1].text
+        assert len(upstream.seen) == granted == standing(team)[0]
+        balancer.is_cut = False
+        assert call(own).status_code == 200
+    assert own.verify().returncode == 0
+
+
+def test_only_the_first_request_waits_and_no_report_minds(sharing):
+    own = sharing(CALLS.format(10_000))
+    run = own.open_run()
+    for _ in range(30):
+        assert call(own, run).status_code == 200
+        time.sleep(0.1)
+    assert [row["outcome"] for row in own.rows("decision")] == ["held", "allowed"]
+    own.close_run(run)
+    report = own.report(run, jsonl(*({"response_id": f"msg_{n}"} for n in range(1, 31))))
+    assert (report["verdict"], report["explained"]) == ("consistent", [])
+
+
+def test_weights_of_requests_and_of_tool_calls_add_up_across_sidecars(sharing, team, upstream):
+    first, second = sharing(WEIGHT.format(7)), sharing(WEIGHT.format(7))
+    assert [call(own, method="DELETE").status_code for own in (first, second)] == [200, 200]
+    upstream.respond = lambda peer: peer.answer(message("msg_1", tool_use(command="rm")))
+    assert [call(own).status_code for own in (first, second)] == [200, 403]
+    assert call(second, method="DELETE").status_code == 403
+    assert standing(team)[0] == 7
+
+
+def test_a_person_may_hold_what_a_lease_has_covered(sharing):
+    own = sharing(WEIGHT.format(2) + '[[hold]]\nname = "ask"\nmethod = "DELETE"\n')
+    run = own.open_run()
+    answer = beside(call, own, run, "DELETE")
+    order(own, f"holds/{held(own, run)}/approve", by="Ada")
+    assert answer.result().status_code == 200
+    assert call(own, run, "DELETE").status_code == 403
+
+
+def test_without_a_hub_a_shared_budget_refuses(sharing):
+    assert "it has no hub" in call(sharing(CALLS.format(5), None)).text
+
+
+@pytest.mark.parametrize("change", ['per = "run"', 'per = "group"\nobserve = true'])
+def test_what_cannot_be_shared(change):
+    with pytest.raises(SeamwitnessError, match="a shared budget"):
+        policy.read(CALLS.format(1).replace('per = "group"', change).encode(), "policy.toml")
+
+
+def draw(team, world, total, window=None):
+    totals = [[total, 0, 0, 0]] * 3
+    asking = protocol.Asking(
+        world.origin, [Draw("r", "group", window, [10, None, None, None], *totals)]
+    )
+    return team.ask(asking, protocol.LEASE)[0]["granted"][0]
+
+
+def tell(team, world, granted, returned, spent):
+    granted, returned, spent = (rows.Amount(calls=n) for n in (granted, returned, spent))
+    charge = rows.Charge(rule="r", scope="group")
+    world.writer.add(
+        rows.Lease(charge=charge, granted=granted, returned=returned, spent=spent), "sink"
+    )
+    team.push(world)
+
+
+def test_draws_at_one_moment_share_what_there_is(team, worlds):
+    some = [worlds() for _ in range(8)]
+    for world in some:
+        team.push(world)
+    with ThreadPoolExecutor(16) as pool:
+        grants = list(pool.map(lambda world: draw(team, world, 3), some * 2))
+    assert sum(map(max, grants[:8], grants[8:])) == 9 == standing(team)[1]
+
+
+def test_a_lease_counts_until_it_is_spent_and_then_for_the_window(team, worlds):
+    team.push(first := worlds())
+    team.push(second := worlds())
+    assert (draw(team, first, 8, 2), draw(team, second, 3, 2)) == (8, 0)
+    time.sleep(2.1)
+    assert draw(team, second, 3, 2) == 0
+    tell(team, first, 8, returned=1, spent=7)
+    assert (draw(team, second, 4, 2), draw(team, second, 3, 2)) == (0, 3)
+    wait_for(lambda: draw(team, second, 10, 2) == 10)
+
+
+def test_a_retired_sidecars_lease_is_spent_and_another_teams_is_its_own(hub, team, worlds):
+    team.push(gone := worlds())
+    draw(team, gone, 8)
+    team.api.post("/v1/sidecars/retire", params={"log": gone.origin}).raise_for_status()
+    assert standing(team) == (8, 0)
+    (other := hub.given("admin", "others")).push(world := worlds())
+    assert draw(other, world, 10) == 10
