@@ -6,7 +6,7 @@ LOCK = $(BIN)/uv pip compile --quiet --universal --python-version 3.13 --generat
 	--custom-compile-command 'make lock' $(UPGRADE)
 
 .PHONY: demo test test-slow faults lint fuzz accuracy real-clients lock install install-dev
-.PHONY: bench bench-proxy bench-chart bench-limits bench-isolation bench-soak bench-big-log bench-rest
+.PHONY: bench bench-proxy bench-chart bench-limits bench-isolation bench-soak bench-big-log bench-hub bench-rest
 .NOTPARALLEL:
 
 demo: install
@@ -58,6 +58,10 @@ bench-soak: install-dev
 # make bench-big-log CACHE=DIR makes a log of ten million rows there, and keeps it.
 bench-big-log: install-dev
 	$(BIN)/python benchmarks/biglog.py $(or $(CACHE),$(error Name a folder: CACHE=DIR)) $(ARGS)
+
+# Five million rows, for a quarter of an hour.
+bench-hub: install-dev
+	$(BIN)/python benchmarks/fleet.py $(ARGS)
 
 bench-rest: install-dev
 	$(BIN)/python benchmarks/guards.py

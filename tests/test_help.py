@@ -23,7 +23,7 @@ def completing(words):
 
 
 def test_each_command_has_one_line_with_the_first_words_of_its_own_help():
-    jobs = cli("--help", COLUMNS="80").stdout.partition("Start here:")[2]
+    jobs = cli("--commands", COLUMNS="80").stdout
     lines = re.findall(r"^  (\w+)  +(.+)$", jobs, re.MULTILINE)
     assert [name for name, _ in lines] == list(ROOT.commands)
     assert not re.search(r"^   ", jobs, re.MULTILINE), "a line is too long"
@@ -31,6 +31,12 @@ def test_each_command_has_one_line_with_the_first_words_of_its_own_help():
         command = ROOT.commands[name]
         assert command.name == name
         assert re.match(rf"{re.escape(does)}[ .,:;]", " ".join(command.help.split())), name
+
+
+def test_the_help_names_every_command_on_one_screen():
+    text = cli("--help", COLUMNS="80").stdout
+    assert set(ROOT.commands) <= set(text.partition("Start here:")[2].split())
+    assert len(text.splitlines()) <= 30
 
 
 def test_no_command_is_left_out():

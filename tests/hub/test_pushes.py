@@ -77,6 +77,7 @@ def test_a_rewritten_log_is_refused(hub, team, worlds, tmp_path, monkeypatch, mo
     assert (alarm["kind"], alarm["offered"].encode()) == (kind, offered.head)
     assert alarm["held"].encode() == push_of(world, None).head
     assert f"ALARM ({kind})" in hub.output
+    assert f'hub_alarms{{kind="{kind}",team="{team.name}"}} 1' in team.get("/metrics").text
     team.api.post(f"/v1/alarms/{alarm['id']}/clear").raise_for_status()
     assert (team.alarms(world.origin), team.alarms(world.origin, cleared=True)) == ([], [kind])
 

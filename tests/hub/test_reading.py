@@ -15,6 +15,7 @@ from hub.kit import Hub, notes_in, push_of
 from replies import ASK, mcp_call, mcp_result, message, tool_use, with_result
 from seamwitness.fleet import protocol
 from seamwitness.hub.database import LISTING
+from seamwitness.hub.lists import ListedRun
 from test_docs import page
 
 MODEL = "https://api.anthropic.com/v1/messages"
@@ -65,7 +66,10 @@ def test_a_list_is_that_of_each_sidecar(hub, fleet, route):
     every = hub.given("read", "red").items(route, limit=2)
     for own in fleet:
         its = [item for item in every if item["log"] == own.origin]
-        assert without_content(its) == without_content(own.items(route)) != []
+        due = without_content(own.items(route))
+        if route == "/v1/runs":
+            due = [{name: run[name] for name in ListedRun.__struct_fields__} for run in due]
+        assert without_content(its) == due != []
         assert its == hub.items(route, log=own.origin) == hub.items(route, agent=own.run["agent"])
 
 
@@ -110,7 +114,11 @@ def test_every_route_is_documented_and_shows_a_stranger_nothing(hub, team, fleet
             for query in {}, *({name: asked[name]} for name in takes & asked.keys()):
                 answer = team.get(named, **query)
                 is_empty = answer.status_code in (404, 422) or answer.text.startswith('{"items":[]')
-                assert is_empty or path in ("/healthz", "/v1/witness", "/v1/tokens"), (path, query)
+                assert "red" not in re.findall(r"\w+", answer.text) or answer.is_error
+                assert is_empty or path in ("/metrics", "/healthz", "/v1/witness", "/v1/tokens"), (
+                    path,
+                    query,
+                )
 
 
 def test_a_team_cannot_write_to_anothers_log(hub, team, worlds):

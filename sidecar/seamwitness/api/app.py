@@ -40,7 +40,7 @@ from seamwitness.api import (
     witnesses,
 )
 from seamwitness.api import health as readiness
-from seamwitness.api.common import SHAPES, Itself, Shapes, Sidecar, answer, gives
+from seamwitness.api.common import Itself, Shapes, Sidecar, answer, gives
 from seamwitness.audit.webhook import Webhook
 from seamwitness.sink import client
 from seamwitness.sink import messages as m
@@ -77,7 +77,7 @@ _MODULES = (
 
 def make(sidecar: Sidecar, token: str | None) -> ASGIApp:
     routers = [module.router for module in _MODULES]
-    app = assemble("Seamwitness", routers, access.role_needed, SHAPES, _HEALTH)
+    app = assemble("Seamwitness", routers, access.role_needed, _HEALTH)
     app.state.sidecar = sidecar
     if sidecar.settings.webhook_url:
         webhook = Webhook(sidecar.settings, sidecar.view)
@@ -87,7 +87,7 @@ def make(sidecar: Sidecar, token: str | None) -> ASGIApp:
 
 
 def assemble(
-    title: str, routers: list[APIRouter], roles: access.Roles, own: Shapes, probes: APIRouter
+    title: str, routers: list[APIRouter], roles: access.Roles, probes: APIRouter, *own: Shapes
 ) -> FastAPI:
     """`probes` take any parameters."""
 
@@ -106,7 +106,7 @@ def assemble(
         app.add_exception_handler(kind, _as_problem)
 
     spec: dict[str, Any] = app.openapi()
-    description.complete(spec, roles, own)
+    description.complete(spec, roles, *own)
     policy = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
     app.add_route("/openapi.json", lambda _: answer(spec))
     app.add_route("/docs", lambda _: HTMLResponse(docs.page(spec), headers=policy))

@@ -8,9 +8,10 @@ from seamwitness.api import access, shapes
 from seamwitness.api.common import SHAPES, Shapes, gives
 
 
-def complete(spec: dict[str, Any], role_needed: access.Roles, more: Shapes) -> None:
+def complete(spec: dict[str, Any], role_needed: access.Roles, *more: Shapes) -> None:
     schemas = spec["components"]["schemas"]
-    schemas |= SHAPES.schemas | more.schemas
+    for some in SHAPES, *more:
+        schemas |= some.schemas
     # Every error is a problem, also one that FastAPI finds.
     for name in ("HTTPValidationError", "ValidationError"):
         schemas.pop(name, None)

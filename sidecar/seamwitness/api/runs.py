@@ -57,7 +57,7 @@ class NewRun(Strict):
         return rows.Charter(**given)
 
 
-def shown(view: LogView, run: Run) -> shapes.Run:
+def _shown(view: LogView, run: Run) -> shapes.Run:
     standing = view.state.signoffs.runs[run.opened.run or ""]
     return shapes.run(run, view.history(standing.agent), standing)
 
@@ -98,7 +98,7 @@ def close_run(sidecar: Itself, id: str) -> Response:
 def get_run(sidecar: Behind, id: str) -> Response:
     """One run, with its newest verdict and what its model calls used and cost."""
     with sidecar.log() as view:
-        return answer(shown(view, view.run(id)))
+        return answer(_shown(view, view.run(id)))
 
 
 @router.get("", responses=gives(shapes.Page[shapes.Run]))
@@ -117,5 +117,5 @@ def list_runs(
                 (not agent or run.opened.agent == agent)
                 and state in (None, view.state.signoffs.runs[run.opened.run or ""].state)
             ),
-            lambda run: shown(view, run),
+            lambda run: _shown(view, run),
         )

@@ -23,7 +23,6 @@ _JOBS = {
     ],
     "Record agents": [
         ("serve", "serve", "Run the sidecar"),
-        ("hub", "hub", "Run a fleet's hub: one place for many sidecars' logs"),
         ("agent", "agents", "Name agents, and give or revoke their tokens"),
         ("env", "agents", "Print the variables that send an agent through the proxy"),
         ("doctor", "doctor", "Check, from the agent's side, that its traffic is recorded"),
@@ -32,7 +31,7 @@ _JOBS = {
         ("workspace", "workspace", "Observe what changes in a folder during runs"),
         ("kernel", "kernel", "Observe a cgroup's processes and connections"),
     ],
-    "Guard them while they run": [
+    "Guard them": [
         ("policy", "guards", "Check and try a policy of guards"),
         ("hold", "holds", "Read, approve and deny the actions that wait for a person"),
         ("pin", "pins", "Read and accept changes to MCP servers' tools"),
@@ -40,7 +39,7 @@ _JOBS = {
         ("stop", "stops", "Cut an agent's streams, and refuse its requests"),
         ("resume", "stops", "End a stop"),
     ],
-    "Compare their account with the log": [
+    "Check their account": [
         ("ledger", "ledger", "Hand an agent's ledger over to the sidecar"),
         ("diff", "reports", "Compare a ledger's files or folders with the log"),
         ("report", "reports", "Show a recorded report"),
@@ -49,7 +48,7 @@ _JOBS = {
         ("usage", "usage", "Compare a provider's usage records with the wire"),
         ("feed", "feed", "Print rows as they are committed"),
     ],
-    "Review and sign off": [
+    "Review, sign off": [
         ("acknowledge", "rulings", "Accept findings"),
         ("rule", "rulings", "Excuse a client's quirk, up to a cap for each run"),
         ("person", "people", "Say who may sign receipts, and with which key"),
@@ -64,7 +63,10 @@ _JOBS = {
         ("cosign", "witness", "Take the log's newest checkpoint to the witnesses now"),
         ("witness", "witness", "Be a witness: cosign other teams' logs"),
     ],
-    "Look after the sidecar": [
+    "Run a fleet": [
+        ("hub", "hub", "Run a fleet's hub: one place for many sidecars' logs"),
+    ],
+    "Look after it": [
         ("health", "serve", "Say whether the sidecar, or one role of it, is ready"),
         ("token", "tokens", "Give, list and revoke the API's tokens"),
         ("ca", "ca", "Show and rotate the CA with which the proxy signs"),
@@ -92,10 +94,11 @@ class _ByJob(click.Group):
         return list(self.commands)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(map(len, self.commands))
-        for job, commands in _JOBS.items():
-            with formatter.section(job):
-                formatter.write_dl([(name.ljust(width), does) for name, _, does in commands])
+        (start, first), *others = _JOBS.items()
+        with formatter.section(start):
+            formatter.write_dl([(name, does) for name, _, does in first])
+        with formatter.section("Then, by job"):
+            formatter.write_dl([(job, " ".join(name for name, *_ in its)) for job, its in others])
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
         from click.shell_completion import CompletionItem
@@ -109,11 +112,28 @@ class _ByJob(click.Group):
         return names + click.Command.shell_complete(self, ctx, incomplete)
 
 
+def _list_commands(ctx: click.Context, _: object, is_asked: bool) -> None:
+    if is_asked and not ctx.resilient_parsing:
+        formatter = ctx.make_formatter()
+        for job, commands in _JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(11), does) for name, _, does in commands])
+        click.echo(formatter.getvalue(), nl=False)
+        ctx.exit()
+
+
 @click.group(
     cls=_ByJob,
     commands=_Commands({name: module for job in _JOBS.values() for name, module, _ in job}),
     epilog="`seamwitness COMMAND --help` gives a command's options and an example.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.option(
+    "--commands",
+    is_flag=True,
+    expose_value=False,
+    callback=_list_commands,
+    help="Say what each command does.",
 )
 @click.version_option(__version__, prog_name="seamwitness")
 def cli() -> None:

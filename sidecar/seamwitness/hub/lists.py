@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from fastapi import APIRouter, Depends, Query, Response
 
-from seamwitness.api import exchanges, runs, shapes
+from seamwitness.api import exchanges, shapes
 from seamwitness.api import log as of_a_log
-from seamwitness.api.common import Paging, answer, gives
+from seamwitness.api.common import Paging, Shapes, answer, gives
 from seamwitness.api.reports import Time
 from seamwitness.audit import report_rows
 from seamwitness.errors import TamperedError
@@ -25,11 +25,12 @@ from seamwitness.log.exchange import Exchange
 from seamwitness.log.fetches import is_fetch
 from seamwitness.log.history import History
 from seamwitness.log.notes import NoteError, row_note
-from seamwitness.log.report import Report
+from seamwitness.log.report import Report, UsageTotals
 from seamwitness.runs.standing import RunState
 
 router = APIRouter(tags=["fleet"])
 
+_encode = msgspec.json.encode
 _FEW_ROWS = 64
 _FINAL = ("ok", "tool_error", "rpc_error")
 _LATEST = "NOT EXISTS (SELECT FROM listed l WHERE l.log = listed.log AND l.supersedes = listed.seq)"
@@ -39,6 +40,27 @@ class Found(NamedTuple):
     place: int
     log: Log
     seq: int
+
+
+class ListedRun(msgspec.Struct):
+    """As much of a run as a few of its rows say. Its own route reads its whole log."""
+
+    id: str
+    agent: str | None
+    state: RunState
+    opened: datetime
+    closed: datetime | None
+    report: int | None
+    verdict: str | None
+    ever_discrepant: bool
+    usage: UsageTotals | None
+    """As of that report."""
+    promise: str | None
+    owner: str | None
+    parent: str | None
+
+
+SHAPES = Shapes(shapes.Page[ListedRun])
 
 
 @dataclass
@@ -70,7 +92,7 @@ class _Search:
             found = find(db, f"{where} ORDER BY place LIMIT {limit + 1}", equal | values)
         following, found = str(found[limit - 1].place) if found[limit:] else None, found[:limit]
         items = [
-            msgspec.to_builtins(item) | {"log": its.log.origin}
+            msgspec.Raw(b'{"log":%b,%b' % (_encode(its.log.origin), _encode(item)[1:]))
             for its, item in zip(found, shown(self.hub, found), strict=True)
         ]
         return answer(shapes.Page(items, following))
@@ -101,7 +123,7 @@ def list_exchanges(search: Search, run: str | None = None) -> Response:
     return search.page("exchange", _exchanges, run=run)
 
 
-@router.get("/v1/runs", responses=gives(shapes.Page[shapes.Run]))
+@router.get("/v1/runs", responses=SHAPES.gives(shapes.Page[ListedRun]))
 def list_runs(search: Search, state: RunState | None = None) -> Response:
     """Runs, each with its `log`."""
     return search.page("run", _runs, state=state)
@@ -128,7 +150,8 @@ def standing_reports(db: Connection, team: str | None, most: int) -> list[Found]
 
 
 def first_rows(db: Connection, found: list[Found]) -> list[Any]:
-    return [own[0] for own in _rows(db, found, "seq = first")]
+    """None for one without a number."""
+    return [next(iter(own), None) for own in _rows(db, found, "seq = first")]
 
 
 def _exchanges(hub: Hub, found: list[Found]) -> Iterable[exchanges.Exchange]:
@@ -163,12 +186,31 @@ def _reports(hub: Hub, found: list[Found]) -> Iterable[Report]:
     return map(report_rows.join, heads, parts)
 
 
-def _runs(hub: Hub, found: list[Found]) -> Iterable[shapes.Run]:
+def _runs(hub: Hub, found: list[Found]) -> Iterable[ListedRun]:
     with hub.database.connection() as db:
-        opened = first_rows(db, found)
-    for (_, log, _), row in zip(found, opened, strict=True):
-        with hub.copies.of(log).log() as view:
-            yield runs.shown(view, view.run(row.run))
+        query = "SELECT place, closing, ending, report, ever_discrepant FROM listed"
+        lines = db.execute(
+            f"{query} WHERE kind = 'run' AND place = ANY(%s)", [[f.place for f in found]]
+        )
+        known = {place: rest for place, *rest in lines}
+        later = ([f._replace(seq=known[f.place][n]) for f in found] for n in range(3))
+        columns = [first_rows(db, some) for some in (found, *later)]
+    for one_found, opened, closed, ended, head in zip(found, *columns, strict=True):
+        charter = opened.charter or rows.Charter()
+        yield ListedRun(
+            id=opened.run,
+            agent=opened.agent,
+            state=ended.state if ended else "closed" if closed else "open",
+            opened=opened.time,
+            closed=closed and closed.time,
+            report=head and head.seq,
+            verdict=head and head.report.verdict,
+            ever_discrepant=known[one_found.place][3],
+            usage=head and head.report.usage,
+            promise=charter.promise,
+            owner=charter.owner,
+            parent=charter.parent,
+        )
 
 
 def _rows(

@@ -84,16 +84,21 @@ def _add_rows(db: Connection, log: Log, push: Push, new: list[rows.AnyRow]) -> N
             copy.set_types(_LISTED_TYPES)
             for line in listed:
                 copy.write_row(line)
-    for row in new:
-        if isinstance(row, (rows.RunClosed, rows.RunEnded)):
-            run, state = (
-                (row.of, row.state) if isinstance(row, rows.RunEnded) else (row.run, "closed")
-            )
-            db.execute(
-                "UPDATE listed SET state = %s WHERE run = %s AND kind = 'run' AND log = %s"
-                " AND (state = 'open' OR %s)",
-                [state, run, log.id, state != "closed"],
-            )
+    for change, run, *values in filter(None, map(_change_to_a_run, new)):
+        query = f"UPDATE listed SET {change} WHERE run = %s AND kind = 'run' AND log = %s"
+        db.execute(query, [*values, run, log.id])
+
+
+def _change_to_a_run(row: rows.AnyRow) -> tuple[str, str | None, int, *tuple[object, ...]] | None:
+    match row:
+        case rows.RunClosed():
+            return "closing = %s, state = replace(state, 'open', 'closed')", row.run, row.seq
+        case rows.RunEnded(previous_log=None):
+            return "ending = %s, state = %s", row.of, row.seq, row.state
+        case rows.ReportHead(report=report) if report.scope.whole_run:
+            change = "report = %s, ever_discrepant = ever_discrepant OR %s"
+            return change, report.scope.whole_run, row.seq, report.verdict == "discrepant"
+    return None
 
 
 def _listed(log: Log, new: list[rows.AnyRow]) -> Iterator[_Listed]:

@@ -14,7 +14,7 @@ from seamwitness.api import access as of_a_sidecar
 from seamwitness.api import app as api
 from seamwitness.api.server import without_exception_text
 from seamwitness.hosts import authority as address_of
-from seamwitness.hub import access, alarms, lists, pages, reading, routes
+from seamwitness.hub import access, alarms, lists, metrics, pages, reading, routes
 from seamwitness.hub.database import DatabaseDownError
 from seamwitness.hub.state import Hub
 
@@ -22,8 +22,10 @@ logger = logging.getLogger(__name__)
 
 
 def make(hub: Hub) -> ASGIApp:
-    routers = [routes.router, lists.router, reading.router]
-    app = api.assemble("Seamwitness hub", routers, access.role_needed, routes.SHAPES, routes.probes)
+    routers = [routes.router, metrics.router, lists.router, reading.router]
+    app = api.assemble(
+        "Seamwitness hub", routers, access.role_needed, routes.probes, routes.SHAPES, lists.SHAPES
+    )
     app.state.hub = hub
     return of_a_sidecar.Guard(app, pages.make(hub), hub.gate.let_in, api.problem)
 

@@ -131,6 +131,7 @@ def _take(found: Verified, leaves: list[bytes], push: Push, keyring: Keyring) ->
         tree.append(leaf)
         found.new.append(row)
         if signed := notes.get(tree.size):
-            if keyring.open_checkpoint(signed).root != tree.root():
+            # The head is verified already, and so is that these rows lead to it.
+            if signed != push.head and keyring.open_checkpoint(signed).root != tree.root():
                 raise NoteError("a checkpoint is not of these rows")
             found.checkpoints[tree.size] = signed

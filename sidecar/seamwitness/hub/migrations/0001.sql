@@ -59,6 +59,8 @@ CREATE TABLE listed (
     run text,
     state text,
     supersedes bigint,
+    -- Of a run: the rows that closed it, ended it and last judged it, and whether any found fault.
+    closing bigint, ending bigint, report bigint, ever_discrepant boolean NOT NULL DEFAULT false,
     PRIMARY KEY (kind, place)
 );
 CREATE INDEX ON listed (team, kind, place);
