@@ -4,6 +4,7 @@ import random
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import pytest
 
@@ -16,8 +17,11 @@ from seamwitness.fleet import protocol
 from seamwitness.guards import policy
 from seamwitness.guards.leases import Draw
 from seamwitness.log import rows
+from seamwitness.sink.leasing import IDLE_SECONDS
+from world import World
 
 MODEL = "https://api.anthropic.com/v1/messages"
+PRICED = "claude-sonnet-4-5"
 CALLS = '[[spend]]\nname = "calls"\nper = "group"\nshared = true\ncalls = {}\n'
 WEIGHT = (
     '[[effect]]\nname = "delete"\nmethod = "DELETE"\nweight = 2\n'
@@ -28,7 +32,9 @@ WEIGHT = (
 
 @pytest.fixture
 def sharing(serve, team, tmp_path, upstream):
-    upstream.respond = lambda peer: peer.answer(message(f"msg_{len(upstream.seen)}"))
+    upstream.respond = lambda peer: peer.answer(
+        message(f"msg_{len(upstream.seen)}") | {"model": PRICED}
+    )
 
     def start(rules, url=team.url):
         (path := tmp_path / "policy.toml").write_text(rules)
@@ -103,7 +109,7 @@ def test_cut_off_it_spends_its_lease_and_then_refuses_across_a_crash(hub, team, 
         assert "the hub cannot be reached" in answers[-1].text
         assert len(upstream.seen) == granted == standing(team)[0]
         balancer.is_cut = False
-        assert call(own).status_code == 200
+        wait_for(lambda: call(own).status_code == 200)
     assert own.verify().returncode == 0
 
 
@@ -147,12 +153,14 @@ def test_what_cannot_be_shared(change):
         policy.read(CALLS.format(1).replace('per = "group"', change).encode(), "policy.toml")
 
 
-def draw(team, world, total, window=None):
-    totals = [[total, 0, 0, 0]] * 3
-    asking = protocol.Asking(
-        world.origin, [Draw("r", "group", window, [10, None, None, None], *totals)]
-    )
-    return team.ask(asking, protocol.LEASE)[0]["granted"][0]
+def asking(world, total, window=None, settled=0, wanted=None):
+    totals = ([n, 0, 0, 0] for n in (settled, total, total, wanted or total))
+    asked = Draw("r", "group", window, [10, None, None, None], *totals)
+    return protocol.Asking(world.writer.verifier.vkey, world.writer.size, [asked])
+
+
+def draw(team, *what, **more):
+    return team.ask(asking(*what, **more), protocol.LEASE)[0]["granted"][0]
 
 
 def tell(team, world, granted, returned, spent):
@@ -191,3 +199,60 @@ def test_a_retired_sidecars_lease_is_spent_and_another_teams_is_its_own(hub, tea
     assert standing(team) == (8, 0)
     (other := hub.given("admin", "others")).push(world := worlds())
     assert draw(other, world, 10) == 10
+
+
+def test_a_sidecar_that_has_forgotten_or_has_another_key_gets_nothing(team, worlds):
+    team.push(world := worlds())
+    draw(team, world, 8)
+    tell(team, world, 8, returned=0, spent=8)
+    other = asking(world, 9, settled=8)
+    other.key = f"{world.origin}+other"
+    assert [team.send(one, protocol.LEASE).status_code for one in (asking(world, 1), other)] == [
+        409,
+        409,
+    ]
+    assert draw(team, world, 9, settled=8) == 9
+
+
+def test_asking_again_and_again_gets_no_more_to_spare(team, worlds):
+    team.push(world := worlds())
+    assert [draw(team, world, 0, wanted=10) for _ in range(5)] == [1] * 5
+
+
+def test_a_grant_whose_answer_was_lost_goes_back_at_a_clean_stop(team, tmp_path):
+    team.push(world := World(tmp_path))
+    late = asking(world, 9)
+    draw(team, world, 8)
+    world.stop()
+    world.writer.checkpoint = lambda: None
+    team.push(world)
+    assert (team.send(late, protocol.LEASE).status_code, standing(team)) == (409, (0, 0))
+
+
+def test_a_request_outwaits_a_lost_answer_and_an_idle_lease_goes_back(hub, team, sharing):
+    with Balancer(hub) as balancer:
+        own = sharing(CALLS.format(100), balancer.url)
+        balancer.loses = 1
+        answer = beside(call, own)
+        wait_for(lambda: team.items("/v1/budgets"))
+        balancer.loses = 0
+        assert answer.result().status_code == 200
+        assert standing(team)[1] > 1
+        wait_for(lambda: standing(team) == (1, 0), 2 * IDLE_SECONDS)
+
+
+def test_tokens_and_dollars_settle_to_what_was_used(sharing, team):
+    rule = CALLS.replace("calls = {}", "tokens = 1000000\nusd = 10")
+    sidecars, runs = [sharing(rule), sharing(rule)], []
+    for own in sidecars:
+        with own.client(run := own.open_run()) as client:
+            for _ in range(3):
+                client.post(MODEL, json=ASK | {"model": PRICED}).raise_for_status()
+        runs.append(own.api.get(f"/v1/runs/{run['id']}").json()["usage"])
+        own.stop()
+    used = {one["unit"]: (Decimal(one["used"]), one["leased"]) for one in team.items("/v1/budgets")}
+    tokens = sum(run["input_tokens"] + run["output_tokens"] for run in runs)
+    assert used == {
+        "tokens": (tokens, "0"),
+        "usd": (sum(Decimal(run["cost_usd"]) for run in runs), "0"),
+    }

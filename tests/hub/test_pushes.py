@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import msgspec
+import psutil
 import psycopg
 import pytest
 
@@ -141,9 +142,49 @@ def test_stored_rows_cannot_be_changed_and_a_change_shows(hub, team, worlds):
     with pytest.raises(psycopg.errors.RaiseException):
         hub.sql(edit)
     hub.sql(f"SET session_replication_role = replica; {edit}")
-    assert [team.get(route).status_code for route in ("/v1/exchanges", "/v1/exchanges/4")] == [
-        500
-    ] * 2
+    (sound := worlds()).call(message("msg_1"))
+    team.push(sound)
+    page = team.get("/v1/exchanges").json()
+    assert [item["log"] for item in page["items"]] == [sound.origin]
+    assert [item["log"] for item in page["unverified"]] == [world.origin] * 3
+    assert team.get("/v1/exchanges/4", log=world.origin).status_code == 500
+    assert team.alarms(world.origin) == ["tampered"]
+
+
+def test_a_report_counts_only_with_its_last_part(team, worlds, monkeypatch):
+    work(world := worlds(), 400)
+    team.push(world)
+    due = world.report(record=True)
+    monkeypatch.setattr(protocol, "MAX_ROWS", 1)
+    seen = []
+    while (push := team.next_push(world)).rows:
+        team.ask(push)
+        single = team.get(f"/v1/reports/{due.id}")
+        assert [single.json()] * single.is_success == [
+            {name: value for name, value in item.items() if name != "log"}
+            for item in team.items("/v1/reports")
+        ]
+        seen.append(len(single.json()["findings"]) if single.is_success else single.status_code)
+    assert seen[:3] == [404] * 3 and set(seen) == {404, 400}
+
+
+def test_a_copy_is_of_one_log_and_goes_when_it_is_pushed_out(postgres, worlds, tmp_path):
+    with Hub(tmp_path, postgres.new_database(), "--history-rows=25") as own:
+        first, second = worlds(), worlds()
+        work(first, 4)
+        work(second, 8)
+        own.push(first)
+        assert own.get("/v1/checkpoint").content == push_of(first, None).head
+        # As after a restore, when they join again in another order.
+        own.sql(
+            "SET session_replication_role = replica;"
+            " TRUNCATE logs, rows, checkpoints, listed RESTART IDENTITY CASCADE"
+        )
+        own.push(second)
+        own.push(first)
+        for world in [first, second] * 20:
+            assert own.get("/v1/checkpoint", log=world.origin).content == push_of(world, None).head
+        assert psutil.Process(own.process.pid).num_fds() < 80
 
 
 def test_silence_is_an_alarm_unless_the_log_ends_with_a_stop(postgres, worlds, tmp_path):

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from html import unescape
 
@@ -14,6 +13,7 @@ from harness import Sidecar, cli, jsonl, wait_for
 from hub.kit import Hub, notes_in, push_of
 from replies import ASK, mcp_call, mcp_result, message, tool_use, with_result
 from seamwitness.fleet import protocol
+from seamwitness.guards.leases import Draw
 from seamwitness.hub.database import LISTING
 from seamwitness.hub.lists import ListedRun
 from test_docs import page
@@ -126,7 +126,8 @@ def test_a_team_cannot_write_to_anothers_log(hub, team, worlds):
     other = hub.given("admin", "blue")
     world.call(message("msg_1"))
     assert other.send(team.next_push(world)).status_code == 409
-    assert other.send(protocol.Asking(world.origin, []), protocol.LEASE).status_code == 404
+    asking = protocol.Asking(world.writer.verifier.vkey, 0, [Draw("r", "s", None, *[[0] * 4] * 5)])
+    assert other.send(asking, protocol.LEASE).status_code == 404
     assert other.api.post("/v1/sidecars/retire", params={"log": world.origin}).status_code == 404
     assert (
         other.api.post(
@@ -148,21 +149,19 @@ def test_roles(team, worlds):
     assert enrol.send(push).status_code == 401
 
 
-def test_a_cursor_skips_nothing_that_is_still_being_stored(hub, team, worlds):
+def test_a_list_ends_before_a_push_that_is_still_being_stored(hub, team, worlds):
     (world := worlds()).call(message("msg_1"))
     team.push(world)
-    with ThreadPoolExecutor(1) as pool, psycopg.connect(hub.database) as slow:
+    assert len(team.items("/v1/exchanges")) == 1
+    with psycopg.connect(hub.database) as slow:
         slow.execute("SELECT pg_advisory_xact_lock_shared(%s)", [LISTING])
         columns = "kind, team, log, seq, time"
-        slow.execute(
-            f"INSERT INTO listed ({columns}) SELECT {columns} FROM listed"
-            " WHERE team = %s AND kind = 'exchange'",
-            [team.name],
-        )
-        listing = pool.submit(team.items, "/v1/exchanges")
-        wait_for(lambda: hub.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
-        slow.commit()
-        assert len(listing.result()) == 2
+        copy = f"INSERT INTO listed ({columns}) SELECT {columns} FROM listed WHERE team = %s"
+        slow.execute(copy, [team.name])
+        world.call(message("msg_2"))
+        team.push(world)
+        assert len(team.items("/v1/exchanges")) == 1
+    assert len(team.items("/v1/exchanges")) == 3
 
 
 def test_pages_with_a_login_that_each_copy_knows(hub, team, fleet, tmp_path):
@@ -186,7 +185,7 @@ def test_pages_with_a_login_that_each_copy_knows(hub, team, fleet, tmp_path):
 
 def test_a_bundle_outlives_its_sidecar(hub, serve, upstream, tmp_path):
     upstream.respond = lambda peer: peer.answer(message("msg_1"))
-    own = serve("--hub", hub.url, "--hub-token", hub.token, "--hub-seconds=600")
+    own = serve("--hub", hub.url, "--hub-token", hub.token, "--hub-seconds=30")
     with own.client(run := own.open_run("mortal")) as client:
         client.post(MODEL, json=ASK)
     own.close_run(run)

@@ -96,6 +96,12 @@ class Reader:
     def ask(self, message: m.FromApi) -> m.Done:
         return client.ask(self.settings.folder, message)
 
+    def close(self) -> None:
+        """SQLite's connections would otherwise wait for the collector."""
+        for reader in self._loader, self._state:
+            if reader:
+                reader.close()
+
     def hurry(self) -> None:
         """Sends the witnesses the newest checkpoint now, where this process can."""
 

@@ -58,6 +58,12 @@ class Loader:
             return self._too_large("will soon have more", "will then stop")
         return _LOADING if self._is_loading() else None
 
+    def close(self) -> None:
+        self._store.db.close()
+        if self._view:
+            self._view.store.db.close()
+            self._view.content.db.close()
+
     def _is_loading(self) -> bool:
         return bool(self._thread and self._thread.is_alive())
 

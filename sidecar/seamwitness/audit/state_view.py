@@ -34,6 +34,9 @@ class StateView:
         with self.held() as replay:
             return replay.state
 
+    def close(self) -> None:
+        self._store.db.close()
+
     def row(self, seq: int) -> rows.AnyRow:
         with self.held() as replay:
             return replay.follower.read_again(seq, 1)[0]

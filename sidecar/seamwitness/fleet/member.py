@@ -25,16 +25,18 @@ HEARTBEAT_SECONDS = 10
 LAST_SECONDS = 5
 """How long a hub can hold up a shutdown."""
 _LONGEST_PAUSE = 10
-_LEASE_SECONDS, _UNSHARED_SECONDS = 0.05, 0.5
+_LEASE_SECONDS, _RETRY_SECONDS, _UNSHARED_SECONDS = 0.05, 0.2, 0.5
 logger = logging.getLogger(__name__)
 
 
 class Member:
     def __init__(self, settings: Settings, open_store: Callable[[], Store] | None = None) -> None:
         self.problem: str | None = None
+        self._heartbeat = 0.0
         self._settings, self._link = settings, Link(settings)
         self._open = open_store or partial(Store.for_reading, settings.folder.log)
-        self._turn = threading.Lock()
+        self._is_accepted = threading.Event()
+        """The hub has found this log to be the one that it knows."""
 
     def start(self, stopping: threading.Event) -> None:
         for work in self._keep_pushing, self._keep_leasing:
@@ -61,27 +63,27 @@ class Member:
         return Verifier.load(self._settings.folder.public_key)
 
     def _keep_pushing(self, stopping: threading.Event) -> None:
-        pusher, pause, heard = None, 0.0, 0.0
+        pusher, pause = None, 0.0
         while not stopping.wait(pause):
             pause = min(2 * pause + 0.2, _LONGEST_PAUSE) * random.uniform(0.8, 1)
             with self._noting_problems():
                 self._open().db.close()  # Until the sink has opened the log, there is no key.
                 pusher = pusher or Pusher(self._link, self._key.vkey, self._open)
-                every = min(HEARTBEAT_SECONDS, 10 * self._settings.hub_seconds)
-                if pusher.behind() or time.monotonic() > heard + every:
-                    before = pusher.held
-                    receipt = pusher.push()
-                    if self.problem or before is None:
-                        logger.info("the hub has %s rows of this log", f"{receipt.size:,}")
-                    heard, self.problem = time.monotonic(), None
-                    self._keep(receipt.cosigned)
-                    is_whole = receipt.cosigned or not pusher.behind()
-                    has_backlog = not is_whole or pusher.behind() >= protocol.MAX_ROWS
-                    pause = (
-                        0 if has_backlog and receipt.size != before else self._settings.hub_seconds
-                    )
-                else:
-                    pause = self._settings.hub_seconds
+                is_due = self.problem or time.monotonic() > self._heartbeat or pusher.behind()
+                pause = 0 if is_due and self._push(pusher) else self._settings.hub_seconds
+
+    def _push(self, pusher: Pusher) -> bool:
+        """Whether another should follow at once."""
+        start, end, receipt = pusher.push()
+        if receipt.size != end:
+            return receipt.size != start
+        if self.problem or not self._is_accepted.is_set():
+            logger.info("the hub has %s rows of this log", f"{receipt.size:,}")
+        self.problem = None
+        self._heartbeat = time.monotonic() + min(HEARTBEAT_SECONDS, 10 * self._settings.hub_seconds)
+        self._is_accepted.set()
+        self._keep(receipt.cosigned)
+        return pusher.was_full
 
     def _keep(self, cosigned: protocol.Cosigned | None) -> None:
         """Not beside other witnesses, whose rarer checkpoints an export has to wait for."""
@@ -100,14 +102,19 @@ class Member:
                 assert isinstance(wanted, m.Leasing)
                 pause = _LEASE_SECONDS if wanted.shares else pause
                 if wanted.draws:
-                    line.ask(self._draw(wanted))
+                    line.ask(answer := self._draw(wanted))
+                    pause = _RETRY_SECONDS if answer.failure else pause
             except (SeamwitnessError, OSError):
                 if line:
                     line.close()
                 line = None
 
     def _draw(self, wanted: m.Leasing) -> m.Leased:
-        asking = protocol.Asking(self._key.name, wanted.draws)
+        if not self._is_accepted.wait(1):
+            return m.Leased(
+                [], (self.problem or "has yet to accept this log").removeprefix("the hub ")
+            )
+        asking = protocol.Asking(self._key.vkey, wanted.row, wanted.draws)
         try:
             return m.Leased(self._link.ask(protocol.LEASE, asking, list[Grant], WAIT_SECONDS))
         except HubError as error:

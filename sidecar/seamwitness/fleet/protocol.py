@@ -44,5 +44,7 @@ class Receipt(Struct):
 
 
 class Asking(Struct):
-    log: Annotated[str, Meta(max_length=100)]
+    key: Annotated[str, Meta(max_length=300)]
+    size: Size
+    """Of the log, just then."""
     draws: Annotated[list[Draw], Meta(max_length=256)]

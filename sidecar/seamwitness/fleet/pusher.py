@@ -18,6 +18,7 @@ class Pusher:
     def __init__(self, link: Link, key: str, open_store: Callable[[], Store]) -> None:
         self.held: int | None = None
         """The rows that the hub last said it has."""
+        self.was_full = False
         self._link, self._key, self._open = link, key, open_store
 
     def behind(self) -> int:
@@ -25,12 +26,13 @@ class Pusher:
         with closing((store := self._open()).db):
             return (store.checkpoint(None) or (0,))[0] - (self.held or 0)
 
-    def push(self, seconds: float = TIMEOUT_SECONDS) -> Receipt:
+    def push(self, seconds: float = TIMEOUT_SECONDS) -> tuple[int | None, int | None, Receipt]:
+        """Where the rows that were sent start and end, and the answer."""
         with closing((store := self._open()).db):
             message = push_from(store, self._key, self.held)
         receipt = self._link.ask(protocol.PUSH, message, Receipt, seconds)
-        self.held = receipt.size
-        return receipt
+        self.held, self.was_full, start = receipt.size, bool(message.proof), message.start
+        return start, None if start is None else start + len(message.rows), receipt
 
 
 def push_from(store: Store, key: str, start: int | None) -> Push:

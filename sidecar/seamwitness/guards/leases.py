@@ -25,6 +25,8 @@ class Draw(Struct):
     scope: Annotated[str, Meta(max_length=300)]
     window: Annotated[float, Meta(gt=0, le=10**9)] | None
     limits: Annotated[list[_Count | None], Meta(min_length=4, max_length=4)]
+    settled: _Sums
+    """Spent or given back. Less than the hub knows of means that the sidecar has forgotten."""
     least: _Sums
     """The grant in all with which the first waiting request could pass."""
     needed: _Sums

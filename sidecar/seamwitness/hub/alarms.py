@@ -60,8 +60,8 @@ def sound_for_silence(db: Connection, seconds: float) -> None:
 
 def casts_doubt(db: Connection, log: Log) -> bool:
     """Whether its sidecar may have forgotten what it has spent."""
-    query = "SELECT 1 FROM alarms WHERE log = %s AND cleared IS NULL AND kind != 'silent'"
-    return bool(one(db, query, log.id))
+    query = "SELECT 1 FROM alarms WHERE log = %s AND cleared IS NULL AND kind = ANY(%s)"
+    return bool(one(db, query, log.id, ["fork", "rollback", "tampered"]))
 
 
 def where(db: Connection, team: str | None, condition: str, **values: object) -> list[Alarm]:

@@ -7,20 +7,22 @@ counts for the window from when the hub heard of it, so delays only err on the s
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
 from seamwitness.errors import ConflictError
+from seamwitness.fleet.protocol import Asking
 from seamwitness.guards import accounts
 from seamwitness.guards.accounts import Account, Sums
-from seamwitness.guards.leases import Draw, Grant, beyond, most, name_of, plus
-from seamwitness.hub import alarms
+from seamwitness.guards.leases import Draw, Grant, beyond, most, plus
+from seamwitness.hub import alarms, logs
 from seamwitness.hub.database import Connection
 from seamwitness.hub.logs import OF_TEAM, Log
 from seamwitness.log import rows
 
 _SPARE = 10
-"""A sidecar gets no more than this part of what is free beyond what it needs at once."""
+"""A sidecar holds no more than this part of what is left, beyond what it needs at once."""
 _NOW = "extract(epoch FROM clock_timestamp())::float8"
 
 
@@ -31,47 +33,74 @@ class _Share:
     granted: Sums
     returned: Sums
     spent: Sums
+    asked: int
+    """The log's size at its last draw."""
+
+    @property
+    def settled(self) -> Sums:
+        return plus(self.returned, self.spent)
 
     @property
     def out(self) -> Sums:
-        return beyond(self.granted, plus(self.returned, self.spent))
+        return beyond(self.granted, self.settled)
 
 
-def draw(db: Connection, log: Log, asked: Draw) -> Grant:
+def draw(db: Connection, team: str | None, asking: Asking, asked: Draw) -> Grant:
+    with db.transaction():
+        log = logs.named(db, team, asking.key.partition("+")[0], "FOR KEY SHARE")
+        if log.retired or log.key != asking.key or alarms.casts_doubt(db, log):
+            raise ConflictError("a log that is retired, or has an open alarm, gets no lease")
+        if log.stopped and asking.size < log.size:
+            raise ConflictError("this was asked before the sidecar stopped")
+        with _share(db, log, asked.rule, asked.scope, asked.limits) as share:
+            # A push may have overtaken the draw, which is then made again.
+            if any(beyond(share.settled, asked.settled)):
+                raise ConflictError("the sidecar knows of less than it has spent")
+            share.account.window, share.asked = asked.window, max(share.asked, asking.size)
+            _grant(share, asked)
+            return Grant(asked.rule, asked.scope, share.granted)
+
+
+def _grant(share: _Share, asked: Draw) -> None:
     """All that is needed, or else the least, or nothing. The asker's policy gives the limit."""
-    if log.retired or alarms.casts_doubt(db, log):
-        raise ConflictError("a log that is retired, or has an open alarm, gets no lease")
-    with db.transaction(), _share(db, log, asked.rule, asked.scope, asked.limits) as share:
-        share.account.window = asked.window
-        drawn, has = share.account.drawn(share.now, asked.window), share.granted
-        limited = [n for n, limit in enumerate(asked.limits) if limit is not None]
-        free = beyond((limit or 0 for limit in asked.limits), drawn)
-        for total in asked.needed, asked.least:
-            # A call that overran its reservation is in what was spent, and is not charged twice.
-            more = beyond(total, paid := most(has, plus(share.returned, share.spent)))
-            if all(more[n] <= free[n] for n in limited):
-                spare = [unit // _SPARE for unit in beyond(free, more)]
-                for n in limited:
-                    has[n] = max(has[n], min(asked.wanted[n], paid[n] + more[n] + spare[n]))
-                break
-        return Grant(asked.rule, asked.scope, has)
+    limited = [n for n, limit in enumerate(asked.limits) if limit is not None]
+    drawn, has = share.account.drawn(share.now, asked.window), share.granted
+    free = beyond((limit or 0 for limit in asked.limits), drawn)
+    # A call that overran its reservation is in what was spent, and is not charged twice.
+    reach = plus(most(has, share.settled), free)
+    for total in asked.needed, asked.least:
+        if all(total[n] <= reach[n] for n in limited):
+            for n in limited:
+                spare = (reach[n] - total[n]) // _SPARE
+                has[n] = max(has[n], min(asked.wanted[n], total[n] + spare))
+            return
 
 
-def hear(db: Connection, log: Log, told: list[rows.Lease]) -> None:
-    for _, row in sorted({name_of(row.charge): row for row in told}.items()):
-        with _share(db, log, row.charge.rule, row.charge.scope) as share:
-            share.returned = most(share.returned, accounts.sums(row.returned))
-            share.spent = most(share.spent, accounts.sums(row.spent))
-            # More than the hub knows of, after its database went back to a backup.
-            share.granted = most(share.granted, accounts.sums(row.granted))
+def hear(db: Connection, log: Log, new: list[rows.AnyRow]) -> None:
+    told = {(row.charge.rule, row.charge.scope): row for row in new if isinstance(row, rows.Lease)}
+    stop = max((row.seq for row in new if logs.is_clean_stop(row)), default=None)
+    for name in sorted({*told, *(_leases_of(db, log) if stop else ())}):
+        with _share(db, log, *name) as share:
+            if row := told.get(name):
+                share.returned = most(share.returned, accounts.sums(row.returned))
+                share.spent = most(share.spent, accounts.sums(row.spent))
+                # More than the hub knows of, after its database went back to a backup.
+                share.granted = most(share.granted, accounts.sums(row.granted))
+            # It gave back all that it knew of, so what is left is a grant whose answer was lost.
+            if stop and share.asked <= stop and not (row and row.seq > stop):
+                share.granted = beyond(share.granted, share.out)
 
 
 def write_off(db: Connection, log: Log) -> None:
     """What a retired sidecar still held counts as spent, and so leaves with the window."""
-    query = "SELECT rule, scope FROM leases WHERE log = %s"
-    for rule, scope in sorted(db.execute(query, [log.id]), key=" ".join):  # As `hear` locks them.
-        with _share(db, log, rule, scope) as share:
+    for name in sorted(_leases_of(db, log)):
+        with _share(db, log, *name) as share:
             share.spent = plus(share.spent, share.out)
+
+
+def _leases_of(db: Connection, log: Log) -> list[tuple[str, str]]:
+    """Whoever locks several budgets does so in sorted order."""
+    return db.execute("SELECT rule, scope FROM leases WHERE log = %s", [log.id]).fetchall()
 
 
 def standing(db: Connection, team: str | None) -> Iterator[tuple[str, Account, Sums, Sums, Sums]]:
@@ -98,8 +127,12 @@ def _share(
         f" RETURNING account, {_NOW}",
         [*budget, msgspec.json.encode(Account(rule, scope, None)).decode(), limits],
     )
-    query = "SELECT granted, returned, spent FROM leases WHERE (log, rule, scope) = (%s, %s, %s)"
-    amounts = db.execute(query, lease).fetchone() or [accounts.nothing() for _ in range(3)]
+    query = "SELECT granted, returned, spent, asked FROM leases"
+    query += " WHERE (log, rule, scope) = (%s, %s, %s)"
+    amounts: Any = db.execute(query, lease).fetchone() or [
+        *(accounts.nothing() for _ in range(3)),
+        0,
+    ]
     share = _Share(account := msgspec.json.decode(text, type=Account), now, *amounts)
     out, spent = share.out, share.spent
     yield share
@@ -111,8 +144,8 @@ def _share(
         [msgspec.json.encode(account).decode(), *budget],
     )
     db.execute(
-        "INSERT INTO leases VALUES (%s, %s, %s, %s::bigint[], %s::bigint[], %s::bigint[])"
-        " ON CONFLICT (log, rule, scope) DO UPDATE SET (granted, returned, spent)"
-        " = (excluded.granted, excluded.returned, excluded.spent)",
-        [*lease, share.granted, share.returned, share.spent],
+        "INSERT INTO leases VALUES (%s, %s, %s, %s::bigint[], %s::bigint[], %s::bigint[], %s)"
+        " ON CONFLICT (log, rule, scope) DO UPDATE SET (granted, returned, spent, asked)"
+        " = (excluded.granted, excluded.returned, excluded.spent, excluded.asked)",
+        [*lease, share.granted, share.returned, share.spent, share.asked],
     )

@@ -8,12 +8,12 @@ import gc
 import shutil
 import tempfile
 import threading
-import weakref
 from pathlib import Path
+from weakref import WeakSet
 
 from seamwitness import layout
 from seamwitness.api.common import Reader
-from seamwitness.hub.database import Connection, Database
+from seamwitness.hub.database import Connection, Database, one
 from seamwitness.hub.logs import Log
 from seamwitness.log import database as sqlite
 from seamwitness.log import merkle, proofs
@@ -27,6 +27,7 @@ from seamwitness.settings import Settings
 
 MOST_COPIES = 200
 """Each keeps a dozen files open."""
+_MOST_LEAVING = 10
 _BATCH = 5000
 
 
@@ -36,10 +37,15 @@ class Copy(Reader):
     ) -> None:
         super().__init__(settings, stopping)
         self.tree = merkle.Tree()
-        self._database, self._log, self._copying = database, log.id, threading.Lock()
+        self._database, self._log, self._copying = database, log, threading.Lock()
         layout.publish(settings.folder.public_key, log.key)
         self._store = Store.for_caching(settings.folder.log)
-        weakref.finalize(self, shutil.rmtree, settings.data, ignore_errors=True)
+
+    def __del__(self) -> None:
+        """Once it is neither kept nor in use."""
+        self.close()
+        self._store.db.close()
+        shutil.rmtree(self.settings.data, ignore_errors=True)
 
     def desk(self) -> Desk:
         self.catch_up()  # For a feed, which goes on asking.
@@ -80,17 +86,18 @@ class Copies:
         self._empty = layout.DataFolder(Path(self._root.name))
         sqlite.close_for_copying(ContentWriter.for_writing(self._empty).db)
         self.no_content = Content.for_reading(self._empty)
-        self._kept: dict[str, Copy] = {}
+        self._kept: dict[tuple[int, str, str], Copy] = {}
         """The one that was used last comes last."""
+        self._leaving: WeakSet[Copy] = WeakSet()
         self._lock = threading.Lock()
 
     def of(self, log: Log) -> Copy:
         with self._lock:
-            copy = self._kept.pop(log.origin, None)
+            copy = self._kept.pop(name := (log.id, log.key, log.team), None)
             # It can be ahead of `log` by a moment, or because the database went back to a backup.
             if not copy or (copy.tree.size >= log.size and copy.tree.peaks != log.peaks):
                 copy = copy if copy and self._is_still_so(copy, log) else self._new(log)
-            self._kept[log.origin] = copy
+            self._kept[name] = copy
             self._make_room(log.size - copy.tree.size)
         copy.catch_up()
         return copy
@@ -116,19 +123,26 @@ class Copies:
             len(self._kept) > MOST_COPIES
             or coming + sum(c.tree.size for c in self._kept.values()) > self._settings.history_rows
         ):
-            del self._kept[next(iter(self._kept))]
-            gc.unfreeze()  # The loader of a large history has frozen it.
+            self._leaving.add(self._kept.pop(next(iter(self._kept))))
+        # A request's cycles may still refer to them, and a loader may have frozen those.
+        sizes = [copy.tree.size for copy in self._leaving]
+        if len(sizes) > _MOST_LEAVING or sum(sizes) > self._settings.history_rows // 4:
+            self._leaving.clear()
+            gc.unfreeze()
+            gc.collect()
 
 
 def _after(
-    db: Connection, log: int, start: int
+    db: Connection, log: Log, start: int
 ) -> tuple[list[tuple[int, bytes, bytes]], list[tuple[int, bytes, bytes | None]]]:
-    query = "SELECT seq, body, signature FROM rows WHERE log = %s AND seq >= %s AND seq < %s"
-    found = db.execute(
-        f"{query} ORDER BY seq", [log, start, start + _BATCH], binary=True
-    ).fetchall()
-    query = "SELECT size, note, cosignature FROM checkpoints WHERE log = %s AND size > %s"
-    if not found:
+    """By its key too: once the database has gone back to a backup, its id may be another's."""
+    query = "SELECT coalesce(unfinished, size) FROM logs WHERE (id, key, team) = (%s, %s, %s)"
+    if (end := min(one(db, query, log.id, log.key, log.team) or 0, start + _BATCH)) <= start:
         return [], []
-    ends = [log, start, start + len(found)]
-    return found, db.execute(f"{query} AND size <= %s", ends, binary=True).fetchall()
+    queries = (
+        "SELECT seq, body, signature FROM rows WHERE log = %s AND seq >= %s AND seq < %s",
+        "SELECT size, note, cosignature FROM checkpoints WHERE log = %s"
+        " AND size > %s AND size <= %s",
+    )
+    found, notes = (db.execute(q, [log.id, start, end], binary=True).fetchall() for q in queries)
+    return sorted(found), notes

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from fastapi import APIRouter, Depends, Query, Response
+from psycopg.errors import LockNotAvailable
 
 from seamwitness.api import exchanges, shapes
 from seamwitness.api import log as of_a_log
@@ -15,7 +16,7 @@ from seamwitness.api.common import Paging, Shapes, answer, gives
 from seamwitness.api.reports import Time
 from seamwitness.audit import report_rows
 from seamwitness.errors import TamperedError
-from seamwitness.hub import logs
+from seamwitness.hub import alarms, logs
 from seamwitness.hub.access import Calling
 from seamwitness.hub.database import LISTING, Connection, one
 from seamwitness.hub.logs import Log
@@ -40,6 +41,9 @@ class Found(NamedTuple):
     place: int
     log: Log
     seq: int
+
+
+type _Showing = Callable[[Hub, list[Found]], Iterable[object]]
 
 
 class ListedRun(msgspec.Struct):
@@ -75,7 +79,7 @@ class _Search:
     def page(
         self,
         kind: str,
-        shown: Callable[[Hub, list[Found]], Iterable[object]],
+        shown: _Showing,
         also: str = "true",
         since: datetime | None = None,
         **equal: object,
@@ -87,25 +91,61 @@ class _Search:
         with self.hub.database.connection() as db:
             log = self.log and logs.named(db, self.caller.team, self.log).id
             where = f"{' AND '.join([*terms, also])} AND place > %(after)s AND place <= %(end)s"
-            values = {"log": log, "since": since, "after": self.paging.cursor, "end": horizon(db)}
+            values = {
+                "log": log,
+                "since": since,
+                "after": self.paging.cursor,
+                "end": horizon(self.hub, db),
+            }
             limit = self.paging.limit
             found = find(db, f"{where} ORDER BY place LIMIT {limit + 1}", equal | values)
         following, found = str(found[limit - 1].place) if found[limit:] else None, found[:limit]
-        items = [
-            msgspec.Raw(b'{"log":%b,%b' % (_encode(its.log.origin), _encode(item)[1:]))
-            for its, item in zip(found, shown(self.hub, found), strict=True)
-        ]
-        return answer(shapes.Page(items, following))
+        page = _Page([], following)
+        self._show(page, found, shown)
+        return answer(page)
+
+    def _show(self, page: "_Page", found: list[Found], shown: _Showing) -> None:
+        """One log's bad row must not cost the whole fleet its list."""
+        try:
+            page.items += [
+                msgspec.Raw(b'{"log":%b,%b' % (_encode(its.log.origin), _encode(item)[1:]))
+                for its, item in zip(found, shown(self.hub, found), strict=True)
+            ]
+        except TamperedError as error:
+            for its in found if found[1:] else ():
+                self._show(page, [its], shown)
+            if not found[1:]:
+                page.unverified.append({"log": found[0].log.origin, "row": found[0].seq})
+                with self.hub.database.connection() as db:
+                    alarms.sound(db, found[0].log, "tampered", str(error), b"")
+
+
+class _Page(msgspec.Struct, omit_defaults=True):
+    items: list[msgspec.Raw]
+    next: str | None
+    unverified: list[dict[str, object]] = msgspec.field(default_factory=list)
 
 
 Search = Annotated[_Search, Depends()]
 
 
-def horizon(db: Connection) -> int:
-    """A place up to which no push is still under way, so that a cursor skips nothing."""
-    with db.transaction():
-        db.execute("SELECT pg_advisory_xact_lock(%s)", [LISTING])
-        return int(one(db, "SELECT CASE WHEN is_called THEN last_value ELSE 0 END FROM places"))
+def horizon(hub: Hub, db: Connection) -> int:
+    """A place up to which no push is still under way, so that a cursor skips nothing.
+
+    Later pushes queue behind this wait. So for one that is stuck, an earlier place has to do.
+    """
+    try:
+        with db.transaction():
+            if hub.horizon is not None:
+                db.execute("SET LOCAL lock_timeout = '250ms'")
+            db.execute("SELECT pg_advisory_xact_lock(%s)", [LISTING])
+            hub.horizon = one(
+                db, "SELECT CASE WHEN is_called THEN last_value ELSE 0 END FROM places"
+            )
+    except LockNotAvailable:
+        if hub.horizon is None:
+            raise
+    return hub.horizon or 0
 
 
 def find(db: Connection, where: str, values: dict[str, Any]) -> list[Found]:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from seamwitness.errors import NotFoundError, SeamwitnessError
 from seamwitness.hub.database import Connection
+from seamwitness.log import rows
 from seamwitness.log.keyring import Keyring
 from seamwitness.log.notes import Verifier
 
@@ -28,6 +29,8 @@ class Log:
     stopped: bool
     """Its last row is the sink's clean stop."""
     retired: bool
+    unfinished: int | None
+    """A report whose last parts are yet to come. Readers stop before it."""
 
     @property
     def state(self) -> Literal["running", "stopped", "retired"]:
@@ -36,6 +39,10 @@ class Log:
     def keyring(self) -> Keyring:
         """Shared, so not to be changed."""
         return _keyring(self.key, tuple(self.key_rows))
+
+
+def is_clean_stop(row: rows.AnyRow) -> bool:
+    return isinstance(row, rows.Stop) and row.role == "sink" and row.clean
 
 
 @lru_cache(16_384)

@@ -11,7 +11,7 @@ import msgspec
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
-from seamwitness.errors import ForbiddenError, NotFoundError
+from seamwitness.errors import ForbiddenError, NotFoundError, TamperedError
 from seamwitness.evidence.witnessing.carrier import Witnessing
 from seamwitness.hub import alarms, lists, logs, routes
 from seamwitness.hub.copies import Copy
@@ -56,7 +56,12 @@ def _fleet(hub: Hub, visit: Visit) -> Response:
     later = f"{having if agent else 'true'} AND id > %(after)s ORDER BY id LIMIT {_SHOWN + 1}"
     with hub.database.connection() as db:
         found = lists.standing_reports(db, team, _SHOWN)
-        reports = list(zip(found, lists.first_rows(db, found), strict=True))
+        reports = []
+        for one_found in found:
+            try:
+                reports.append((one_found, *lists.first_rows(db, [one_found])))
+            except TamperedError as error:
+                alarms.sound(db, one_found.log, "tampered", str(error), b"")
         newest = f"cleared IS NULL ORDER BY kind = 'silent', alarms.id DESC LIMIT {_SHOWN}"
         sounding = alarms.where(db, team, newest)
         sidecars = logs.where(db, team, later, agent=agent, after=after)

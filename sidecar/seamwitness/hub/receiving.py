@@ -7,7 +7,7 @@ from datetime import datetime
 from seamwitness.errors import ConflictError
 from seamwitness.fleet.protocol import Cosigned, Push, Receipt
 from seamwitness.hub import alarms, budgets, logs, verifying
-from seamwitness.hub.database import LISTING, Connection, Database
+from seamwitness.hub.database import LISTING, Connection, Database, one
 from seamwitness.hub.logs import Log
 from seamwitness.log import rows
 from seamwitness.log.cosignatures import Cosigner, SignedCheckpoint
@@ -37,7 +37,7 @@ def receive(database: Database, team: str | None, push: Push) -> Receipt:
 
 def _enrolled(db: Connection, team: str | None, push: Push) -> Log:
     """Locked. A name is one log's across teams, since a witness must cosign one history for it."""
-    origin, mine = push.key.partition("+")[0], "origin = %(origin)s FOR UPDATE"
+    origin, mine = push.key.partition("+")[0], "origin = %(origin)s FOR NO KEY UPDATE"
     if not (found := logs.where(db, team, mine, origin=origin)):
         key = verifying.first_key(push)
         db.execute(
@@ -61,13 +61,14 @@ def _store(
             for size, note in found.checkpoints.items():
                 copy.write_row((log.id, size, note, line if size == newest.size else None))
     if last:
-        budgets.hear(db, log, [row for row in found.new if isinstance(row, rows.Lease)])
+        budgets.hear(db, log, found.new)
         _add_rows(db, log, push, found.new)
-        log.stopped = isinstance(last, rows.Stop) and last.role == "sink" and last.clean
+        _list(db, log, _finished(db, log, found.new))
+        log.stopped = logs.is_clean_stop(last)
     db.execute(
-        "UPDATE logs SET size = %s, peaks = %b, key_rows = %b, stopped = %s, heard = now()"
-        " WHERE id = %s",
-        [found.tree.size, found.tree.peaks, found.key_rows, log.stopped, log.id],
+        "UPDATE logs SET size = %s, peaks = %b, key_rows = %b, stopped = %s, heard = now(),"
+        " unfinished = %s WHERE id = %s",
+        [found.tree.size, found.tree.peaks, found.key_rows, log.stopped, log.unfinished, log.id],
     )
     return receipt
 
@@ -78,6 +79,20 @@ def _add_rows(db: Connection, log: Log, push: Push, new: list[rows.AnyRow]) -> N
         for row, (body, signature) in zip(new, push.rows, strict=True):
             exchange = row.exchange if isinstance(row, rows.Detail) else None
             copy.write_row((log.id, row.seq, exchange, body, signature))
+
+
+def _finished(db: Connection, log: Log, new: list[rows.AnyRow]) -> list[rows.AnyRow]:
+    """A push may end among a report's parts. The report then counts from the push with its last."""
+    size = new[-1].seq + 1
+    if log.unfinished is not None:
+        query = "SELECT body FROM rows WHERE log = %s AND seq = %s"
+        new = [rows.decode(one(db, query, log.id, log.unfinished)), *new]
+    heads = (row for row in new if isinstance(row, rows.ReportHead))
+    log.unfinished = next((head.seq for head in heads if head.seq + head.parts >= size), None)
+    return [row for row in new if row.seq != log.unfinished]
+
+
+def _list(db: Connection, log: Log, new: list[rows.AnyRow]) -> None:
     if listed := list(_listed(log, new)):
         db.execute("SELECT pg_advisory_xact_lock_shared(%s)", [LISTING])  # See `lists.horizon`.
         with db.cursor().copy(f"COPY listed ({_LISTED}) FROM STDIN (FORMAT BINARY)") as copy:

@@ -187,8 +187,7 @@ async def lease(request: Request, hub: TheHub, caller: Calling) -> Response:
 
     def draw_each() -> list[Grant]:
         with hub.database.connection() as db:
-            log = logs.named(db, caller.team, asking.log)
-            return [budgets.draw(db, log, asked) for asked in asking.draws]
+            return [budgets.draw(db, caller.team, asking, asked) for asked in asking.draws]
 
     return _packed(await run_in_threadpool(draw_each))
 

@@ -25,6 +25,8 @@ class Hub:
             )
         self.settings, self.stopping = settings, threading.Event()
         self.database = Database(settings.database)
+        self.horizon: int | None = None
+        """The last that a list found."""
         self.gate = Gate(self.database, token)
         self.copies = Copies(settings, self.database, self.stopping)
 

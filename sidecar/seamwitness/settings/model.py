@@ -206,7 +206,7 @@ class Settings(BaseModel):
     hub_token: str | None = _setting(None, "Its token of the role enrol, or admin.", repr=False)
     hub_token_file: Folder | None = _setting(None, "A file that holds that token.")
     hub_ca: File | None = _setting(None, "A further CA to trust for the hub.")
-    hub_seconds: Seconds = _setting(1, "The time between two pushes to the hub.")
+    hub_seconds: Seconds = _setting(1, "The time between two pushes to the hub.", le=30)
     database: str | None = _setting(None, "postgresql://USER@HOST/NAME of a hub's.", repr=False)
     database_file: Folder | None = _setting(None, "A file that holds that URL.")
     hub_silent_seconds: Seconds = _setting(120, "A hub raises an alarm after such a silence.")

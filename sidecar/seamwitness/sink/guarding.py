@@ -97,7 +97,7 @@ class Guarding:
         matter = Matter(run, request, case, verdict := self._judge(case))
         if verdict.needs and not verdict.refusal:
             self.leasing.note(verdict.needs)
-            matter.lacks = self.leasing.lacking(verdict.needs)
+            self._check_leases(matter)
         return matter
 
     def is_flood(self, matter: Matter) -> bool:
@@ -166,7 +166,7 @@ class Guarding:
         # Budgets may have run out meanwhile.
         matter.case.results = ()
         matter.verdict, matter.has_waited = self._judge(matter.case), True
-        matter.lacks = self.leasing.lacking(matter.verdict.needs)
+        self._check_leases(matter)
         return self.conclude(matter)
 
     def leases_wanted(self, is_cut_off: bool) -> m.Leasing:
@@ -174,7 +174,8 @@ class Guarding:
             need for one in self._waiting.values() if one.lacks for need in one.verdict.needs
         )
         shares = any(rule.shared for rule in r.of_kind(r.Budget, self.policy.rules.values()))
-        return m.Leasing(shares=shares, draws=self.leasing.draws(waiting, is_cut_off))
+        draws = self.leasing.draws(waiting, is_cut_off)
+        return m.Leasing(self._writer.size, shares=shares, draws=draws)
 
     def answered(self, answer: rows.HoldAnswer) -> None:
         for matter in self._waiting.values():
@@ -211,16 +212,25 @@ class Guarding:
     def _pin_rule(self, intent: Intent) -> r.Pin | None:
         return next(iter(r.of_kind(r.Pin, map(self.policy.rules.get, intent.rules))), None)
 
-    def _wait_for_lease(self, matter: Matter) -> m.Done | m.Denied:
-        need, now = matter.lacks[0], time.monotonic()
-        rule = self.policy.rules[need.charge.rule]
+    def _check_leases(self, matter: Matter) -> None:
+        """Objects, unless the hub may yet grant what they lack."""
+        matter.lacks = self.leasing.lacking(matter.verdict.needs)
+        for need in matter.lacks:
+            if cause := self.leasing.why_not(need, matter.waits_since or time.monotonic()):
+                why = f"this sidecar's part of the shared budget is too small, and {cause}"
+                rule = self.policy.rules[need.charge.rule]
+                matter.verdict.objections.append(
+                    Objection.of(rule, why, "wait, or tell the operator")
+                )
+
+    def _wait_for_lease(self, matter: Matter) -> m.Held:
         if matter.waits_since is None:
-            matter.waits_since = now
-            self.leasing.note(matter.lacks if matter.has_waited else ())
+            matter.waits_since, rule = (
+                time.monotonic(),
+                self.policy.rules[matter.lacks[0].charge.rule],
+            )
+            self.leasing.note(matter.verdict.needs)  # A person may have taken long.
             self._decide(matter, "held", guard=rule.guard, rule=rule.name, why=rows.FOR_A_LEASE)
-        if cause := self.leasing.why_not(need, matter.waits_since):
-            why = f"this sidecar's part of the shared budget is too small, and {cause}"
-            return self._refuse(matter, Objection.of(rule, why, "wait, or tell the operator"))
         self._waiting[matter.request.seq] = matter
         return m.Held(matter.request.seq, matter.run.id)
 

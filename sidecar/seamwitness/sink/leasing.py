@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 from seamwitness.guards import accounts
 from seamwitness.guards.accounts import Sums
-from seamwitness.guards.leases import WAIT_SECONDS, Draw, Lease, Need, most, name_of, plus
+from seamwitness.guards.leases import WAIT_SECONDS, Draw, Lease, Need, beyond, most, name_of, plus
 from seamwitness.sink import messages as m
 from seamwitness.sink.writer import Writer
 
 IDLE_SECONDS = 30
-_AHEAD = 8
-"""So many more requests like the last, beside as much as was asked for in the last few seconds."""
+_AHEAD = 3
+"""So many more requests like the last, beside as much as was spent in the last few seconds."""
 _RECENT_SECONDS, _AGAIN_SECONDS, _ABSENT_SECONDS = 5, 1, 10
 _MOST_DRAWS = 256
 
@@ -20,17 +20,26 @@ _MOST_DRAWS = 256
 @dataclass(slots=True)
 class _Demand:
     last: Need
+    spent_then: tuple[Sums, Sums]
+    """When the period before this one began, and when this one did."""
+    period_ends: float = 0
     used_at: float = 0
-    recent: Sums = field(default_factory=accounts.nothing)
-    recent_until: float = 0
     asked_at: float = 0
-    answered_at: float = 0
-    """When the question was put that the hub last answered, or failed to."""
-    was_granted: bool = False
+    rests_until: float = 0
+    """After a draw that brought nothing."""
+    is_unanswered: bool = False
+    """The hub may have granted something that is not yet known here."""
+    awaited: Sums = field(default_factory=accounts.nothing)
+    """By the first request that was waiting at the last draw."""
+    denied_at: float = 0
+    denied: Sums = field(default_factory=accounts.nothing)
 
-    @property
-    def ahead(self) -> Sums:
-        return plus(self.recent, (_AHEAD * unit for unit in self.last.amount))
+    def ahead(self, lease: Lease) -> Sums:
+        recent = beyond(lease.spent, self.spent_then[0])
+        limited = (
+            unit * (limit is not None) for unit, limit in zip(recent, self.last.limits, strict=True)
+        )
+        return plus(limited, (_AHEAD * unit for unit in self.last.amount))
 
 
 class Leasing:
@@ -38,18 +47,20 @@ class Leasing:
         self._writer, self._leases = writer, writer.state.guards.leases
         self._demands: dict[str, _Demand] = {}
         self._asked: list[_Demand] = []
-        self._failure: str | None = None
+        self._failure: tuple[float, str] | None = None
+        """Since when draws have failed, and why the last did."""
         self._heard = self._began = time.monotonic()
         self._is_cut_off = True
 
     def note(self, needs: Iterable[Need]) -> None:
         now = time.monotonic()
         for need in needs:
-            demand = self._demands.setdefault(name_of(need.charge), _Demand(need))
-            if now > demand.recent_until:
-                demand.recent, demand.recent_until = accounts.nothing(), now + _RECENT_SECONDS
+            spent = self._leases.find(need.charge).spent
+            demand = self._demands.setdefault(name_of(need.charge), _Demand(need, (spent, spent)))
+            if now > demand.period_ends:
+                demand.spent_then = demand.spent_then[1], spent
+                demand.period_ends = now + _RECENT_SECONDS
             demand.last, demand.used_at = need, now
-            demand.recent = plus(demand.recent, need.amount)
 
     def lacking(self, needs: Iterable[Need]) -> list[Need]:
         return [need for need in needs if not self._leases.find(need.charge).covers(need.amount)]
@@ -60,12 +71,13 @@ class Leasing:
         is_late = now > since + WAIT_SECONDS + 1
         if now > self._heard + _ABSENT_SECONDS or (is_late and self._heard == self._began):
             return "it has no hub, or its API is down"
-        if is_late:
-            return "the hub is slow"
+        if self._failure and (is_late or now > self._failure[0] + WAIT_SECONDS):
+            return f"the hub {self._failure[1]}"
         demand = self._demands.get(name_of(need.charge))
-        if not demand or demand.answered_at < since or demand.was_granted:
-            return None
-        return f"the hub {self._failure or 'has no more, with what others have used or leased'}"
+        is_denied = demand and demand.denied_at > since - _AGAIN_SECONDS
+        if demand and is_denied and not any(beyond(demand.denied, need.amount)):
+            return "the hub has no more, with what others have used or leased"
+        return "the hub is slow" if is_late else None
 
     def draws(self, waiting: Iterable[Need], is_cut_off: bool) -> list[Draw]:
         now = self._heard = time.monotonic()
@@ -75,33 +87,42 @@ class Leasing:
             queues.setdefault(name_of(need.charge), []).append(need.amount)
         found: list[Draw] = []
         for name, demand in self._demands.items():
-            charge, limits, _ = demand.last
-            lease, queue = self._leases.find(charge), queues.get(name, [])
-            needed = plus(accounts.nothing(), *queue)
-            is_low = not lease.covers([unit // 2 for unit in demand.ahead])
-            is_due = demand.used_at > demand.asked_at and now > demand.asked_at + _AGAIN_SECONDS
-            if (not lease.covers(needed) or (is_low and is_due)) and len(found) < _MOST_DRAWS:
-                least = plus(lease.taken, *queue[:1])
-                targets = least, plus(lease.taken, needed), plus(lease.taken, needed, demand.ahead)
-                totals = (accounts.sums(accounts.amount(one)) for one in targets)
-                found.append(Draw(charge.rule, charge.scope, charge.window, [*limits], *totals))
-                demand.asked_at = now
+            lease, queue = self._leases.find(demand.last.charge), queues.get(name, [])
+            is_low = not lease.covers([unit // 2 for unit in demand.ahead(lease)])
+            is_due = demand.is_unanswered or (is_low and demand.used_at > demand.asked_at)
+            is_awaited = not lease.covers(plus(accounts.nothing(), *queue))
+            if len(found) < _MOST_DRAWS and (is_awaited or (is_due and now > demand.rests_until)):
+                found.append(_draw(demand, lease, queue))
+                demand.asked_at, demand.is_unanswered = now, True
+                demand.rests_until = now + _AGAIN_SECONDS
+                demand.awaited = queue[0] if queue else accounts.nothing()
                 self._asked.append(demand)
         return found
 
     def take(self, answer: m.Leased) -> None:
-        self._failure, self._heard = answer.failure, time.monotonic()
-        grants = {name_of(grant): grant.granted for grant in answer.grants}
+        now = self._heard = time.monotonic()
+        if answer.failure:
+            self._failure = self._failure[0] if self._failure else now, answer.failure
+            return
+        self._failure, grants = None, {name_of(grant): grant.granted for grant in answer.grants}
         for demand in self._asked:
             lease = self._leases.find(charge := demand.last.charge)
             granted = most(lease.granted, grants.get(name_of(charge), lease.granted))
-            demand.answered_at, demand.was_granted = demand.asked_at, granted != lease.granted
+            if granted != lease.granted:
+                demand.rests_until = now
+            elif not lease.covers(demand.awaited):
+                demand.denied_at, demand.denied = now, demand.awaited
+            demand.is_unanswered = False
             self._write(lease, granted, lease.returned)
 
     def tick(self) -> None:
         """Cut off, it keeps what it has: nobody else could have it yet."""
         idle_since = time.monotonic() - IDLE_SECONDS
-        self._demands = {name: d for name, d in self._demands.items() if d.used_at > idle_since}
+        self._demands = {
+            name: demand
+            for name, demand in self._demands.items()
+            if demand.used_at > idle_since or demand.is_unanswered
+        }
         if self._began < idle_since and not self._is_cut_off:
             self.give_back(self._leases.by_name.keys() - self._demands.keys())
 
@@ -114,3 +135,16 @@ class Leasing:
     def _write(self, lease: Lease, granted: Sums, returned: Sums) -> None:
         if (granted, returned, lease.spent) != (lease.granted, lease.returned, lease.told):
             self._writer.add(lease.row(granted, returned), "sink")
+
+
+def _draw(demand: _Demand, lease: Lease, queue: list[Sums]) -> Draw:
+    charge, limits, _ = demand.last
+    needed = plus(lease.taken, *queue)
+    totals = (
+        plus(lease.returned, lease.spent),
+        plus(lease.taken, *queue[:1]),
+        needed,
+        plus(needed, demand.ahead(lease)),
+    )
+    bounded = (accounts.sums(accounts.amount(one)) for one in totals)
+    return Draw(charge.rule, charge.scope, charge.window, [*limits], *bounded)

@@ -307,6 +307,8 @@ class Receiving(Done, kw_only=True):
 
 
 class Leasing(Done, kw_only=True):
+    """Its `row` is the log's next."""
+
     shares: bool
     """Whether the policy has a shared budget."""
     draws: list[Draw]

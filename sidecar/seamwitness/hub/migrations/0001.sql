@@ -25,7 +25,8 @@ CREATE TABLE logs (
     enrolled timestamptz NOT NULL DEFAULT now(),
     heard timestamptz NOT NULL DEFAULT now(),
     stopped boolean NOT NULL DEFAULT false,
-    retired boolean NOT NULL DEFAULT false
+    retired boolean NOT NULL DEFAULT false,
+    unfinished bigint
 ) WITH (fillfactor = 50);
 
 CREATE TABLE rows (
@@ -93,5 +94,6 @@ CREATE TABLE budgets (
 CREATE TABLE leases (
     log integer REFERENCES logs, rule text, scope text,
     granted bigint[] NOT NULL, returned bigint[] NOT NULL, spent bigint[] NOT NULL,
+    asked bigint NOT NULL,
     PRIMARY KEY (log, rule, scope)
 );
