@@ -59,7 +59,7 @@ bench-soak: install-dev
 bench-big-log: install-dev
 	$(BIN)/python benchmarks/biglog.py $(or $(CACHE),$(error Name a folder: CACHE=DIR)) $(ARGS)
 
-# Five million rows, for a quarter of an hour.
+# Five million rows, which take about ten minutes to sign and to send.
 bench-hub: install-dev
 	$(BIN)/python benchmarks/fleet.py $(ARGS)
 

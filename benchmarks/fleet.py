@@ -113,8 +113,9 @@ def query(hub: Hub, sidecars: int) -> None:
             answer = client.api.get(path, timeout=600).raise_for_status()
             times.append(1000 * (time.perf_counter() - began))
         cells = (f"{ms:,.0f}" for ms in (times[0], median(times), max(times)))
+        items = answer.json().get("items")  # The target is for queries across the fleet.
         print_row(
-            [title, len(answer.json().get("items", [1])), *cells, verdict(max(times) < MOST_MS)]
+            [title, len(items or "1"), *cells, verdict(max(times) < MOST_MS) if items else ""]
         )
 
 

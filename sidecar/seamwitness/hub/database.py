@@ -24,6 +24,8 @@ _DEFAULTS = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle"
 _SETTINGS = (
     # A hub that is frozen in mid-push must not keep its locks from the others.
     "SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '5s'; SET TIME ZONE 'UTC';"
+    # Every query walks an index for a page of lines, also before the planner has its statistics.
+    " SET enable_bitmapscan = off; SET enable_seqscan = off; SET jit = off;"
     # A receipt, a cosignature and a lease must outlast a crash, whatever the server's default.
     " SELECT set_config('synchronous_commit', 'on', false)"
     " WHERE current_setting('synchronous_commit') = 'off'"

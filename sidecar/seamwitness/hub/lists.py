@@ -260,7 +260,8 @@ def _rows(
     lines = db.execute(
         "SELECT n, seq, body, signature FROM unnest(%s::int[], %s::bigint[], %s::bigint[])"
         " WITH ORDINALITY AS wanted (its, first, count, n),"
-        f" LATERAL (SELECT * FROM rows WHERE log = its AND {where}) AS own ORDER BY n, seq",
+        f" LATERAL (SELECT * FROM rows WHERE log = its AND {where} OFFSET 0) AS own"
+        " ORDER BY n, seq",
         [[one.log.id for one in found], [one.seq for one in found], counts or []],
         binary=True,
     )
