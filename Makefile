@@ -1,11 +1,12 @@
 # Each target sets up .venv as far as it needs to. PYTHON=/path/to/python3.13 chooses its Python.
 
 BIN = .venv/bin
+SLOW = tests/slow tests/clients tests/hub tests/deploy
 LOCK = $(BIN)/uv pip compile --quiet --universal --python-version 3.13 --generate-hashes \
 	--custom-compile-command 'make lock' $(UPGRADE)
 
 .PHONY: demo test test-slow faults lint fuzz accuracy real-clients lock install install-dev
-.PHONY: bench bench-proxy bench-chart bench-limits bench-isolation bench-soak bench-big-log bench-rest
+.PHONY: bench bench-proxy bench-chart bench-limits bench-isolation bench-soak bench-big-log bench-hub bench-rest
 .NOTPARALLEL:
 
 demo: install
@@ -13,10 +14,10 @@ demo: install
 
 # Without bytecode files, each of the test processes would compile the SDKs anew.
 test: install-dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist loadfile --ignore tests/slow --ignore tests/clients
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist loadfile $(SLOW:%=--ignore %)
 
 test-slow: install-dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile tests/slow tests/clients
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile $(SLOW)
 
 # make faults ARGS="--short --seed 2 kills stall" runs a little of two parts.
 faults: install-dev
@@ -57,6 +58,10 @@ bench-soak: install-dev
 # make bench-big-log CACHE=DIR makes a log of ten million rows there, and keeps it.
 bench-big-log: install-dev
 	$(BIN)/python benchmarks/biglog.py $(or $(CACHE),$(error Name a folder: CACHE=DIR)) $(ARGS)
+
+# Five million rows, which take about ten minutes to sign and to send.
+bench-hub: install-dev
+	$(BIN)/python benchmarks/fleet.py $(ARGS)
 
 bench-rest: install-dev
 	$(BIN)/python benchmarks/guards.py

@@ -9,7 +9,7 @@ from pydantic import Field
 from seamwitness import addresses
 from seamwitness.api import shapes
 from seamwitness.api.bodies import Number, RowNumber, Strict, Time
-from seamwitness.api.common import Behind, Paging, answer, gives
+from seamwitness.api.common import Behind, Itself, Paging, answer, gives
 from seamwitness.audit.view import LogView
 from seamwitness.log import rows
 from seamwitness.log.history import History, Run
@@ -81,7 +81,7 @@ def open_run(sidecar: Behind, new: NewRun, request: Request) -> Response:
 
 
 @router.post("/{id}/close", responses=gives(shapes.Run))
-def close_run(sidecar: Behind, id: str) -> Response:
+def close_run(sidecar: Itself, id: str) -> Response:
     """Close a run, cutting its exchanges that are still in flight. Closing twice is harmless.
 
     If the diff job judges the agent, the answer has the verdict of its closing report.
