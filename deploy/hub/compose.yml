@@ -1,7 +1,4 @@
-# A hub with its database. See docs/hub.md. It needs two secrets, in a file `.env` beside this one:
-#   (umask 077; printf 'HUB_ADMIN_TOKEN=%s\nHUB_DATABASE_PASSWORD=%s\n' \
-#     "$(openssl rand -hex 32)" "$(openssl rand -hex 32)" > deploy/hub/.env)
-#   docker compose -f deploy/hub/compose.yml up --build --wait
+# A hub with its database. See docs/hub.md. It needs two secrets, in a file `.env` beside this one.
 name: seamwitness-hub
 
 x-hardened: &hardened
