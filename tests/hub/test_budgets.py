@@ -153,8 +153,8 @@ def test_what_cannot_be_shared(change):
         policy.read(CALLS.format(1).replace('per = "group"', change).encode(), "policy.toml")
 
 
-def asking(world, total, window=None, settled=0, wanted=None):
-    totals = ([n, 0, 0, 0] for n in (settled, total, total, wanted or total))
+def asking(world, total, window=None, settled=0, wanted=None, returned=0):
+    totals = ([n, 0, 0, 0] for n in (returned, settled, total, total, wanted or total))
     asked = Draw("r", "group", window, [10, None, None, None], *totals)
     return protocol.Asking(world.writer.verifier.vkey, world.writer.size, [asked])
 
@@ -256,3 +256,38 @@ def test_tokens_and_dollars_settle_to_what_was_used(sharing, team):
         "tokens": (tokens, "0"),
         "usd": (sum(Decimal(run["cost_usd"]) for run in runs), "0"),
     }
+
+
+def test_what_was_given_back_counts_before_its_row_has_come(team, worlds):
+    team.push(world := worlds())
+    draw(team, world, 8)
+    assert draw(team, world, 16, settled=8, returned=8) == 16
+    assert standing(team) == (8, 8)
+
+
+def test_a_draw_that_was_overtaken_or_whose_sink_is_gone_takes_nothing(team, worlds):
+    team.push(world := worlds())
+    late = asking(world, 9)
+    tell(team, world, 2, returned=0, spent=0)
+    draw(team, world, 6)
+    assert (team.send(late, protocol.LEASE).status_code, standing(team)) == (409, (6, 6))
+    world.writer.add(rows.Start(role="sink", version="", settings_sha256=""), "sink")
+    team.push(world)
+    assert standing(team) == (2, 2)
+
+
+def test_what_a_burst_leaves_goes_back_while_small_calls_go_on(sharing, team):
+    own = sharing(CALLS.replace("calls = {}", "tokens = 100000"))
+    with own.client() as client:
+        client.post(MODEL, json=ASK | {"max_tokens": 90_000}).raise_for_status()
+        assert standing(team)[1] > 90_000
+        wait_for(
+            lambda: call(own).raise_for_status() and standing(team)[1] < 10_000, IDLE_SECONDS - 5
+        )
+
+
+def test_many_at_once_get_exactly_what_there_is(sharing, upstream):
+    own = sharing(CALLS.format(3))
+    with ThreadPoolExecutor(5) as pool:
+        statuses = Counter(answer.status_code for answer in pool.map(call, [own] * 5))
+    assert statuses == {200: 3, 403: 2}

@@ -126,7 +126,7 @@ def test_a_team_cannot_write_to_anothers_log(hub, team, worlds):
     other = hub.given("admin", "blue")
     world.call(message("msg_1"))
     assert other.send(team.next_push(world)).status_code == 409
-    asking = protocol.Asking(world.writer.verifier.vkey, 0, [Draw("r", "s", None, *[[0] * 4] * 5)])
+    asking = protocol.Asking(world.writer.verifier.vkey, 0, [Draw("r", "s", None, *[[0] * 4] * 6)])
     assert other.send(asking, protocol.LEASE).status_code == 404
     assert other.api.post("/v1/sidecars/retire", params={"log": world.origin}).status_code == 404
     assert (

@@ -74,8 +74,8 @@ class Member:
 
     def _push(self, pusher: Pusher) -> bool:
         """Whether another should follow at once."""
-        start, end, receipt = pusher.push()
-        if receipt.size != end:
+        start, receipt = pusher.held, pusher.push()
+        if not receipt.is_accepted:
             return receipt.size != start
         if self.problem or not self._is_accepted.is_set():
             logger.info("the hub has %s rows of this log", f"{receipt.size:,}")

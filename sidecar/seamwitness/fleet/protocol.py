@@ -40,6 +40,8 @@ class Cosigned(Struct):
 class Receipt(Struct):
     size: Size
     """So many rows are durable at the hub."""
+    is_accepted: bool = False
+    """Otherwise the push did not begin there, and nothing of it was judged."""
     cosigned: Cosigned | None = None
 
 

@@ -26,13 +26,12 @@ class Pusher:
         with closing((store := self._open()).db):
             return (store.checkpoint(None) or (0,))[0] - (self.held or 0)
 
-    def push(self, seconds: float = TIMEOUT_SECONDS) -> tuple[int | None, int | None, Receipt]:
-        """Where the rows that were sent start and end, and the answer."""
+    def push(self, seconds: float = TIMEOUT_SECONDS) -> Receipt:
         with closing((store := self._open()).db):
             message = push_from(store, self._key, self.held)
         receipt = self._link.ask(protocol.PUSH, message, Receipt, seconds)
-        self.held, self.was_full, start = receipt.size, bool(message.proof), message.start
-        return start, None if start is None else start + len(message.rows), receipt
+        self.held, self.was_full = receipt.size, bool(message.proof)
+        return receipt
 
 
 def push_from(store: Store, key: str, start: int | None) -> Push:

@@ -25,6 +25,8 @@ class Draw(Struct):
     scope: Annotated[str, Meta(max_length=300)]
     window: Annotated[float, Meta(gt=0, le=10**9)] | None
     limits: Annotated[list[_Count | None], Meta(min_length=4, max_length=4)]
+    returned: _Sums
+    """Its row is durable, but may not have reached the hub."""
     settled: _Sums
     """Spent or given back. Less than the hub knows of means that the sidecar has forgotten."""
     least: _Sums
@@ -39,6 +41,8 @@ class Grant(Struct):
     rule: str
     scope: str
     granted: _Sums
+    spare: _Sums
+    """The most that the sidecar should keep unused."""
 
 
 class Need(NamedTuple):

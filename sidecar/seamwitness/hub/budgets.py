@@ -33,6 +33,8 @@ class _Share:
     granted: Sums
     returned: Sums
     spent: Sums
+    known: Sums
+    """The grant by the sidecar's last row."""
     asked: int
     """The log's size at its last draw."""
 
@@ -47,7 +49,7 @@ class _Share:
 
 def draw(db: Connection, team: str | None, asking: Asking, asked: Draw) -> Grant:
     with db.transaction():
-        log = logs.named(db, team, asking.key.partition("+")[0], "FOR KEY SHARE")
+        log = logs.named(db, team, asking.key.partition("+")[0], "FOR SHARE")
         if log.retired or log.key != asking.key or alarms.casts_doubt(db, log):
             raise ConflictError("a log that is retired, or has an open alarm, gets no lease")
         if log.stopped and asking.size < log.size:
@@ -56,39 +58,45 @@ def draw(db: Connection, team: str | None, asking: Asking, asked: Draw) -> Grant
             # A push may have overtaken the draw, which is then made again.
             if any(beyond(share.settled, asked.settled)):
                 raise ConflictError("the sidecar knows of less than it has spent")
-            share.account.window, share.asked = asked.window, max(share.asked, asking.size)
-            _grant(share, asked)
-            return Grant(asked.rule, asked.scope, share.granted)
+            if asking.size < share.asked:
+                raise ConflictError("a later draw has overtaken this one")
+            share.account.window, share.asked = asked.window, asking.size
+            return Grant(asked.rule, asked.scope, share.granted, _grant(share, asked))
 
 
-def _grant(share: _Share, asked: Draw) -> None:
-    """All that is needed, or else the least, or nothing. The asker's policy gives the limit."""
-    limited = [n for n, limit in enumerate(asked.limits) if limit is not None]
-    drawn, has = share.account.drawn(share.now, asked.window), share.granted
-    free = beyond((limit or 0 for limit in asked.limits), drawn)
+def _grant(share: _Share, asked: Draw) -> Sums:
+    """All that is needed, or else the least, or nothing. Gives what may be kept to spare."""
+    out, has = share.out, share.granted
+    share.returned = most(share.returned, asked.returned)
+    drawn = beyond(share.account.drawn(share.now, asked.window), beyond(out, share.out))
+    free = beyond((limit or 0 for limit in asked.limits), drawn)  # The asker's policy decides.
     # A call that overran its reservation is in what was spent, and is not charged twice.
     reach = plus(most(has, share.settled), free)
+    limited = [n for n, limit in enumerate(asked.limits) if limit is not None]
     for total in asked.needed, asked.least:
         if all(total[n] <= reach[n] for n in limited):
+            spare = [unit // _SPARE for unit in beyond(reach, total)]
             for n in limited:
-                spare = (reach[n] - total[n]) // _SPARE
-                has[n] = max(has[n], min(asked.wanted[n], total[n] + spare))
-            return
+                has[n] = max(has[n], min(asked.wanted[n], total[n] + spare[n]))
+            return spare
+    return accounts.nothing()
 
 
 def hear(db: Connection, log: Log, new: list[rows.AnyRow]) -> None:
     told = {(row.charge.rule, row.charge.scope): row for row in new if isinstance(row, rows.Lease)}
-    stop = max((row.seq for row in new if logs.is_clean_stop(row)), default=None)
-    for name in sorted({*told, *(_leases_of(db, log) if stop else ())}):
+    ends = (row for row in new if isinstance(row, rows.Start | rows.Stop) and row.role == "sink")
+    end = max((row.seq for row in ends), default=None)
+    for name in sorted({*told, *(_leases_of(db, log) if end else ())}):
         with _share(db, log, *name) as share:
             if row := told.get(name):
                 share.returned = most(share.returned, accounts.sums(row.returned))
                 share.spent = most(share.spent, accounts.sums(row.spent))
+                share.known = most(share.known, accounts.sums(row.granted))
                 # More than the hub knows of, after its database went back to a backup.
-                share.granted = most(share.granted, accounts.sums(row.granted))
-            # It gave back all that it knew of, so what is left is a grant whose answer was lost.
-            if stop and share.asked <= stop and not (row and row.seq > stop):
-                share.granted = beyond(share.granted, share.out)
+                share.granted = most(share.granted, share.known)
+            # The sink that asked is gone, and what it never wrote down nobody will spend.
+            if end and share.asked <= end:
+                share.granted, share.asked = [*share.known], end + 1
 
 
 def write_off(db: Connection, log: Log) -> None:
@@ -127,10 +135,10 @@ def _share(
         f" RETURNING account, {_NOW}",
         [*budget, msgspec.json.encode(Account(rule, scope, None)).decode(), limits],
     )
-    query = "SELECT granted, returned, spent, asked FROM leases"
+    query = "SELECT granted, returned, spent, known, asked FROM leases"
     query += " WHERE (log, rule, scope) = (%s, %s, %s)"
     amounts: Any = db.execute(query, lease).fetchone() or [
-        *(accounts.nothing() for _ in range(3)),
+        *(accounts.nothing() for _ in range(4)),
         0,
     ]
     share = _Share(account := msgspec.json.decode(text, type=Account), now, *amounts)
@@ -144,8 +152,9 @@ def _share(
         [msgspec.json.encode(account).decode(), *budget],
     )
     db.execute(
-        "INSERT INTO leases VALUES (%s, %s, %s, %s::bigint[], %s::bigint[], %s::bigint[], %s)"
-        " ON CONFLICT (log, rule, scope) DO UPDATE SET (granted, returned, spent, asked)"
-        " = (excluded.granted, excluded.returned, excluded.spent, excluded.asked)",
-        [*lease, share.granted, share.returned, share.spent, share.asked],
+        "INSERT INTO leases VALUES (%s, %s, %s, %s::bigint[], %s::bigint[], %s::bigint[],"
+        " %s::bigint[], %s)"
+        " ON CONFLICT (log, rule, scope) DO UPDATE SET (granted, returned, spent, known, asked)"
+        " = (excluded.granted, excluded.returned, excluded.spent, excluded.known, excluded.asked)",
+        [*lease, share.granted, share.returned, share.spent, share.known, share.asked],
     )

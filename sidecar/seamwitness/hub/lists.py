@@ -112,12 +112,17 @@ class _Search:
                 for its, item in zip(found, shown(self.hub, found), strict=True)
             ]
         except TamperedError as error:
-            for its in found if found[1:] else ():
-                self._show(page, [its], shown)
-            if not found[1:]:
-                page.unverified.append({"log": found[0].log.origin, "row": found[0].seq})
-                with self.hub.database.connection() as db:
-                    alarms.sound(db, found[0].log, "tampered", str(error), b"")
+            if found[1:]:
+                for its in found:
+                    self._show(page, [its], shown)
+                return
+            with self.hub.database.connection() as db:
+                [log] = logs.where(db, None, "id = %(id)s", id=found[0].log.id)
+                if is_same := log.key_rows == found[0].log.key_rows:
+                    page.unverified.append({"log": log.origin, "row": found[0].seq})
+                    alarms.sound(db, log, "tampered", str(error), b"")
+            if not is_same:  # Its key was rotated meanwhile.
+                self._show(page, [found[0]._replace(log=log)], shown)
 
 
 class _Page(msgspec.Struct, omit_defaults=True):

@@ -52,7 +52,7 @@ def _enrolled(db: Connection, team: str | None, push: Push) -> Log:
 def _store(
     db: Connection, cosigner: Cosigner, log: Log, push: Push, found: verifying.Verified
 ) -> Receipt:
-    receipt, last = Receipt(found.tree.size), found.new[-1] if found.new else None
+    receipt, last = Receipt(found.tree.size, True), found.new[-1] if found.new else None
     if found.checkpoints:
         newest = SignedCheckpoint.parse(found.checkpoints[max(found.checkpoints)])
         line = cosigner.cosign(newest, int(time.time()))

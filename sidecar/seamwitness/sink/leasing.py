@@ -22,15 +22,20 @@ class _Demand:
     last: Need
     spent_then: tuple[Sums, Sums]
     """When the period before this one began, and when this one did."""
-    period_ends: float = 0
+    period_ends: float
     used_at: float = 0
     asked_at: float = 0
     rests_until: float = 0
     """After a draw that brought nothing."""
     is_unanswered: bool = False
     """The hub may have granted something that is not yet known here."""
+    least: Sums = field(default_factory=accounts.nothing)
+    """Of the last draw."""
     awaited: Sums = field(default_factory=accounts.nothing)
-    """By the first request that was waiting at the last draw."""
+    """By the first request that was waiting then."""
+    spare: Sums | None = None
+    unused: Sums | None = None
+    """The least that was left at any look in this period."""
     denied_at: float = 0
     denied: Sums = field(default_factory=accounts.nothing)
 
@@ -56,10 +61,8 @@ class Leasing:
         now = time.monotonic()
         for need in needs:
             spent = self._leases.find(need.charge).spent
-            demand = self._demands.setdefault(name_of(need.charge), _Demand(need, (spent, spent)))
-            if now > demand.period_ends:
-                demand.spent_then = demand.spent_then[1], spent
-                demand.period_ends = now + _RECENT_SECONDS
+            new = _Demand(need, (spent, spent), now + _RECENT_SECONDS)
+            demand = self._demands.setdefault(name_of(need.charge), new)
             demand.last, demand.used_at = need, now
 
     def lacking(self, needs: Iterable[Need]) -> list[Need]:
@@ -96,6 +99,7 @@ class Leasing:
                 demand.asked_at, demand.is_unanswered = now, True
                 demand.rests_until = now + _AGAIN_SECONDS
                 demand.awaited = queue[0] if queue else accounts.nothing()
+                demand.least = found[-1].least
                 self._asked.append(demand)
         return found
 
@@ -104,13 +108,17 @@ class Leasing:
         if answer.failure:
             self._failure = self._failure[0] if self._failure else now, answer.failure
             return
-        self._failure, grants = None, {name_of(grant): grant.granted for grant in answer.grants}
+        self._failure, grants = None, {name_of(grant): grant for grant in answer.grants}
         for demand in self._asked:
             lease = self._leases.find(charge := demand.last.charge)
-            granted = most(lease.granted, grants.get(name_of(charge), lease.granted))
+            if not (grant := grants.get(name_of(charge))):
+                continue
+            granted, demand.spare = most(lease.granted, grant.granted), grant.spare
             if granted != lease.granted:
                 demand.rests_until = now
-            elif not lease.covers(demand.awaited):
+            # Only the units that it waits for: the rule may not limit the others.
+            lacking = beyond(demand.least, granted)
+            if any(lack and wants for lack, wants in zip(lacking, demand.awaited, strict=True)):
                 demand.denied_at, demand.denied = now, demand.awaited
             demand.is_unanswered = False
             self._write(lease, granted, lease.returned)
@@ -123,8 +131,21 @@ class Leasing:
             for name, demand in self._demands.items()
             if demand.used_at > idle_since or demand.is_unanswered
         }
+        for demand in self._demands.values():
+            self._trim(demand, self._leases.find(demand.last.charge))
         if self._began < idle_since and not self._is_cut_off:
             self.give_back(self._leases.by_name.keys() - self._demands.keys())
+
+    def _trim(self, demand: _Demand, lease: Lease) -> None:
+        """Calls reserve far more than they use, so after a burst much is left."""
+        demand.unused = [*map(min, lease.left, demand.unused or lease.left)]
+        if (now := time.monotonic()) > demand.period_ends:
+            ahead = demand.ahead(lease)
+            excess = beyond(demand.unused, map(min, ahead, demand.spare or ahead))
+            if not self._is_cut_off:
+                self._write(lease, lease.granted, plus(lease.returned, excess))
+            demand.spent_then, demand.unused = (demand.spent_then[1], lease.spent), None
+            demand.period_ends = now + _RECENT_SECONDS
 
     def give_back(self, names: Iterable[str] | None = None) -> None:
         """The hub learns of it from the row."""
@@ -141,6 +162,7 @@ def _draw(demand: _Demand, lease: Lease, queue: list[Sums]) -> Draw:
     charge, limits, _ = demand.last
     needed = plus(lease.taken, *queue)
     totals = (
+        lease.returned,
         plus(lease.returned, lease.spent),
         plus(lease.taken, *queue[:1]),
         needed,

@@ -94,6 +94,6 @@ CREATE TABLE budgets (
 CREATE TABLE leases (
     log integer REFERENCES logs, rule text, scope text,
     granted bigint[] NOT NULL, returned bigint[] NOT NULL, spent bigint[] NOT NULL,
-    asked bigint NOT NULL,
+    known bigint[] NOT NULL, asked bigint NOT NULL,
     PRIMARY KEY (log, rule, scope)
 );
