@@ -34,7 +34,7 @@ class Client:
     def given(self, role, team=None):
         new = {"name": secrets.token_hex(4), "role": role, "team": team}
         made = self.api.post("/v1/tokens", json=new).raise_for_status().json()
-        return Client(self.url, made["token"])
+        return Client(self.url, made["secret"])
 
     def send(self, message, path=protocol.PUSH):
         return self.api.post(path, content=msgspec.msgpack.encode(message))

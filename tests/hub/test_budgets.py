@@ -1,15 +1,18 @@
 """Budgets that sidecars share."""
 
 import random
+import re
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from decimal import Decimal
 
+import httpx2
 import pytest
 
 from guards.live import beside, held, order
-from harness import jsonl, wait_for
+from harness import cli, jsonl, wait_for
 from hub.kit import Balancer, Hub
 from replies import ASK, message, tool_use
 from seamwitness.errors import SeamwitnessError
@@ -143,8 +146,44 @@ def test_a_person_may_hold_what_a_lease_has_covered(sharing):
     assert call(own, run, "DELETE").status_code == 403
 
 
-def test_without_a_hub_a_shared_budget_refuses(sharing):
-    assert "it has no hub" in call(sharing(CALLS.format(5), None)).text
+def test_without_a_hub_a_shared_budget_refuses_and_warns(sharing):
+    own = sharing(CALLS.format(5), None)
+    assert "it has no hub" in call(own).text
+    wait_for(lambda: "no lease of shared budgets: it has no hub" in own.output, 30)
+    assert [one["about"] for one in own.api.get("/readyz").json()["warnings"]] == ["lease"]
+
+
+def test_an_alarm_that_stops_leases_is_named_until_it_is_cleared(hub, team, sharing):
+    own = sharing(CALLS.format(5))
+    [sidecar] = team.items("/v1/sidecars")
+    [(alarm,)] = hub.sql(
+        "INSERT INTO alarms (log, kind, detail) SELECT id, 'rollback', 'it is <b>shorter'"
+        " FROM logs WHERE team = %s RETURNING id",
+        team.name,
+    )
+    cause = f"until alarm {alarm} is cleared"
+    assert cause in call(own).text
+    wait_for(lambda: cause in own.api.get("/readyz").text)
+    with closing(httpx2.Client(base_url=hub.url, trust_env=False)) as browser:
+        browser.post("/review/login", data={"token": team.token})
+        fleet = browser.get("/review").text
+        of_the_log = browser.get(re.search(r"/review/logs/\d+", fleet)[0]).text
+    for page in fleet, of_the_log:
+        assert "it is &lt;b&gt;shorter" in page and f"/v1/alarms/{alarm}/clear" in page
+        assert sidecar["log"] in page
+    team.api.post(f"/v1/alarms/{alarm}/clear").raise_for_status()
+    wait_for(lambda: own.api.get("/readyz").json()["warnings"] == [])
+    assert call(own).status_code == 200
+
+
+def test_the_commands_say_that_a_budget_is_shared(sharing, tmp_path):
+    call(own := sharing(CALLS.format(5))).raise_for_status()
+    assert "enforced, shared" in cli("policy", "check", tmp_path / "policy.toml").stdout
+    status, decisions = (
+        cli("policy", one, "--data", own.data).stdout for one in ("status", "decisions")
+    )
+    assert "1 of 5 calls; this sidecar's part" in status
+    assert "allowed" in decisions and "None" not in decisions
 
 
 @pytest.mark.parametrize("change", ['per = "run"', 'per = "group"\nobserve = true'])

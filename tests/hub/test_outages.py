@@ -5,7 +5,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import cli, wait_for
+from harness import cli, free_port, wait_for
 from hub.kit import ADMIN, Balancer, Hub, notes_in
 from replies import ASK, message
 
@@ -86,3 +86,6 @@ def test_a_sidecar_says_what_is_wrong_with_its_hub(hub, serve, tmp_path):
     own = serve("--hub", hub.url, "--hub-token", "mistyped")
     wait_for(lambda: "the hub answered 401" in own.output)
     assert own.healthy()
+    assert "no effect without --hub" in serve("--hub-token", hub.token).output
+    own = serve("--hub", f"http://127.0.0.1:{free_port()}", "--hub-token", f"{hub.token}\n")
+    wait_for(lambda: "Connection refused" in own.output)

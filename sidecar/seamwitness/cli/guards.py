@@ -34,11 +34,13 @@ def check(file: Path) -> None:
       seamwitness policy check policy.toml
     """
     from seamwitness import policies
+    from seamwitness.guards.rules import Budget
 
     found = policies.load(file)
     for rule in found.rules.values():
         mode = "enforced" if found.bites(rule) else "observes"
         mode += "" if rule.observe or found.bites(rule) else ", since no enforced limit counts it"
+        mode += ", shared through a hub" * (isinstance(rule, Budget) and rule.shared)
         click.echo(f"{rule.name}\t{type(rule).__name__.lower()}\t{mode}")
     for path in (path for path in policies.key_files(file) if not path.is_file()):
         click.echo(printable(f"warning: the proxy needs {path}, which is not here"), err=True)
@@ -125,7 +127,7 @@ def status(settings: Settings, as_json: bool) -> None:
         click.echo(printable(line))
     for one in accounts:
         used = f"{one.used} of {one.limit} {one.unit}" + (f" in {one.window}" if one.window else "")
-        print_cells(one.rule, one.scope, used)
+        print_cells(one.rule, one.scope, used + "; this sidecar's part, shared" * one.shared)
 
 
 @policy.command()
@@ -154,5 +156,5 @@ def decisions(settings: Settings, agent: str | None, run: str | None, as_json: b
         return print_json(found)
     for one in found:
         why = f"{one.why} (hold {one.hold})" if one.hold else one.why
-        when = f"{one.time:%F %T}"
-        print_cells(f"exchange {one.exchange}", when, one.agent, one.outcome, one.rule, why)
+        when, about = f"{one.time:%F %T}", (one.rule or "", why or "")
+        print_cells(f"exchange {one.exchange}", when, one.agent, one.outcome, *about)

@@ -18,8 +18,8 @@ def hub(settings: Settings) -> None:
 
     \b
     Example:
-      export SEAMWITNESS_API_TOKEN=$(openssl rand -hex 24)
-      seamwitness hub --database postgresql://seamwitness@db.example.com/fleet
+      (umask 077; openssl rand -hex 24 > admin.token)
+      seamwitness hub --database postgresql://localhost/fleet --api-token-file admin.token
     """
     import resource
     from contextlib import closing, suppress

@@ -21,7 +21,7 @@ class Link:
     def __init__(self, settings: Settings) -> None:
         if not (settings.hub and settings.hub_token):
             raise SeamwitnessError("--hub needs either --hub-token or --hub-token-file")
-        if not (settings.hub_token.isascii() and settings.hub_token.isprintable()):
+        if not ((token := settings.hub_token.strip()).isascii() and token.isprintable()):
             raise SeamwitnessError("--hub-token is not a token")
         self._url, trust = settings.hub.rstrip("/"), ssl.create_default_context()
         if settings.hub_ca:
@@ -30,7 +30,7 @@ class Link:
             except ssl.SSLError:
                 raise SeamwitnessError(f"{settings.hub_ca} holds no PEM certificate") from None
         headers = {
-            "authorization": f"Bearer {settings.hub_token.strip()}",
+            "authorization": f"Bearer {token}",
             "content-type": MEDIA_TYPE,
             "user-agent": f"seamwitness/{__version__}",
         }
@@ -44,7 +44,9 @@ class Link:
         except httpx2.HTTPError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise HubError("has a certificate that is not trusted; see --hub-ca") from None
-            raise HubError(f"cannot be reached ({type(error).__name__})") from None
+            # Other errors may quote what was sent. An agent is told this, so it has no address.
+            cause = error if isinstance(error, httpx2.ConnectError) else type(error).__name__
+            raise HubError(f"cannot be reached ({printable(str(cause))})") from None
         with suppress(ValueError, LookupError, TypeError):
             if response.status_code == 200:
                 return msgspec.msgpack.decode(response.content, type=answer)

@@ -58,10 +58,11 @@ def sound_for_silence(db: Connection, seconds: float) -> None:
     )
 
 
-def casts_doubt(db: Connection, log: Log) -> bool:
-    """Whether its sidecar may have forgotten what it has spent."""
-    query = "SELECT 1 FROM alarms WHERE log = %s AND cleared IS NULL AND kind = ANY(%s)"
-    return bool(one(db, query, log.id, ["fork", "rollback", "tampered"]))
+def casting_doubt(db: Connection, log: Log) -> int | None:
+    """An open alarm after which its sidecar may have forgotten what it has spent."""
+    query = "SELECT min(id) FROM alarms WHERE log = %s AND cleared IS NULL AND kind = ANY(%s)"
+    found: int | None = one(db, query, log.id, ["fork", "rollback", "tampered"])
+    return found
 
 
 def where(db: Connection, team: str | None, condition: str, **values: object) -> list[Alarm]:

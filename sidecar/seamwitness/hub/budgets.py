@@ -50,8 +50,10 @@ class _Share:
 def draw(db: Connection, team: str | None, asking: Asking, asked: Draw) -> Grant:
     with db.transaction():
         log = logs.named(db, team, asking.key.partition("+")[0], "FOR SHARE")
-        if log.retired or log.key != asking.key or alarms.casts_doubt(db, log):
-            raise ConflictError("a log that is retired, or has an open alarm, gets no lease")
+        if log.retired or log.key != asking.key:
+            raise ConflictError("a log that is retired, or has another key, gets no lease")
+        if alarm := alarms.casting_doubt(db, log):
+            raise ConflictError(f"this log gets no lease until alarm {alarm} is cleared")
         if log.stopped and asking.size < log.size:
             raise ConflictError("this was asked before the sidecar stopped")
         with _share(db, log, asked.rule, asked.scope, asked.limits) as share:

@@ -42,7 +42,10 @@ class Database:
         try:
             options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
         except psycopg.ProgrammingError:  # Its message may quote the password.
-            raise SeamwitnessError("--database is not like postgresql://USER@HOST/NAME") from None
+            hint = "percent-encode a password, or put it in PGPASSWORD"
+            raise SeamwitnessError(
+                f"--database is not like postgresql://USER@HOST/NAME; {hint}"
+            ) from None
         try:
             with psycopg.connect(**options) as db:
                 self.cosigner = _migrate(db)

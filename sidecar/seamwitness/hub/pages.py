@@ -37,6 +37,7 @@ _OF_A_LOG: dict[str, Page] = {
     "/exchanges/{id:int}": log_pages.exchange,
 }
 _SHOWN = 50
+_OPEN = f"cleared IS NULL ORDER BY kind = 'silent', alarms.id DESC LIMIT {_SHOWN}"
 
 
 def make(hub: Hub) -> ASGIApp:
@@ -62,8 +63,7 @@ def _fleet(hub: Hub, visit: Visit) -> Response:
                 reports.append((one_found, *lists.first_rows(db, [one_found])))
             except TamperedError as error:
                 alarms.sound(db, one_found.log, "tampered", str(error), b"")
-        newest = f"cleared IS NULL ORDER BY kind = 'silent', alarms.id DESC LIMIT {_SHOWN}"
-        sounding = alarms.where(db, team, newest)
+        sounding = alarms.where(db, team, _OPEN)
         sidecars = logs.where(db, team, later, agent=agent, after=after)
         query = (
             "SELECT DISTINCT log, agent FROM listed WHERE kind = 'run' AND log = ANY(%s) ORDER BY 2"
@@ -94,7 +94,8 @@ def _in_log(hub: Hub, page: Page) -> Page:
         with hub.database.connection() as db:
             if not (found := logs.where(db, visit.holder.team, "id = %(id)s", id=number)):
                 raise NotFoundError(f"there is no log {number}")
-        PLACE.set(Place(is_hub=True, path=f"/logs/{number}", log=found[0].origin))
+            sounding = alarms.where(db, None, f"log = %(id)s AND {_OPEN}", id=number)
+        PLACE.set(Place(True, f"/logs/{number}", found[0].origin, sounding))
         return page(replace(visit, backend=_Backend(hub, hub.copies.of(found[0]))))
 
     return shown

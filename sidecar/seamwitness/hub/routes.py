@@ -142,7 +142,7 @@ def shared_accounts(hub: Hub, team: str | None) -> list[SharedAccount]:
                 if limit is not None:
                     spell = dollars if unit == "usd" else str
                     used = spell(spent + leased), spell(limit)
-                    found.append(SharedAccount(*about, unit, *used, its, spell(leased)))
+                    found.append(SharedAccount(*about, unit, *used, True, its, spell(leased)))
     return found
 
 

@@ -21,7 +21,7 @@ class Hub:
         if len(token := settings.api_token or "") < _SHORTEST_TOKEN:
             raise SeamwitnessError(
                 "a hub needs an admin token, the same for each copy: put one from"
-                " `openssl rand -hex 24` in SEAMWITNESS_API_TOKEN, or give --api-token-file"
+                " `openssl rand -hex 24` in --api-token-file, or in SEAMWITNESS_API_TOKEN"
             )
         self.settings, self.stopping = settings, threading.Event()
         self.database = Database(settings.database)

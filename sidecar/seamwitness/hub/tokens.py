@@ -43,7 +43,7 @@ class HubToken(Struct):
 
 
 class MadeHubToken(HubToken):
-    token: str
+    secret: str
     """It is not shown again."""
 
 
@@ -83,5 +83,6 @@ def revoke(db: Connection, name: str, team: str | None) -> HubToken:
         [name, team],
     ).fetchone()
     if not found:
-        raise NotFoundError(f"{f'team {team}' if team else 'the hub'} has no token {name!r}")
+        whose = f"of team {team}" if team else "for all teams; for one of a team, add ?team=NAME"
+        raise NotFoundError(f"there is no token {name!r} {whose}")
     return HubToken(*found)

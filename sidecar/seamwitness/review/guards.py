@@ -51,6 +51,8 @@ class Account(Struct):
     unit: Unit
     used: str
     limit: str
+    shared: bool
+    """Through a hub. A sidecar's `used` is then only its own part."""
 
 
 class Decision(Struct):
@@ -174,10 +176,10 @@ def accounts(desk: Desk) -> list[Account]:
                 drawn = account.drawn(now, rule.window)
                 for unit, used, limit in zip(UNITS, drawn, rule.limits, strict=True):
                     if limit is not None:
-                        used_and_limit = map(dollars if unit == "usd" else str, (used, limit))
-                        found.append(
-                            Account(rule.name, account.scope, window, unit, *used_and_limit)
-                        )
+                        spell = dollars if unit == "usd" else str
+                        spelled = spell(used), spell(limit)
+                        about = rule.name, account.scope, window, unit
+                        found.append(Account(*about, *spelled, rule.shared))
     return found
 
 

@@ -34,6 +34,8 @@ def run(settings: Settings) -> None:
         from seamwitness.fleet.member import Member
 
         member = Member(settings)
+    elif settings.hub_token and settings.role in ("all", "api"):
+        logger.warning("--hub-token: no effect without --hub")
     listeners = {
         role: _listen(role, getattr(settings, f"{role}_host"), getattr(settings, f"{role}_port"))
         for role in ("proxy", "api")

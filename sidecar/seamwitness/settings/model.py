@@ -150,7 +150,7 @@ class Settings(BaseModel):
     api_host: str = _setting("127.0.0.1", "The address that the API listens on.")
     api_port: Port = _setting(8471, "The API's port; 0 takes a free one.")
     api_token: str | None = _setting(
-        None, "The API's built-in admin token; made in the data folder if not given.", repr=False
+        None, "The API's built-in admin token; a sidecar makes one if not given.", repr=False
     )
     api_token_file: Folder | None = _setting(None, "A file that holds that token.")
     built_in_token: bool = _setting(True, "Accept that token, beside those of `token add`.")
@@ -207,7 +207,7 @@ class Settings(BaseModel):
     hub_token_file: Folder | None = _setting(None, "A file that holds that token.")
     hub_ca: File | None = _setting(None, "A further CA to trust for the hub.")
     hub_seconds: Seconds = _setting(1, "The time between two pushes to the hub.", le=30)
-    database: str | None = _setting(None, "postgresql://USER@HOST/NAME of a hub's.", repr=False)
+    database: str | None = _setting(None, "The hub's postgresql://USER@HOST/NAME.", repr=False)
     database_file: Folder | None = _setting(None, "A file that holds that URL.")
     hub_silent_seconds: Seconds = _setting(120, "A hub raises an alarm after such a silence.")
 

@@ -66,6 +66,7 @@ class Matter:
 class Guarding:
     def __init__(self, writer: Writer) -> None:
         self.policy = Policy()
+        self.lease_warning: str | None = None
         self._writer, self._guards = writer, writer.state.guards
         self._pinning, self.leasing = Pinning(writer), Leasing(writer)
         self._waiting: dict[int, Matter] = {}
@@ -173,9 +174,8 @@ class Guarding:
         waiting = (
             need for one in self._waiting.values() if one.lacks for need in one.verdict.needs
         )
-        shares = any(rule.shared for rule in r.of_kind(r.Budget, self.policy.rules.values()))
         draws = self.leasing.draws(waiting, is_cut_off)
-        return m.Leasing(self._writer.size, shares=shares, draws=draws)
+        return m.Leasing(self._writer.size, shares=self._shares(), draws=draws)
 
     def answered(self, answer: rows.HoldAnswer) -> None:
         for matter in self._waiting.values():
@@ -193,9 +193,17 @@ class Guarding:
 
     def tick(self) -> None:
         self.leasing.tick()
+        cause = self._shares() and self.leasing.trouble()
+        warning = f"this sidecar gets no lease of shared budgets: {cause}" if cause else None
+        if warning and warning != self.lease_warning:
+            logger.warning("%s", warning)
+        self.lease_warning = warning
         self.end_holds()
         for exchange in self._waiting.keys() - self._writer.state.exchanges.keys():
             del self._waiting[exchange]
+
+    def _shares(self) -> bool:
+        return any(rule.shared for rule in r.of_kind(r.Budget, self.policy.rules.values()))
 
     def _now(self) -> float:
         return self._guards.at(self._writer.clock.now())

@@ -68,14 +68,21 @@ class Leasing:
     def lacking(self, needs: Iterable[Need]) -> list[Need]:
         return [need for need in needs if not self._leases.find(need.charge).covers(need.amount)]
 
-    def why_not(self, need: Need, since: float) -> str | None:
-        """None for as long as the hub may yet grant what has been waited for since then."""
+    def trouble(self, is_late: bool = False) -> str | None:
+        """Why no lease can be had, however much the budgets have left."""
         now = time.monotonic()
-        is_late = now > since + WAIT_SECONDS + 1
         if now > self._heard + _ABSENT_SECONDS or (is_late and self._heard == self._began):
             return "it has no hub, or its API is down"
         if self._failure and (is_late or now > self._failure[0] + WAIT_SECONDS):
             return f"the hub {self._failure[1]}"
+        return None
+
+    def why_not(self, need: Need, since: float) -> str | None:
+        """None for as long as the hub may yet grant what has been waited for since then."""
+        now = time.monotonic()
+        is_late = now > since + WAIT_SECONDS + 1
+        if trouble := self.trouble(is_late):
+            return trouble
         demand = self._demands.get(name_of(need.charge))
         is_denied = demand and demand.denied_at > since - _AGAIN_SECONDS
         if demand and is_denied and not any(beyond(demand.denied, need.amount)):

@@ -17,6 +17,7 @@ def of(
 ) -> m.Vitals:
     counts, disk, quotas = writer.counts, lifecycle.disk, lifecycle.quota.fullest(MOST_AGENTS)
     warnings = [("misfit", misfit), ("disk", disk.warning)]
+    warnings += [("lease", lifecycle.guarding.lease_warning)]
     warnings += [("policy", bad_policy and f"the policy is kept as it was: {bad_policy}")]
     warnings += [("quota", quota.warning(*use)) for use in quotas]
     certificates = writer.state.certificates.certificates if writer.state.certificates else []

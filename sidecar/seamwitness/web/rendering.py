@@ -1,6 +1,7 @@
 """Templates. Whatever goes into one is escaped, and shows the codes that would reorder a line."""
 
 from base64 import b64encode
+from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ class Place(NamedTuple):
     path: str = ""
     """Below which a hub has the pages of one log."""
     log: str | None = None
+    alarms: Sequence[object] = ()
 
 
 PLACE = ContextVar("place", default=Place())  # noqa: B039
