@@ -17,6 +17,12 @@ _DEBIAN = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
 INITDB = _DEBIAN[-1] if _DEBIAN else shutil.which("initdb")
 
 
+def program(name, *arguments):
+    subprocess.run(
+        [Path(INITDB).with_name(name), *arguments], stdout=subprocess.DEVNULL, check=True
+    )
+
+
 class Postgres:
     def __init__(self, *settings, parent=None):
         self.port, self._settings = free_port(), settings

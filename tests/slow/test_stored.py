@@ -11,6 +11,7 @@ from harness import Sidecar, cli, wait_for
 from replies import ANTHROPIC, ASK, message
 from seamwitness import __version__
 from seamwitness.diff.comparison import RULES_VERSION
+from stored.kit import as_far_as
 
 STORED = sorted((Path(__file__).parents[1] / "stored").glob("*.zip"))
 
@@ -25,15 +26,6 @@ def verified(stored, what, *flags):
     done = cli("verify", stored / what, "--key", stored / "data/log.vkey", "--json", *flags)
     assert done.returncode == 0, done.stdout + done.stderr
     return json.loads(done.stdout)
-
-
-def as_far_as(new, old):
-    """`new` without the fields that a later version has added."""
-    if isinstance(new, dict) and isinstance(old, dict):
-        return {name: as_far_as(new[name], old[name]) for name in new if name in old}
-    if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
-        return list(map(as_far_as, new, old))
-    return new
 
 
 def test_this_version_has_one():

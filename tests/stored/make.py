@@ -10,7 +10,6 @@ import json
 import shutil
 import sys
 import tempfile
-import zipfile
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -27,11 +26,9 @@ from seamwitness.log import rows  # noqa: E402
 from seamwitness.sink import client  # noqa: E402
 from seamwitness.sink import messages as m  # noqa: E402
 from seamwitness.wire import canonical  # noqa: E402
+from stored.kit import LEFT_OUT, store  # noqa: E402
 from upstream import Pki, Upstream  # noqa: E402
 from witnessing.kit import WitnessProcess  # noqa: E402
-
-# A CA would expire, and `serve` makes another. The rest is a running process's, or empty.
-LEFT_OUT = ("ca", "sockets", "addresses.json", "*.lock", "*-shm", "*-wal")
 
 
 def command(*arguments):
@@ -134,15 +131,7 @@ def make(scratch, target):
     (kept / "expected.json").write_text(json.dumps(expected, indent=1))
     shutil.copytree(sidecar.data, kept / "data", ignore=shutil.ignore_patterns(*LEFT_OUT))
     shutil.copytree(sidecar.certs, kept / "certs", ignore=shutil.ignore_patterns("*.pem"))
-
-    files = {
-        path.relative_to(kept): path.read_bytes() for path in kept.rglob("*") if path.is_file()
-    }
-    for name, content in files.items():
-        assert not any(bytes(path) in content for path in (scratch, HERE.parents[1])), name
-    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=9) as archive:
-        for name in sorted(files):
-            archive.writestr(str(name), files[name])
+    store(kept, target)
 
 
 if __name__ == "__main__":
