@@ -330,3 +330,38 @@ def test_many_at_once_get_exactly_what_there_is(sharing, upstream):
     with ThreadPoolExecutor(5) as pool:
         statuses = Counter(answer.status_code for answer in pool.map(call, [own] * 5))
     assert statuses == {200: 3, 403: 2}
+
+
+def test_a_burst_gets_all_that_is_left_in_one_draw(team, worlds):
+    team.push(world := worlds())
+    (burst := asking(world, 15)).draws[0].least = [1, 0, 0, 0]
+    assert team.ask(burst, protocol.LEASE)[0]["granted"][0] == 10
+
+
+def test_a_reply_that_comes_during_a_stop_gets_its_lease(sharing, upstream):
+    def slowly(peer):
+        time.sleep(2)
+        peer.answer(message("msg_1", tool_use(command="ls")))
+
+    own, upstream.respond = sharing(WEIGHT.format(1000)), slowly
+    answer = beside(call, own)
+    wait_for(lambda: upstream.seen)
+    assert (own.stop(), answer.result().status_code) == (0, 200)
+
+
+def test_a_pause_of_the_whole_sidecar_is_no_absence_of_its_api(sharing):
+    own = sharing(CALLS.format(1000))
+    call(own).raise_for_status()
+    for child in (children := own.children()):
+        child.suspend()
+    time.sleep(11)
+    for child in sorted(children, key=lambda child: "sink" not in child.cmdline()):
+        child.resume()
+        time.sleep(1)
+    assert call(own).status_code == 200
+    assert "gets no lease" not in own.output
+
+
+def test_a_principals_name_must_fit_a_draw():
+    with pytest.raises(SeamwitnessError, match="100"):
+        policy.read(f'[principals]\n{"p" * 101} = "coder"'.encode(), "policy.toml")

@@ -14,6 +14,7 @@ from harness import cli, wait_for
 from hub.kit import ADMIN, Hub, notes_in, push_of
 from replies import message
 from seamwitness.fleet import protocol
+from seamwitness.hub import alarms, logs
 from seamwitness.layout import DataFolder
 from seamwitness.log import rows
 from seamwitness.log.cosignatures import SignedCheckpoint, WitnessKey
@@ -117,6 +118,18 @@ def test_it_follows_rotations_and_then_heeds_no_old_key(hub, team, worlds, tmp_p
     invent(twin, 50)
     assert team.send(team.next_push(twin)).status_code == 409
     assert team.alarms(world.origin) == ["fork"]
+
+
+def test_a_row_read_with_keys_from_before_a_rotation_is_no_alarm(hub, team, worlds):
+    team.push(world := worlds())
+    with psycopg.connect(hub.database, autocommit=True) as db:
+        stale = logs.named(db, None, world.origin)
+        world.operator.handle(m.RotateKey(1))
+        team.push(world)
+        current = alarms.sound_for_row(db, stale, "it does not verify")
+        assert team.alarms(world.origin) == []
+        assert alarms.sound_for_row(db, current, "it does not verify") is None
+    assert team.alarms(world.origin) == ["tampered"]
 
 
 def test_a_name_stays_with_its_key(team, worlds, tmp_path):

@@ -46,6 +46,8 @@ async def serve(
     await stop.wait()
     sidecar.stopping.set()
     server.should_exit = True
+    if sidecar.member:
+        await asyncio.to_thread(sidecar.member.outlast_exchanges)
     await serving
     if settings.role == "api":  # Otherwise the supervisor does it, once the sink has stopped.
         await asyncio.to_thread(sidecar.carrier.finish)

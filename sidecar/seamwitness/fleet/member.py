@@ -37,10 +37,21 @@ class Member:
         self._open = open_store or partial(Store.for_reading, settings.folder.log)
         self._is_accepted = threading.Event()
         """The hub has found this log to be the one that it knows."""
+        self._shares, self._is_drained = False, threading.Event()
 
     def start(self, stopping: threading.Event) -> None:
-        for work in self._keep_pushing, self._keep_leasing:
-            threading.Thread(target=work, args=[stopping], daemon=True).start()
+        threading.Thread(target=self._keep_pushing, args=[stopping], daemon=True).start()
+        threading.Thread(target=self._keep_leasing, daemon=True).start()
+
+    def outlast_exchanges(self) -> None:
+        """At a stop, a reply that is still to come may need a lease."""
+        deadline = time.monotonic() + self._settings.drain_seconds
+        with suppress(SinkDownError):
+            while self._shares and client.vitals(self._settings.folder).open_exchanges:
+                if time.monotonic() > deadline:
+                    break
+                time.sleep(0.1)
+        self._is_drained.set()
 
     def finish(self, patience: float = 0) -> None:
         """Sends what is left, after waiting so long for a sink that is stopping too."""
@@ -92,19 +103,22 @@ class Member:
                 message = m.AddCosignature(cosigned.size, cosigned.key, cosigned.line)
                 client.ask(self._settings.folder, message, timeout=5)
 
-    def _keep_leasing(self, stopping: threading.Event) -> None:
+    def _keep_leasing(self) -> None:
         line, pause = None, 0.0
-        while not stopping.wait(pause):
+        while not self._is_drained.wait(pause):
             pause = _UNSHARED_SECONDS
             try:
                 line = line or client.Line(self._settings.folder, "api", 5)
                 wanted = line.ask(m.AskLeases(is_cut_off=self.problem is not None))
                 assert isinstance(wanted, m.Leasing)
+                self._shares = wanted.shares
                 pause = _LEASE_SECONDS if wanted.shares else pause
                 if wanted.draws:
                     line.ask(answer := self._draw(wanted))
                     pause = _RETRY_SECONDS if answer.failure else pause
-            except (SeamwitnessError, OSError):
+            except Exception as error:
+                if not isinstance(error, SeamwitnessError | OSError):
+                    logger.error("drawing a lease failed with %s", where(error))
                 if line:
                     line.close()
                 line = None

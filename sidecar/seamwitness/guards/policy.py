@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, ValidationError
 
@@ -32,7 +32,7 @@ class Member(NamedTuple):
 class _Top(r.Table):
     observe: bool = False
     reserve: r.Reserve = Field(default_factory=r.Reserve)
-    principals: dict[str, r.Agents] = Field(default_factory=dict)
+    principals: dict[Annotated[str, Field(max_length=100)], r.Agents] = Field(default_factory=dict)
 
 
 class Bearing:

@@ -6,6 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from seamwitness.errors import NotFoundError
+from seamwitness.hub import logs
 from seamwitness.hub.database import Connection, one
 from seamwitness.hub.logs import OF_TEAM, Log
 from seamwitness.hub.verifying import Kind
@@ -38,6 +39,15 @@ def sound(db: Connection, log: Log, kind: Kind, detail: str, offered: bytes) -> 
         *(log.id, kind, detail, offered[:4096], log.id),
     ):
         _say(log.origin, kind, detail)
+
+
+def sound_for_row(db: Connection, log: Log, detail: str) -> Log | None:
+    """Unless its key was rotated since `log` was read: then it gives the log to try again with."""
+    [now] = logs.where(db, None, "id = %(id)s", id=log.id)
+    if now.key_rows != log.key_rows:
+        return now
+    sound(db, now, "tampered", detail, b"")
+    return None
 
 
 def sound_for_silence(db: Connection, seconds: float) -> None:

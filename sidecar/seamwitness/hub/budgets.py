@@ -67,7 +67,7 @@ def draw(db: Connection, team: str | None, asking: Asking, asked: Draw) -> Grant
 
 
 def _grant(share: _Share, asked: Draw) -> Sums:
-    """All that is needed, or else the least, or nothing. Gives what may be kept to spare."""
+    """As much of the need as there is, if that is the least. Gives what may be kept to spare."""
     out, has = share.out, share.granted
     share.returned = most(share.returned, asked.returned)
     drawn = beyond(share.account.drawn(share.now, asked.window), beyond(out, share.out))
@@ -75,13 +75,12 @@ def _grant(share: _Share, asked: Draw) -> Sums:
     # A call that overran its reservation is in what was spent, and is not charged twice.
     reach = plus(most(has, share.settled), free)
     limited = [n for n, limit in enumerate(asked.limits) if limit is not None]
-    for total in asked.needed, asked.least:
-        if all(total[n] <= reach[n] for n in limited):
-            spare = [unit // _SPARE for unit in beyond(reach, total)]
-            for n in limited:
-                has[n] = max(has[n], min(asked.wanted[n], total[n] + spare[n]))
-            return spare
-    return accounts.nothing()
+    if any(asked.least[n] > reach[n] for n in limited):
+        return accounts.nothing()
+    spare = [unit // _SPARE for unit in beyond(reach, asked.needed)]
+    for n in limited:
+        has[n] = max(has[n], min(asked.wanted[n], asked.needed[n] + spare[n], reach[n]))
+    return spare
 
 
 def hear(db: Connection, log: Log, new: list[rows.AnyRow]) -> None:

@@ -117,12 +117,11 @@ class _Search:
                     self._show(page, [its], shown)
                 return
             with self.hub.database.connection() as db:
-                [log] = logs.where(db, None, "id = %(id)s", id=found[0].log.id)
-                if is_same := log.key_rows == found[0].log.key_rows:
-                    page.unverified.append({"log": log.origin, "row": found[0].seq})
-                    alarms.sound(db, log, "tampered", str(error), b"")
-            if not is_same:  # Its key was rotated meanwhile.
-                self._show(page, [found[0]._replace(log=log)], shown)
+                rotated = alarms.sound_for_row(db, found[0].log, str(error))
+            if rotated:
+                self._show(page, [found[0]._replace(log=rotated)], shown)
+            else:
+                page.unverified.append({"log": found[0].log.origin, "row": found[0].seq})
 
 
 class _Page(msgspec.Struct, omit_defaults=True):

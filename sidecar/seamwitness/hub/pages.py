@@ -58,11 +58,13 @@ def _fleet(hub: Hub, visit: Visit) -> Response:
     with hub.database.connection() as db:
         found = lists.standing_reports(db, team, _SHOWN)
         reports = []
-        for one_found in found:
+        while found:
+            one_found = found.pop(0)
             try:
                 reports.append((one_found, *lists.first_rows(db, [one_found])))
             except TamperedError as error:
-                alarms.sound(db, one_found.log, "tampered", str(error), b"")
+                if rotated := alarms.sound_for_row(db, one_found.log, str(error)):
+                    found.insert(0, one_found._replace(log=rotated))
         sounding = alarms.where(db, team, _OPEN)
         sidecars = logs.where(db, team, later, agent=agent, after=after)
         query = (

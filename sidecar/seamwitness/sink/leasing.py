@@ -14,6 +14,8 @@ IDLE_SECONDS = 30
 _AHEAD = 3
 """So many more requests like the last, beside as much as was spent in the last few seconds."""
 _RECENT_SECONDS, _AGAIN_SECONDS, _ABSENT_SECONDS = 5, 1, 10
+_STALL_SECONDS = 2
+"""What a tick is later than this was the sink's own pause, and no silence of the API."""
 _MOST_DRAWS = 256
 
 
@@ -54,7 +56,8 @@ class Leasing:
         self._asked: list[_Demand] = []
         self._failure: tuple[float, str] | None = None
         """Since when draws have failed, and why the last did."""
-        self._heard = self._began = time.monotonic()
+        self._heard = self._began = self._ticked = time.monotonic()
+        self._was_heard = False
         self._is_cut_off = True
 
     def note(self, needs: Iterable[Need]) -> None:
@@ -71,7 +74,8 @@ class Leasing:
     def trouble(self, is_late: bool = False) -> str | None:
         """Why no lease can be had, however much the budgets have left."""
         now = time.monotonic()
-        if now > self._heard + _ABSENT_SECONDS or (is_late and self._heard == self._began):
+        silence = min(now, self._ticked + _STALL_SECONDS) - self._heard
+        if silence > _ABSENT_SECONDS or (is_late and not self._was_heard):
             return "it has no hub, or its API is down"
         if self._failure and (is_late or now > self._failure[0] + WAIT_SECONDS):
             return f"the hub {self._failure[1]}"
@@ -91,7 +95,7 @@ class Leasing:
 
     def draws(self, waiting: Iterable[Need], is_cut_off: bool) -> list[Draw]:
         now = self._heard = time.monotonic()
-        self._is_cut_off, self._asked = is_cut_off, []
+        self._is_cut_off, self._asked, self._was_heard = is_cut_off, [], True
         queues: dict[str, list[Sums]] = {}
         for need in waiting:
             queues.setdefault(name_of(need.charge), []).append(need.amount)
@@ -132,7 +136,10 @@ class Leasing:
 
     def tick(self) -> None:
         """Cut off, it keeps what it has: nobody else could have it yet."""
-        idle_since = time.monotonic() - IDLE_SECONDS
+        now = time.monotonic()
+        stall = max(0, now - self._ticked - _STALL_SECONDS)
+        self._heard, self._ticked = min(now, self._heard + stall), now
+        idle_since = now - IDLE_SECONDS
         self._demands = {
             name: demand
             for name, demand in self._demands.items()
