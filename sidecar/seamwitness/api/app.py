@@ -52,7 +52,7 @@ _DESCRIPTION = (
 )
 
 
-_MODULES = (
+OF_A_LOG = (
     reports,
     rulings,
     runs,
@@ -62,17 +62,12 @@ _MODULES = (
     guards,
     log,
     feed,
-    content,
     proofs,
     bundles,
     keys,
-    clock,
-    tokens,
-    readiness,
-    metrics,
-    witnesses,
-    certificates,
 )
+"""A hub serves their GET routes too."""
+_MODULES = (*OF_A_LOG, content, clock, tokens, readiness, metrics, witnesses, certificates)
 
 
 def make(sidecar: Sidecar, token: str | None) -> ASGIApp:

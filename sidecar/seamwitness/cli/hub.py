@@ -21,19 +21,17 @@ def hub(settings: Settings) -> None:
       (umask 077; openssl rand -hex 24 > admin.token)
       seamwitness hub --database postgresql://localhost/fleet --api-token-file admin.token
     """
-    import resource
-    from contextlib import closing, suppress
+    from contextlib import closing
 
     import uvloop
 
     from seamwitness import asgi
     from seamwitness.hub import server
     from seamwitness.hub.state import Hub
+    from seamwitness.service import descriptors
     from seamwitness.service.logs import configure
 
     configure("hub", settings.log_format)
-    with suppress(ValueError, OSError):  # Each sidecar keeps a connection open.
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 2**16) if most > 0 else 10240, most))
+    descriptors.raise_limit()  # Each sidecar keeps a connection open.
     with closing(Hub(settings)) as made:
         uvloop.run(server.serve(made, asgi.listen(settings.api_host, settings.api_port, "api-")))

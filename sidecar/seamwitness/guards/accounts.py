@@ -61,7 +61,7 @@ class Accounts:
 
     def drawn(self, charge: rows.Charge, now: float) -> Sums:
         account = self.by_name.get(f"{charge.rule} {charge.scope}")
-        return account.drawn(now, charge.window) if account else [0] * 4
+        return account.drawn(now, charge.window) if account else nothing()
 
     def of(self, charge: rows.Charge) -> Account:
         if not (account := self.by_name.get(name := f"{charge.rule} {charge.scope}")):
@@ -101,7 +101,7 @@ def reserved(passage: rows.Passage, charge: rows.Charge) -> Sums:
 def spent(held: rows.Amount | None, answer: rows.Answer, is_whole: bool) -> Sums:
     """The provider's usage if all of it came; otherwise no less than what was reserved."""
     if not held:
-        return [0] * 4
+        return nothing()
     call = answer.call or rows.Call(api="")
     tokens = (call.input_tokens or 0) + (call.output_tokens or 0)
     for extra in call.extra_usage:

@@ -62,6 +62,7 @@ class Policy:
         self.sha256 = None if text is None else sha256(text.encode()).hexdigest()
         self.spend = of_kind(r.Spend, self.rules.values())
         self.limits = of_kind(r.Irreversibility, self.rules.values())
+        self.shares = any(rule.shared for rule in (*self.spend, *self.limits))
         self.bearing = lru_cache(_REMEMBERED)(self._bearing)
         self.spend_for = lru_cache(_REMEMBERED)(self._spend_for)
         self.kin: Mapping[str, Sequence[str]] = {}

@@ -145,9 +145,9 @@ class Guards:
         if row.reply_from is not None:
             if row.passage:
                 self.accounts.reserve(row.passage)
-                self.accounts.settle(row.passage, [0] * 4, now)
+                self.accounts.settle(row.passage, accounts.nothing(), now)
                 self.leases.reserve(row.passage)
-                self.leases.settle(row.passage, [0] * 4)
+                self.leases.settle(row.passage, accounts.nothing())
         elif request and request.seq == row.exchange:
             if row.outcome == "held":
                 self._underway[row.exchange] = _Underway(request, None, now)

@@ -54,10 +54,8 @@ class Gate:
             return await run_in_threadpool(self._find, offered) is not None
 
         if needed := role_needed(scope["method"], scope["path"]):
-            scope[_CALLER], scope[access.RECHECK] = (
-                await self.admit(offered, needed),
-                still_admitted,
-            )
+            scope[_CALLER] = await self.admit(offered, needed)
+            scope[access.RECHECK] = still_admitted
 
 
 async def _caller(request: Request) -> Caller:

@@ -5,39 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.routing import APIRoute
 
-from seamwitness.api import (
-    bundles,
-    feed,
-    frames,
-    guards,
-    keys,
-    log,
-    people,
-    proofs,
-    receipts,
-    reports,
-    rulings,
-    runs,
-)
+from seamwitness.api.app import OF_A_LOG
 from seamwitness.errors import GoneError
 from seamwitness.hub import logs
 from seamwitness.hub.access import Calling
 from seamwitness.hub.state import TheHub
 
-_MODULES = (
-    reports,
-    rulings,
-    runs,
-    frames,
-    receipts,
-    people,
-    guards,
-    log,
-    feed,
-    proofs,
-    bundles,
-    keys,
-)
 _OF_THE_FLEET = {"/v1/exchanges", "/v1/runs", "/v1/reports", "/v1/budgets"}
 _NEED_CONTENT = {"/v1/policy", "/v1/holds/{id}", "/v1/pins/{id}"}
 
@@ -61,7 +34,7 @@ def _choose(
 
 
 router = APIRouter(dependencies=[Depends(_choose)])
-for _route in (route for module in _MODULES for route in module.router.routes):
+for _route in (route for module in OF_A_LOG for route in module.router.routes):
     assert isinstance(_route, APIRoute)
     if _route.methods == {"GET"} and _route.path not in _OF_THE_FLEET | _NEED_CONTENT:
         router.add_api_route(

@@ -16,7 +16,7 @@ from seamwitness.api.bodies import Strict
 from seamwitness.api.common import Paging, Shapes, answer
 from seamwitness.errors import ForbiddenError, SeamwitnessError, TooLargeError
 from seamwitness.fleet import protocol
-from seamwitness.guards.judge import dollars, said
+from seamwitness.guards.judge import said
 from seamwitness.guards.leases import Grant
 from seamwitness.hub import alarms, budgets, logs, receiving, tokens
 from seamwitness.hub.access import Calling
@@ -24,8 +24,9 @@ from seamwitness.hub.alarms import Alarm
 from seamwitness.hub.logs import Log
 from seamwitness.hub.state import Hub, TheHub
 from seamwitness.hub.tokens import Caller, HubToken, MadeHubToken
-from seamwitness.review.guards import UNITS, Account
+from seamwitness.review.guards import UNITS, Account, spelled
 from seamwitness.runs.access import NAME_PATTERN
+from seamwitness.streams import read_at_most
 
 router, probes = APIRouter(tags=["fleet"]), APIRouter()
 _Name = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
@@ -140,9 +141,10 @@ def shared_accounts(hub: Hub, team: str | None) -> list[SharedAccount]:
             about = account.rule, account.scope, said(account.window) if account.window else None
             for unit, limit, spent, leased in zip(UNITS, *amounts, strict=True):
                 if limit is not None:
-                    spell = dollars if unit == "usd" else str
-                    used = spell(spent + leased), spell(limit)
-                    found.append(SharedAccount(*about, unit, *used, True, its, spell(leased)))
+                    used = spelled(unit, spent + leased), spelled(unit, limit)
+                    found.append(
+                        SharedAccount(*about, unit, *used, True, its, spelled(unit, leased))
+                    )
     return found
 
 
@@ -193,12 +195,9 @@ async def lease(request: Request, hub: TheHub, caller: Calling) -> Response:
 
 
 async def _message[T](request: Request, kind: type[T]) -> T:
-    body = bytearray()
+    too_large = TooLargeError(f"a message is limited to {protocol.MAX_BYTES >> 20} MiB")
     try:
-        async for piece in request.stream():
-            body += piece
-            if len(body) > protocol.MAX_BYTES:
-                raise TooLargeError(f"a message is limited to {protocol.MAX_BYTES >> 20} MiB")
+        body = await read_at_most(protocol.MAX_BYTES, request.stream(), too_large)
         return msgspec.msgpack.decode(body, type=kind)
     except (ValueError, RecursionError, ClientDisconnect) as error:
         raise SeamwitnessError(f"that is not what a sidecar sends: {error}") from None

@@ -176,11 +176,14 @@ def accounts(desk: Desk) -> list[Account]:
                 drawn = account.drawn(now, rule.window)
                 for unit, used, limit in zip(UNITS, drawn, rule.limits, strict=True):
                     if limit is not None:
-                        spell = dollars if unit == "usd" else str
-                        spelled = spell(used), spell(limit)
+                        amounts = spelled(unit, used), spelled(unit, limit)
                         about = rule.name, account.scope, window, unit
-                        found.append(Account(*about, *spelled, rule.shared))
+                        found.append(Account(*about, *amounts, rule.shared))
     return found
+
+
+def spelled(unit: Unit, amount: int) -> str:
+    return dollars(amount) if unit == "usd" else str(amount)
 
 
 def holds(desk: Desk) -> list[Hold]:

@@ -7,20 +7,18 @@ The child answers on standard output with one line: `ready`, or why it cannot go
 import asyncio
 import logging
 import os
-import resource
 import signal
 import socket
 import sqlite3
 import sys
 import threading
-from contextlib import suppress
 from typing import Any
 
 import uvloop
 
 from seamwitness.errors import SeamwitnessError, describe
 from seamwitness.faults import where
-from seamwitness.service import READY, logs
+from seamwitness.service import READY, descriptors, logs
 from seamwitness.settings import Settings
 from seamwitness.sink import greeting
 
@@ -29,9 +27,7 @@ logger = logging.getLogger(__name__)
 
 def main(role: str, descriptor: str | None = None) -> int:
     greeting.role = role
-    with suppress(ValueError, OSError):  # The usual soft limit is too low for a proxy.
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 2**16) if most > 0 else 10240, most))
+    descriptors.raise_limit()
     try:
         settings = Settings.model_validate_json(sys.stdin.buffer.readline())
         logs.configure(role, settings.log_format)

@@ -175,7 +175,7 @@ class Guarding:
             need for one in self._waiting.values() if one.lacks for need in one.verdict.needs
         )
         draws = self.leasing.draws(waiting, is_cut_off)
-        return m.Leasing(self._writer.size, shares=self._shares(), draws=draws)
+        return m.Leasing(self._writer.size, shares=self.policy.shares, draws=draws)
 
     def answered(self, answer: rows.HoldAnswer) -> None:
         for matter in self._waiting.values():
@@ -193,7 +193,7 @@ class Guarding:
 
     def tick(self) -> None:
         self.leasing.tick()
-        cause = self._shares() and self.leasing.trouble()
+        cause = self.policy.shares and self.leasing.trouble()
         warning = f"this sidecar gets no lease of shared budgets: {cause}" if cause else None
         if warning and warning != self.lease_warning:
             logger.warning("%s", warning)
@@ -201,9 +201,6 @@ class Guarding:
         self.end_holds()
         for exchange in self._waiting.keys() - self._writer.state.exchanges.keys():
             del self._waiting[exchange]
-
-    def _shares(self) -> bool:
-        return any(rule.shared for rule in r.of_kind(r.Budget, self.policy.rules.values()))
 
     def _now(self) -> float:
         return self._guards.at(self._writer.clock.now())
@@ -233,10 +230,8 @@ class Guarding:
 
     def _wait_for_lease(self, matter: Matter) -> m.Held:
         if matter.waits_since is None:
-            matter.waits_since, rule = (
-                time.monotonic(),
-                self.policy.rules[matter.lacks[0].charge.rule],
-            )
+            matter.waits_since = time.monotonic()
+            rule = self.policy.rules[matter.lacks[0].charge.rule]
             self.leasing.note(matter.verdict.needs)  # A person may have taken long.
             self._decide(matter, "held", guard=rule.guard, rule=rule.name, why=rows.FOR_A_LEASE)
         self._waiting[matter.request.seq] = matter

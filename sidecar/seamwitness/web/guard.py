@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from seamwitness.log.rows import Role
+from seamwitness.streams import read_at_most
 from seamwitness.web import ROOT, sessions
 from seamwitness.web.backend import Backend, Holder
 from seamwitness.web.rendering import render
@@ -109,8 +110,6 @@ async def _form(request: Request) -> dict[str, str]:
         is_ours = not _origin(request) or _origin(request).partition("://")[2] == host
     if not is_ours:
         raise HTTPException(403, "this form came from another site")
-    body = b""
-    async for chunk in request.stream():
-        if len(body := body + chunk) > _MAX_FORM_BYTES:
-            raise HTTPException(413, "a form is limited to 64 KiB")
+    too_large = HTTPException(413, "a form is limited to 64 KiB")
+    body = await read_at_most(_MAX_FORM_BYTES, request.stream(), too_large)
     return dict(parse_qsl(body.decode(errors="replace")))

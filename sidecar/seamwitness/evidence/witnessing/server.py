@@ -16,6 +16,7 @@ from seamwitness import asgi
 from seamwitness.evidence.witnessing.protocol import MAX_BYTES, SIZE_TYPE
 from seamwitness.evidence.witnessing.witness import RefusedError, Witness
 from seamwitness.hosts import authority
+from seamwitness.streams import read_at_most
 
 BODY_SECONDS = 10
 logger = logging.getLogger(__name__)
@@ -55,16 +56,11 @@ async def _body(request: Request) -> bytes:
     too_large = RefusedError(413, f"a request is at most {MAX_BYTES // 1024} KiB")
     if int(request.headers.get("content-length", 0)) > MAX_BYTES:
         raise too_large
-    body = bytearray()
     try:
         async with asyncio.timeout(BODY_SECONDS):
-            async for piece in request.stream():
-                body += piece
-                if len(body) > MAX_BYTES:
-                    raise too_large
+            return await read_at_most(MAX_BYTES, request.stream(), too_large)
     except (TimeoutError, ClientDisconnect):
         raise RefusedError(408, f"the request did not arrive within {BODY_SECONDS} s") from None
-    return bytes(body)
 
 
 async def serve(

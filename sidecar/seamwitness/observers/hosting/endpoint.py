@@ -18,6 +18,7 @@ from seamwitness.observers.hosting.process import Process
 from seamwitness.observers.hosting.session import Session
 from seamwitness.observers.hosting.stateless import Shared
 from seamwitness.observers.stdio.lines import MAX_MESSAGE_BYTES, TOO_LARGE
+from seamwitness.streams import read_at_most
 
 PATH = "/mcp"
 _SESSION, _VERSION = "mcp-session-id", "mcp-protocol-version"
@@ -150,15 +151,11 @@ class Endpoint:
 
 
 async def _read(request: Request) -> tuple[list[Message], bool]:
+    too_large = RefusedError(413, TOO_LARGE)
     if int(request.headers.get("content-length", 0)) > MAX_MESSAGE_BYTES:
-        raise RefusedError(413, TOO_LARGE)
-    chunks, size = [], 0
+        raise too_large
     try:
-        async for chunk in request.stream():
-            if (size := size + len(chunk)) > MAX_MESSAGE_BYTES:
-                raise RefusedError(413, TOO_LARGE)
-            chunks.append(chunk)
-        return messages.read(b"".join(chunks))
+        return messages.read(await read_at_most(MAX_MESSAGE_BYTES, request.stream(), too_large))
     except ClientDisconnect:
         raise RefusedError(400, "the request broke off") from None
     except ValueError as error:
